@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.24)
+project(fastchunk LANGUAGES C CXX ASM)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+option(FASTCHUNK_WERROR "Treat warnings as errors" OFF)
+
+find_package(Threads REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
+add_subdirectory(cpp/upstream)
+
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/formats/*.cpp cpp/engine/*.cpp)
+add_library(core STATIC ${core_sources} cpp/kernels/dispatch.cpp cpp/kernels/portable.cpp)
+target_include_directories(core PUBLIC cpp)
+target_link_libraries(core PUBLIC upstream Threads::Threads)
+target_compile_options(core PUBLIC -Wall -Wextra -Wpedantic -Wshadow
+                       $<$<BOOL:${FASTCHUNK_WERROR}>:-Werror>)
+
+# Only these files are compiled for more than the baseline CPU; dispatch.cpp picks among them.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(core PRIVATE cpp/kernels/avx2.cpp cpp/kernels/avx512.cpp)
+  set(avx2 -mavx2 -mbmi -mbmi2)
+  set_source_files_properties(cpp/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2}")
+  set_source_files_properties(cpp/kernels/avx512.cpp PROPERTIES
+                              COMPILE_OPTIONS "${avx2};-mavx512f;-mavx512bw;-mavx512vl")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_sources(core PRIVATE cpp/kernels/neon.cpp)
+endif()
+
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS cpp/binding/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+  target_link_libraries(_core PRIVATE core)
+  # Export the entry point alone, or our codecs could displace another library's.
+  if(APPLE)
+    target_link_options(_core PRIVATE "LINKER:-exported_symbol,_PyInit__core")
+  else()
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };")
+    target_link_options(_core PRIVATE "LINKER:--version-script=${CMAKE_BINARY_DIR}/exports.map"
+                        "LINKER:--gc-sections")
+  endif()
+  install(TARGETS _core DESTINATION fastchunk)
+else()
+  add_subdirectory(tests/native)
+endif()

@@ -1,0 +1,98 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+BUILD := build/$(patsubst .%,%,$(notdir $(VENV)))
+ARCHIVES := $(CURDIR)/build/archives
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+CPP := $(shell find cpp tests/native -name '*.[ch]pp')
+
+.PHONY: demo build test lint format bench zarr-tests test-pythons native sanitize fuzz emulate
+
+demo: build
+	$(BIN)/python -m fastchunk
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --upgrade pip
+
+# One stamp for each dependency group of pyproject.toml.
+$(VENV)/%.group: pyproject.toml | $(BIN)/python
+	$(PIP) install --group $*
+	touch $@
+
+build: $(VENV)/build.group
+	$(PIP) install --no-build-isolation --editable . -Cbuild-dir=$(BUILD) -Cinstall.strip=false \
+	  -Ccmake.define.FASTCHUNK_WERROR=ON -Ccmake.define.FASTCHUNK_ARCHIVES=$(ARCHIVES)
+
+test: build $(VENV)/test.group
+	$(RUN) $(BIN)/pytest --numprocesses=auto $(TESTS)
+
+lint: build $(VENV)/lint.group $(VENV)/test.group
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	find cpp -name '*.cpp' | grep -Ff - $(BUILD)/compile_commands.json | sed -n 's/.*"file": "\(.*\)".*/\1/p' \
+	  | xargs -n 1 -P $$(getconf _NPROCESSORS_ONLN) $(BIN)/clang-tidy --quiet -p $(BUILD)
+
+format: $(VENV)/lint.group
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+	$(BIN)/clang-format -i $(CPP)
+
+# PEERS= leaves out the other readers. They need Python 3.12 or later.
+PEERS ?= peers
+bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
+	$(BIN)/pytest bench --benchmark-json=build/bench.json --benchmark-columns=median,iqr,rounds $(BENCH)
+	$(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
+
+# zarr's own tests, from the source of the installed version, through the pipeline.
+zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
+	$(BIN)/python tests/zarr_suite/run.py $(BUILD)/zarr
+
+PYTHONS ?= python3.11 python3.12 python3.13
+test-pythons:
+	set -e; for python in $(PYTHONS); do $(MAKE) test PYTHON=$$python VENV=.venv-$$(basename $$python); done
+
+# The core without Python. $(call cmake,FOLDER,OPTIONS) builds tests/native into build/FOLDER.
+cmake = $(BIN)/cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+  -DPython_EXECUTABLE=$(BIN)/python -DFASTCHUNK_ARCHIVES=$(ARCHIVES) -DFASTCHUNK_WERROR=ON $(2) \
+  && $(BIN)/cmake --build build/$(1) -- --quiet
+flags = -DCMAKE_C_FLAGS="$(1)" -DCMAKE_CXX_FLAGS="$(1)"
+CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+
+build/samples: tests/native/samples.py | build $(VENV)/test.group
+	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
+
+native: build/samples
+	$(call cmake,native)
+	build/native/tests/native/check build/samples
+
+sanitize: build/samples
+	$(call cmake,thread,$(CLANG) $(call flags,-g -fsanitize=thread))
+	build/thread/tests/native/check build/samples
+	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS)" $(MAKE) test VENV=.venv-sanitize RUN="ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD='$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)'"
+
+FUZZERS ?= lz4_block lz4_frame blosc hdf5 shard_index
+FUZZ ?= -max_total_time=600
+fuzz: $(FUZZERS:%=fuzz-%)
+
+fuzz-%: fuzzers
+	mkdir -p build/fuzz/corpus/$*
+	build/fuzz/tests/native/fuzz_$* -seed=1 -timeout=20 -max_len=8192 -artifact_prefix=build/fuzz/$*- $(FUZZ) \
+	  build/fuzz/corpus/$* build/samples/$* 2> build/fuzz/$*.log || { tail -n 60 build/fuzz/$*.log; false; }
+	@echo $*: $$(grep DONE build/fuzz/$*.log)
+
+.PHONY: fuzzers
+fuzzers: build/samples
+	$(call cmake,fuzz,$(CLANG) -DFASTCHUNK_FUZZ=ON $(call flags,$(SANITIZERS) -fsanitize=fuzzer-no-link))
+
+emulate: native
+	qemu-x86_64 -cpu Nehalem build/native/tests/native/check build/samples
+	$(call cmake,aarch64,-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/native/check build/samples

@@ -1,0 +1,53 @@
+#include "base/arena.hpp"
+
+#include <algorithm>
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size)
+#endif
+
+namespace fastchunk {
+namespace {
+
+// Holds any ordinary strip. Pages that are never touched cost nothing.
+constexpr size_t kSlabSize = 6 * kMiB;
+
+// Buffers are often powers of two long. A gap keeps those that are read side by side out of each
+// other's cache sets, and lets AddressSanitizer see an overrun.
+constexpr size_t kGap = 5 * kCacheLine;
+
+}  // namespace
+
+uint8_t* Arena::take(size_t size) {
+  const size_t padded = round_up(size, kCacheLine) + kGap;
+  if (offset_ != 0 && padded > slabs_[current_].size - offset_) {
+    ++current_;
+    offset_ = 0;
+  }
+  if (current_ == slabs_.size()) slabs_.emplace_back();
+  Slab& slab = slabs_[current_];
+  if (slab.size < padded) {
+    slab = {};  // free the old before allocating the new
+    const size_t capacity = std::max(padded, kSlabSize);
+    slab = {std::make_unique_for_overwrite<uint8_t[]>(capacity), capacity};
+  }
+  uint8_t* start = slab.memory.get() + offset_;
+  uint8_t* aligned = start + -reinterpret_cast<uintptr_t>(start) % kCacheLine;
+  ASAN_POISON_MEMORY_REGION(start, padded);
+  ASAN_UNPOISON_MEMORY_REGION(aligned, size);
+  offset_ += padded;
+  used_ += padded;
+  return aligned;
+}
+
+void Arena::reset() { current_ = offset_ = used_ = 0; }
+
+void Arena::trim() {
+  reset();
+  slabs_.resize(!slabs_.empty() && slabs_[0].size == kSlabSize ? 1 : 0);
+}
+
+}  // namespace fastchunk

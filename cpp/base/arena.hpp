@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace fastchunk {
+
+// A thread's scratch memory. After `reset` the same addresses are handed out again, so one chunk
+// after another is decoded in memory that is already mapped and in cache.
+class Arena {
+ public:
+  // Uninitialised, aligned to a cache line, and valid until `reset`.
+  uint8_t* take(size_t size);
+  size_t used() const { return used_; }
+  void reset();
+  // Also frees what unusually large chunks needed, so that an idle thread keeps one slab.
+  void trim();
+
+ private:
+  struct Slab {
+    std::unique_ptr<uint8_t[]> memory;
+    size_t size = 0;
+  };
+
+  std::vector<Slab> slabs_;
+  size_t current_ = 0;  // slabs before this one are full
+  size_t offset_ = 0;
+  size_t used_ = 0;
+};
+
+}  // namespace fastchunk

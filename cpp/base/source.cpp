@@ -1,0 +1,65 @@
+#include "base/source.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+
+namespace fastchunk {
+namespace {
+
+// Long enough to amortise the system call, short enough to waste little on a partial read.
+constexpr size_t kShortestRead = 64 * kKiB;
+
+}  // namespace
+
+void Source::require(size_t offset, size_t count) const {
+  if (offset > size_ || count > size_ - offset) {
+    damaged("truncated: found ", size_, " stored bytes, expected ", count, " at offset ", offset);
+  }
+}
+
+Bytes Source::fetch(size_t offset, size_t count) {
+  require(offset, count);  // a source in memory ends here
+  const size_t skipped = offset - window_offset_;
+  const Bytes kept = skipped < window_.size() ? window_.subspan(skipped) : Bytes{};
+  // Reading a little more usually brings in the next header.
+  const size_t length = std::min(std::max(count + kKiB, kShortestRead), size_ - offset);
+  if (length > buffer_.size()) {
+    const size_t capacity = std::min(2 * length, size_);
+    buffer_ = {arena_->take(capacity), capacity};
+  }
+  if (!kept.empty() && kept.data() != buffer_.data()) {
+    std::memmove(buffer_.data(), kept.data(), kept.size());
+  }
+  file_->read(file_offset_ + offset + kept.size(), length - kept.size(),
+              buffer_.data() + kept.size());
+  window_offset_ = offset;
+  window_ = buffer_.first(length);
+  return window_;
+}
+
+Bytes Source::load() {
+  *this = Source(view(0, size_));
+  return window_;
+}
+
+void Source::copy(size_t offset, size_t count, uint8_t* into) {
+  require(offset, count);
+  if (in_memory()) {
+    std::copy_n(window_.data() + offset, count, into);
+  } else {
+    file_->read(file_offset_ + offset, count, into);
+  }
+}
+
+void Source::truncate(size_t size) {
+  if (size != size_) *this = part(0, size);
+}
+
+Source Source::part(size_t offset, size_t count) const {
+  require(offset, count);
+  if (in_memory()) return Source(window_.subspan(offset, count));
+  return {*file_, {file_offset_ + offset, file_offset_ + offset + count}, *arena_};
+}
+
+}  // namespace fastchunk

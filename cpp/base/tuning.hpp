@@ -1,0 +1,22 @@
+#pragma once
+
+#include "base/bytes.hpp"
+
+namespace fastchunk {
+
+// The most that is unshuffled at a time.
+inline constexpr size_t kLargestPiece = 32 * kKiB;
+
+// Sizes that affect speed and never results.
+struct Tuning {
+  size_t piece;           // unshuffled at a time, at most kLargestPiece
+  size_t block;           // decoded at a time, where the format leaves the choice to us
+  size_t per_thread;      // the least work that is worth another thread
+  size_t streaming_from;  // the smallest destination that is written past the cache
+};
+
+// Derived from this CPU's caches. While no job is running, tests shrink it so that small arrays
+// cross every boundary, and benchmarks switch features off.
+Tuning& tuning();
+
+}  // namespace fastchunk

@@ -1,0 +1,232 @@
+#include "engine/pool.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/system.hpp"
+
+namespace fastchunk {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Prompt to a person, and rare enough that waiting for Python's lock costs little.
+constexpr auto kPollInterval = std::chrono::milliseconds(50);
+
+// Waking a sleeping thread takes about this long, so spinning for it costs at most as much again.
+constexpr auto kSpinTime = std::chrono::microseconds(60);
+
+template <class Condition>
+void spin_until(const Condition& condition) {
+  const auto deadline = Clock::now() + kSpinTime;
+  while (!condition() && Clock::now() < deadline) std::this_thread::yield();
+}
+
+struct Abandoned : std::exception {};
+
+// Each seat starts on its own stretch of tasks, so that threads share few pages and cache lines.
+struct alignas(kCacheLine) Seat {
+  std::atomic<size_t> next = 0;
+  size_t end = 0;
+  bool taken = false;  // under the pool's mutex
+};
+
+struct Call {
+  Call(size_t task_count, std::span<Seat> its_seats, const std::function<void(Tasks&)>& its_work)
+      : seats(its_seats), work(its_work) {
+    for (size_t i = 0; i < seats.size(); ++i) {
+      seats[i].next = task_count * i / seats.size();
+      seats[i].end = task_count * (i + 1) / seats.size();
+    }
+    seats[0].taken = true;
+  }
+
+  template <class Action>
+  void attempt(const Action& action) {
+    try {
+      action();
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+
+  std::span<Seat> seats;
+  const std::function<void(Tasks&)>& work;
+  unsigned most_busy = 1;  // helpers join only while fewer threads than this are working
+  std::atomic<unsigned> helpers = 0;
+  std::atomic<bool> handed_out = false;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+};
+
+class Pool {
+ public:
+  static Pool& instance();
+
+  void invite(Call& call);
+  void dismiss(Call& call, const std::function<void()>& poll);
+  void caller_left();
+
+  std::atomic<unsigned> busy = 0;  // callers and helpers
+
+ private:
+  void serve();
+  bool help(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable work_available_;
+  std::condition_variable helper_left_;
+  std::vector<Call*> calls_;
+  std::atomic<size_t> open_calls_ = 0;
+  std::atomic<size_t> invitations_ = 0;
+  size_t started_ = 0;
+};
+
+class SeatedTasks final : public Tasks {
+ public:
+  // Only the caller polls, and only helpers give way.
+  SeatedTasks(Call& call, size_t seat, const std::function<void()>* poll)
+      : call_(call), seat_(seat), poll_(poll) {}
+
+  std::optional<size_t> take() override {
+    checkpoint();
+    if (poll_ == nullptr && Pool::instance().busy > call_.most_busy) return std::nullopt;
+    for (; emptied_ < call_.seats.size(); ++emptied_) {
+      Seat& seat = call_.seats[(seat_ + emptied_) % call_.seats.size()];
+      if (const size_t task = seat.next++; task < seat.end) return task;
+    }
+    call_.handed_out = true;
+    return std::nullopt;
+  }
+
+  void checkpoint() override {
+    if (call_.failed) throw Abandoned();
+    constexpr unsigned kBetweenClockReads = 4;
+    if (poll_ == nullptr || !*poll_ || ++checkpoints_ % kBetweenClockReads != 0) return;
+    const auto now = Clock::now();
+    if (!last_poll_) last_poll_ = now;
+    if (now - *last_poll_ < kPollInterval) return;
+    (*poll_)();
+    last_poll_ = Clock::now();
+  }
+
+ private:
+  Call& call_;
+  size_t seat_;
+  size_t emptied_ = 0;
+  const std::function<void()>* poll_;
+  unsigned checkpoints_ = 0;
+  std::optional<Clock::time_point> last_poll_;
+};
+
+// Never destroyed. A forked child has none of its threads, and may find its mutex locked.
+std::atomic<Pool*> current_pool = nullptr;
+const bool kForgottenOnFork = (system::after_fork([] { current_pool = nullptr; }), true);
+
+Pool& Pool::instance() {
+  Pool* pool = current_pool;
+  if (pool != nullptr) return *pool;
+  auto fresh = std::make_unique<Pool>();
+  return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+}
+
+void Pool::invite(Call& call) {
+  const size_t wanted = call.seats.size() - 1;
+  {
+    const std::scoped_lock lock(mutex_);
+    calls_.push_back(&call);
+    ++open_calls_;
+    try {
+      for (; started_ < wanted; ++started_) std::thread(&Pool::serve, this).detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
+  }
+  ++invitations_;
+  for (size_t i = 0; i < wanted && busy + i < call.most_busy; ++i) work_available_.notify_one();
+}
+
+void Pool::dismiss(Call& call, const std::function<void()>& poll) {
+  const auto all_left = [&] { return call.helpers == 0; };
+  spin_until(all_left);
+  std::unique_lock lock(mutex_);
+  open_calls_ -= std::erase(calls_, &call);
+  while (!helper_left_.wait_for(lock, kPollInterval, all_left)) {
+    lock.unlock();
+    if (poll && !call.failed) call.attempt(poll);
+    lock.lock();
+  }
+}
+
+void Pool::caller_left() {
+  --busy;
+  if (open_calls_ != 0) work_available_.notify_one();
+}
+
+// Works on a call that has room for a helper, if there is one.
+bool Pool::help(std::unique_lock<std::mutex>& lock) {
+  for (Call* call : calls_) {
+    const auto seat = std::ranges::find(call->seats, false, &Seat::taken);
+    if (seat == call->seats.end() || call->handed_out || call->failed || busy >= call->most_busy) {
+      continue;
+    }
+    seat->taken = true;
+    ++call->helpers;
+    ++busy;
+    lock.unlock();
+    SeatedTasks tasks(*call, seat - call->seats.begin(), nullptr);
+    call->attempt([&] { call->work(tasks); });
+    lock.lock();
+    --busy;
+    seat->taken = false;
+    --call->helpers;
+    helper_left_.notify_all();
+    return true;
+  }
+  return false;
+}
+
+void Pool::serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    while (!help(lock)) work_available_.wait(lock);
+    if (help(lock)) continue;
+    // Calls often come one after another.
+    const size_t seen = invitations_;
+    lock.unlock();
+    spin_until([&] { return invitations_ != seen; });
+    lock.lock();
+  }
+}
+
+}  // namespace
+
+void share(size_t task_count, unsigned threads, const std::function<void(Tasks&)>& work,
+           const std::function<void()>& poll) {
+  const size_t seat_count = std::min<size_t>(threads, task_count);
+  Seat alone;
+  std::vector<Seat> several(seat_count > 1 ? seat_count : 0);
+  Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several), work);
+  Pool& pool = Pool::instance();
+  ++pool.busy;
+  call.attempt([&] {
+    if (!several.empty()) {
+      call.most_busy = std::max(threads, system::usable_cpus());
+      pool.invite(call);
+    }
+    SeatedTasks tasks(call, 0, &poll);
+    work(tasks);
+  });
+  if (!several.empty()) pool.dismiss(call, poll);
+  pool.caller_left();
+  if (call.error) std::rethrow_exception(call.error);
+}
+
+}  // namespace fastchunk

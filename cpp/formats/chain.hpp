@@ -1,0 +1,62 @@
+// A chunk's codecs, and undoing them in turn.
+#pragma once
+
+#include <span>
+
+#include "formats/format.hpp"
+
+namespace fastchunk {
+
+struct Step {
+  const Format* format;  // null for "auto"
+  Options options;
+};
+
+// In encoding order. Bit i of a chunk's `skipped` mask says that step i was not applied to it.
+using Chain = std::span<const Step>;
+inline constexpr size_t kLongestChain = 32;
+
+// Throws std::invalid_argument for an unknown name.
+const Format* format_named(std::string_view name);
+
+bool is_divisible(Chain chain);
+
+// The size that a chunk decodes to, if that can be known without decoding it.
+std::optional<size_t> stated_size(Chain chain, Source source);
+
+struct Expected {
+  size_t size;
+  bool exact = true;  // otherwise the chunk may be shorter
+};
+
+// One chunk as a series of blocks. The first step yields them; any others are undone beforehand,
+// whole. No decoder is opened, and so nothing is allocated, until its size has been checked.
+class ChunkReader {
+ public:
+  ChunkReader(Chain chain, uint32_t skipped, Source source, Expected expected, uint8_t* direct,
+              Arena& arena, const Kernels& kernels);
+
+  // The next block, which may end before `wanted` begins. Not to be called once `exhausted`.
+  Block next(Range wanted);
+
+  bool exhausted() const { return exhausted_; }
+  size_t position() const { return position_; }
+  // Known from the start if the size is exact or stated, and otherwise once `exhausted`.
+  size_t size() const { return expected_.exact ? expected_.size : position_; }
+  bool unfinished() const { return decoder_->unfinished(); }
+  size_t granule() const { return decoder_->granule(); }
+
+ private:
+  void open(const Step& step, Request request, bool exact);
+  Bytes read_all(Arena& arena, const Kernels& kernels);
+  void check_size() const;
+
+  Source source_;
+  const Format* format_ = nullptr;
+  std::unique_ptr<Decoder> decoder_;
+  Expected expected_{};
+  size_t position_ = 0;
+  bool exhausted_ = false;
+};
+
+}  // namespace fastchunk

@@ -1,0 +1,14 @@
+// Bytes that are stored as they are, on their own or inside another format.
+#pragma once
+
+#include "formats/format.hpp"
+
+namespace fastchunk {
+
+// The stated size of a format that neither compresses nor adds anything.
+std::optional<size_t> stored_size(Source& source, const Options& options);
+
+// Yields the `request.size` stored bytes that start at `offset`.
+std::unique_ptr<Decoder> open_raw_part(Request request, size_t offset);
+
+}  // namespace fastchunk

@@ -1,0 +1,126 @@
+// The LZ4 inner loop. It copies whole vectors, past the end of a literal run or match, and so
+// runs only while both buffers have a margin left. Lz4Stream does the rest and reports all errors.
+#pragma once
+
+#include "kernels/generic/vector.hpp"
+#include "kernels/kernels.hpp"
+
+namespace fastchunk {
+namespace {
+
+// Row `period` holds i % period: the indices that repeat a short pattern across a vector.
+struct Repeats {
+  alignas(64) uint8_t indices[17][64]{};
+  uint8_t whole_periods[65]{};  // the bytes of a vector that end where the pattern does
+
+  explicit constexpr Repeats(size_t width) {
+    for (size_t period = 1; period <= width; ++period) {
+      whole_periods[period] = static_cast<uint8_t>(width - width % period);
+      for (size_t i = 0; period <= 16 && i < width; ++i) {
+        indices[period][i] = static_cast<uint8_t>(i % period);
+      }
+    }
+  }
+};
+
+// Copies up to two vectors more than `size`, from at least one vector away.
+template <class Vector>
+[[gnu::always_inline]] inline void copy_past(uint8_t* to, const uint8_t* from, size_t size) {
+  size_t done = 0;
+  do {
+    copy<Vector>(to + done, from + done);
+    copy<Vector>(to + done + sizeof(Vector), from + done + sizeof(Vector));
+    done += 2 * sizeof(Vector);
+  } while (done < size);
+}
+
+// Copies a match of any length and offset, and up to two vectors more.
+template <class Isa>
+[[gnu::always_inline]] inline void copy_match(uint8_t* out, size_t offset, size_t length) {
+  using Vector = typename Isa::Vector;
+  static constexpr Repeats kRepeats(sizeof(Vector));
+  if (offset > sizeof(Vector)) {
+    copy_past<Vector>(out, out - offset, length);
+    return;
+  }
+  // A near match is a repeating pattern: build it once, and never read what was just written.
+  const Vector pattern = offset <= 16
+                             ? Isa::pick(out - offset, load<Vector>(kRepeats.indices[offset]))
+                             : load<Vector>(out - offset);
+  const size_t step = kRepeats.whole_periods[offset];
+  size_t done = 0;
+  do {
+    store(out + done, pattern);
+    store(out + done + step, pattern);
+    done += 2 * step;
+  } while (done < length);
+}
+
+// Adds the bytes that continue a length. False if they run up to `limit`.
+[[gnu::always_inline]] inline bool extend(size_t& length, const uint8_t*& in,
+                                          const uint8_t* limit) {
+  size_t byte = 0;
+  do {
+    if (in >= limit) [[unlikely]]
+      return false;
+    byte = *in++;
+    length += byte;
+  } while (byte == 255);
+  return true;
+}
+
+template <class Isa>
+void decode_lz4(Lz4Cursor& cursor) {
+  using Vector = typename Isa::Vector;
+  // 14 literals and an 18-byte match, which need no further checks, plus the longest overrun.
+  constexpr ptrdiff_t kMargin = 32 + 2 * sizeof(Vector);
+  if (cursor.in_end - cursor.in <= kMargin || cursor.out_end - cursor.out <= kMargin) return;
+  const uint8_t* const in_limit = cursor.in_end - kMargin;
+  const uint8_t* const out_limit = cursor.out_end - kMargin;
+  const uint8_t* const history = cursor.history;
+  const uint8_t* in = cursor.in;
+  uint8_t* out = cursor.out;
+
+  // `in` and `out` advance only past whole sequences, so `break` leaves this one undecoded.
+  while (in < in_limit && out < out_limit) {
+    const size_t token = *in;
+    size_t literals = token >> 4;
+    const uint8_t* next = nullptr;
+    if (literals != 15) [[likely]] {
+      copy<Vector16>(out, in + 1);
+      next = in + literals + 3;
+    } else {
+      const uint8_t* from = in + 1;
+      if (!extend(literals, from, in_limit) || literals > static_cast<size_t>(in_limit - from) ||
+          literals > static_cast<size_t>(out_limit - out)) [[unlikely]] {
+        break;
+      }
+      copy_past<Vector>(out, from, literals);
+      next = from + literals + 2;
+    }
+
+    uint8_t* const match = out + literals;
+    const size_t offset = load<uint16_t>(next - 2);
+    size_t length = (token & 15) + 4;
+    if (offset > static_cast<size_t>(match - history)) [[unlikely]]
+      break;
+    if (length <= 16 && offset >= length) [[likely]] {
+      copy<Vector16>(match, match - offset);
+    } else {
+      if (offset == 0) [[unlikely]]
+        break;
+      if (length == 19 && (!extend(length, next, in_limit) ||
+                           static_cast<ptrdiff_t>(length) > out_limit - match)) [[unlikely]] {
+        break;
+      }
+      copy_match<Isa>(match, offset, length);
+    }
+    in = next;
+    out = match + length;
+  }
+  cursor.in = in;
+  cursor.out = out;
+}
+
+}  // namespace
+}  // namespace fastchunk

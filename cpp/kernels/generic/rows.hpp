@@ -1,0 +1,109 @@
+// Copying rows. The byte after a row may be the user's or another thread's, so a row that is not
+// a whole number of vectors ends with a store that overlaps the one before.
+#pragma once
+
+#include "kernels/generic/vector.hpp"
+#include "kernels/kernels.hpp"
+
+namespace fastchunk {
+namespace {
+
+constexpr size_t kLine = 64;
+
+// Requires sizeof(Value) <= size <= 2 * sizeof(Value).
+template <class Value>
+[[gnu::always_inline]] inline void copy_ends(uint8_t* to, const uint8_t* from, size_t size) {
+  copy<Value>(to, from);
+  copy<Value>(to + size - sizeof(Value), from + size - sizeof(Value));
+}
+
+template <class Vector>
+[[gnu::always_inline]] inline void copy_row(uint8_t* to, const uint8_t* from, size_t size) {
+  if (size >= sizeof(Vector)) {
+    for (size_t i = 0; i + sizeof(Vector) < size; i += sizeof(Vector)) {
+      copy<Vector>(to + i, from + i);
+      asm("");  // or compilers replace the loop with a call to memcpy
+    }
+    copy<Vector>(to + size - sizeof(Vector), from + size - sizeof(Vector));
+  } else if (size >= 32) {
+    copy_ends<Vector16>(to, from, 32);
+    copy_ends<Vector16>(to + size - 32, from + size - 32, 32);
+  } else if (size >= 16) {
+    copy_ends<Vector16>(to, from, size);
+  } else if (size >= 8) {
+    copy_ends<uint64_t>(to, from, size);
+  } else if (size >= 4) {
+    copy_ends<uint32_t>(to, from, size);
+  } else if (size >= 2) {
+    copy_ends<uint16_t>(to, from, size);
+  } else if (size == 1) {
+    *to = *from;
+  }
+}
+
+template <class CopyRow>
+[[gnu::always_inline]] inline void each_row(const Rows rows, const CopyRow& copy_one) {
+  for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(rows.count); ++i) {
+    copy_one(rows.to + i * rows.to_stride, rows.from + i * rows.from_stride);
+  }
+}
+
+template <class Value>
+void copy_values(const Rows& rows) {
+  each_row(rows, [](uint8_t* to, const uint8_t* from) { copy<Value>(to, from); });
+}
+
+template <class Vector>
+void copy_rows(const Rows& rows) {
+  const size_t size = rows.size;
+  if (size == 1) {
+    copy_values<uint8_t>(rows);
+  } else if (size == 2) {
+    copy_values<uint16_t>(rows);
+  } else if (size == 4) {
+    copy_values<uint32_t>(rows);
+  } else if (size == 8) {
+    copy_values<uint64_t>(rows);
+  } else if (size >= 4096) {  // where the C library's microcoded copy overtakes a loop
+    each_row(rows, [=](uint8_t* to, const uint8_t* from) { __builtin_memcpy(to, from, size); });
+  } else {
+    each_row(rows, [=](uint8_t* to, const uint8_t* from) { copy_row<Vector>(to, from, size); });
+  }
+}
+
+// A hint, so the address need not be ours, or even mapped.
+[[gnu::always_inline]] inline void prefetch(const uint8_t* base, ptrdiff_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset), 1);
+}
+
+// Whole cache lines are streamed, which saves reading them first. The partial lines at a row's
+// ends must be read, and would stall every store behind them, so they are fetched rows ahead.
+template <class Isa>
+void stream_rows(const Rows& rows) {
+  using Vector = typename Isa::Vector;
+  constexpr ptrdiff_t kRowsAhead = 8;  // about one trip to memory
+  const size_t size = rows.size;
+  if (size < kLine / 2) {
+    copy_rows<Vector>(rows);
+    return;
+  }
+  const ptrdiff_t ahead = rows.count > 1 ? kRowsAhead * rows.to_stride : 0;
+  each_row(rows, [=](uint8_t* to, const uint8_t* from) {
+    const auto start = reinterpret_cast<uintptr_t>(to);
+    if ((start + ahead) % kLine != 0) prefetch(to, ahead);
+    if ((start + ahead + size) % kLine != 0) prefetch(to + size, ahead);
+    const size_t to_next_line = -start % kLine;
+    size_t done = to_next_line < size ? to_next_line : size;
+    copy_row<Vector>(to, from, done);
+    for (; done + kLine <= size; done += kLine) {
+      for (size_t i = 0; i < kLine; i += sizeof(Vector)) {
+        Isa::stream(to + done + i, load<Vector>(from + done + i));
+      }
+    }
+    copy_row<Vector>(to + done, from + done, size - done);
+  });
+}
+
+}  // namespace
+}  // namespace fastchunk

@@ -1,0 +1,67 @@
+// The inner loops, as one table for each instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace fastchunk {
+
+struct Lz4Cursor {
+  const uint8_t* in;  // at a token
+  const uint8_t* in_end;
+  uint8_t* out;
+  uint8_t* out_end;
+  const uint8_t* history;  // the earliest byte that a match may copy
+};
+
+// `count` rows of `size` bytes.
+struct Rows {
+  uint8_t* to;
+  ptrdiff_t to_stride;
+  const uint8_t* from;
+  ptrdiff_t from_stride;
+  size_t count;
+  size_t size;
+};
+
+struct Kernels {
+  const char* name;
+
+  // Decodes sequences, and stops before the first that is invalid or comes near the end of either
+  // buffer. Reads [in, in_end) and [history, out_end), and may write anywhere in [out, out_end).
+  void (*decode_lz4)(Lz4Cursor& cursor);
+
+  // out[i * element_size + j] = planes[j][i], for i below `count`.
+  void (*unshuffle_bytes)(const uint8_t* const* planes, size_t element_size, size_t count,
+                          uint8_t* out);
+
+  // Bit b of out[i] = bit i of row b, for eight rows of `row_size` bytes.
+  void (*unshuffle_bits)(const uint8_t* rows, size_t row_stride, size_t row_size, uint8_t* out);
+
+  // Both write the rows' own bytes and no others. `stream_rows` is for a destination that is not
+  // in cache and should not be; other threads see its stores after `finish_streaming`.
+  void (*copy_rows)(const Rows& rows);
+  void (*stream_rows)(const Rows& rows);
+  void (*finish_streaming)();
+
+  // Reverses each `unit` (2, 4 or 8) bytes.
+  void (*swap_bytes)(const uint8_t* from, size_t size, size_t unit, uint8_t* to);
+
+  uint32_t (*crc32c)(const uint8_t* data, size_t size);
+};
+
+// The tables that this CPU can run, slowest first.
+std::span<const Kernels* const> supported_kernels();
+
+// The table that FASTCHUNK_ISA names, else the fastest. Throws std::invalid_argument.
+const Kernels& selected_kernels();
+
+extern const Kernels kPortableKernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels;
+extern const Kernels kNeonKernels;
+
+uint32_t portable_crc32c(const uint8_t* data, size_t size);
+
+}  // namespace fastchunk

@@ -1,0 +1,24 @@
+"""python -m fastchunk [PATH]: shows what fastchunk gains, on sample data or on your own."""
+
+import argparse
+import sys
+
+from fastchunk._cli.advise import advise
+from fastchunk._cli.demo import demo
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m fastchunk",
+        description="Times fastchunk beside a naive loop on sample data, or beside zarr on yours.",
+    )
+    parser.add_argument("path", nargs="?", help="the path or URL of a Zarr array")
+    path = parser.parse_args().path
+    try:
+        demo() if path is None else advise(path)
+    except (ValueError, OSError, ImportError) as error:
+        sys.exit(f"fastchunk: {error}")
+
+
+if __name__ == "__main__":
+    main()

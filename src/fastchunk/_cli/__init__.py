@@ -1,0 +1,1 @@
+"""The two reports of `python -m fastchunk`."""

@@ -1,0 +1,20 @@
+"""What fastchunk will use on this machine."""
+
+from dataclasses import dataclass
+
+from fastchunk import _core
+
+
+@dataclass(frozen=True)
+class Info:
+    isa: str
+    isas: tuple[str, ...]
+    threads: int
+    zstd: str
+    libdeflate: str
+    blosclz: str
+
+
+def info() -> Info:
+    """The instruction set in use and all that the CPU can run, the threads, and codec versions."""
+    return Info(**_core.describe())

@@ -1,0 +1,48 @@
+"""numcodecs codecs that decode with fastchunk, for Zarr v2 arrays and zarr-python 2.
+
+They encode as the stock codecs do and keep their ids, so the data opens without fastchunk.
+"""
+
+from typing import Any
+
+import numcodecs
+import numpy as np
+from numcodecs.compat import ensure_contiguous_ndarray
+
+from fastchunk._decode import decode_into
+from fastchunk._errors import DecodeError
+
+__all__ = ["LZ4", "Blosc", "register"]
+
+
+def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> Any:
+    """Both formats state the decoded size as 4 bytes, at `size_at`."""
+    stored = ensure_contiguous_ndarray(buf).view(np.uint8)
+    size = int.from_bytes(stored[size_at : size_at + 4].tobytes(), "little")
+    if size > min(most_growth * len(stored), 2**31 - 1):
+        raise DecodeError(f"chunk 0: {codec}: {len(stored)} stored bytes cannot hold {size}", 0)
+    if out is None:
+        return memoryview(decode_into([stored], np.empty(size, np.uint8), codec=codec))
+    room = ensure_contiguous_ndarray(out).view(np.uint8)
+    decode_into([stored], room[:size], codec=codec)  # like numcodecs, accept room to spare
+    return out
+
+
+class LZ4(numcodecs.LZ4):  # type: ignore[misc]
+    """`numcodecs.LZ4`, decoding with fastchunk."""
+
+    def decode(self, buf: Any, out: Any = None) -> Any:
+        return _decode(buf, out, "lz4", size_at=0, most_growth=255)
+
+
+class Blosc(numcodecs.Blosc):  # type: ignore[misc]
+    """`numcodecs.Blosc`, decoding with fastchunk."""
+
+    def decode(self, buf: Any, out: Any = None) -> Any:
+        return _decode(buf, out, "blosc", size_at=4, most_growth=2**15)  # zstd's
+
+
+def register() -> None:
+    """Puts these codecs in place of the stock ones, for arrays that are opened from now on."""
+    numcodecs.register_codec(LZ4)
+    numcodecs.register_codec(Blosc)

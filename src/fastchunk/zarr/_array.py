@@ -1,0 +1,102 @@
+"""A Zarr array as a source for `read`, which plans the grid without zarr's work for each chunk."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs._v2 import V2Codec
+from zarr.core.chunk_key_encodings import DefaultChunkKeyEncoding, V2ChunkKeyEncoding
+
+from fastchunk._plan import touched
+from fastchunk._selection import Integers, Picks
+from fastchunk.zarr._chunks import read_chunks
+from fastchunk.zarr._layout import Layout, layout_of
+from fastchunk.zarr._versions import fills_missing_chunks, regular_chunk_shape
+
+# Metadata is immutable but slow to hash. Each entry holds its metadata, so that the id stays taken.
+_layouts: dict[int, tuple[Any, Layout]] = {}
+_MOST_LAYOUTS = 256
+
+
+class ZarrSource:
+    most_lists = 64
+
+    def __init__(self, source: "zarr.Array[Any] | str | os.PathLike[str]") -> None:
+        if not isinstance(source, zarr.Array):
+            source = zarr.open_array(os.fspath(source), mode="r")
+        self.array = source
+        self.metadata = source.metadata
+        self.shape: tuple[int, ...] = self.metadata.shape
+        self.dtype: np.dtype[Any] = source.dtype
+        self.order: Literal["C", "F"] = source.order
+
+    def describe(self) -> str:
+        layout = self._layout()
+        shards = f" in shards of {layout.object_shape}" if layout.indexes else ""
+        codecs = " + ".join(step.format for step in layout.steps) or "uncompressed"
+        return (
+            f"Zarr v{self.metadata.zarr_format}, {self.shape} {self.dtype}, "
+            f"chunks of {layout.encoding.chunk_shape}{shards}, {codecs}, "
+            f"in a {type(self.array.store).__name__}"
+        )
+
+    def native_reader(self) -> Callable[[list[Picks], NDArray[Any], int | None], None]:
+        return partial(self._read, self._layout())
+
+    def read_through_library(self, items: tuple[slice | NDArray[np.int64], ...]) -> NDArray[Any]:
+        if items:
+            return np.asarray(self.array.get_orthogonal_selection(items))
+        return np.asarray(self.array[...], self.dtype)
+
+    def _layout(self) -> Layout:
+        metadata = self.metadata
+        if cached := _layouts.get(id(metadata)):
+            return cached[1]
+        shape = regular_chunk_shape(metadata)
+        if shape is None:
+            raise NotImplementedError("the chunks vary in shape")
+        if metadata.zarr_format == 2:
+            codecs: Sequence[Any] = [V2Codec(metadata.filters, metadata.compressor)]
+        else:
+            codecs = metadata.codecs
+        layout = layout_of(codecs, shape, metadata.dtype, metadata.fill_value, self.order)
+        if len(_layouts) >= _MOST_LAYOUTS:
+            _layouts.clear()
+        _layouts[id(metadata)] = metadata, layout
+        return layout
+
+    def _read(
+        self, layout: Layout, picks: list[Picks], out: NDArray[Any], threads: int | None
+    ) -> None:
+        place = self.array.store_path
+        keys = self._keys(
+            f"{place.path}/" if place.path else "", touched(picks, layout.object_shape)
+        )
+        missing = read_chunks(layout, picks, out, place.store, keys, threads)
+        if not fills_missing_chunks(self.array.config) and missing.any():
+            from zarr.errors import ChunkNotFoundError
+
+            raise ChunkNotFoundError(f"chunk {keys[missing.argmax()]} is not in {place.store}")
+
+    def _keys(self, prefix: str, coordinates: list[Integers]) -> list[str]:
+        metadata = self.metadata
+        if metadata.zarr_format == 2:
+            separator = metadata.dimension_separator
+        elif type(encoding := metadata.chunk_key_encoding) is V2ChunkKeyEncoding:
+            separator = encoding.separator
+        elif type(encoding) is DefaultChunkKeyEncoding and coordinates:
+            separator = encoding.separator
+            prefix += f"c{separator}"
+        else:
+            separator = None
+        if separator is None or not coordinates:
+            positions = itertools.product(*(map(int, axis) for axis in coordinates))
+            return [prefix + metadata.encode_chunk_key(position) for position in positions]
+        first, *rest = coordinates
+        words = [f"{prefix}{i}" for i in first], *(map(str, axis) for axis in rest)
+        return list(map(separator.join, itertools.product(*words)))

@@ -1,0 +1,42 @@
+"""zarr's codecs with fastchunk's decoding. They write the same bytes and metadata as the stock."""
+
+import asyncio
+
+import zarr.codecs
+import zarr.codecs.numcodecs
+from zarr.core.array_spec import ArraySpec
+from zarr.core.buffer import Buffer
+from zarr.registry import register_codec
+
+from fastchunk.numcodecs import LZ4, Blosc
+
+
+class _DecodesWithFastchunk:
+    __slots__ = ()
+    _decoder: LZ4 | Blosc
+
+    def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: ArraySpec) -> Buffer:
+        decoded = self._decoder.decode(chunk_bytes.as_numpy_array())
+        return chunk_spec.prototype.buffer.from_bytes(decoded)
+
+    async def _decode_single(self, chunk_bytes: Buffer, chunk_spec: ArraySpec) -> Buffer:
+        return await asyncio.to_thread(self._decode_sync, chunk_bytes, chunk_spec)
+
+
+class BloscCodec(_DecodesWithFastchunk, zarr.codecs.BloscCodec):
+    """`zarr.codecs.BloscCodec`, decoding with fastchunk."""
+
+    __module__ = "fastchunk.zarr"  # zarr's configuration names classes by module
+    _decoder = Blosc()
+
+
+class LZ4Codec(_DecodesWithFastchunk, zarr.codecs.numcodecs.LZ4):
+    """`zarr.codecs.numcodecs.LZ4`, decoding with fastchunk."""
+
+    __module__ = "fastchunk.zarr"
+    _decoder = LZ4()
+
+
+# This only offers them: zarr's configuration keeps choosing the stock classes until it is changed.
+register_codec("blosc", BloscCodec)
+register_codec("numcodecs.lz4", LZ4Codec)

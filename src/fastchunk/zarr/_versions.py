@@ -1,0 +1,28 @@
+"""What differs between zarr 3.1 and 3.4."""
+
+from collections.abc import Iterable
+from typing import Any
+
+_PRESENT, _MISSING = {"status": "present"}, {"status": "missing"}
+
+
+def setting(value: Any) -> Any:
+    """A codec's setting: 3.1 holds an enum where 3.4 holds its string."""
+    return getattr(value, "value", value)
+
+
+def regular_chunk_shape(metadata: Any) -> tuple[int, ...] | None:
+    """The shape of what is stored under one key. Only 3.4 has grids in which that varies."""
+    if metadata.zarr_format == 2:
+        return tuple(metadata.chunks)
+    return getattr(metadata.chunk_grid, "chunk_shape", None)
+
+
+def fills_missing_chunks(config: Any) -> bool:
+    """Only 3.4 can be told to raise instead."""
+    return getattr(config, "read_missing_chunks", True)
+
+
+def read_results(missing: Iterable[int]) -> Any:
+    """What a pipeline's read returns to 3.4. Version 3.1 ignores it."""
+    return tuple([_MISSING if is_missing else _PRESENT for is_missing in missing])

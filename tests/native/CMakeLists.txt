@@ -1,0 +1,26 @@
+option(FASTCHUNK_FUZZ "Build the libFuzzer targets instead of the checks" OFF)
+
+add_library(liblz4 STATIC "${FASTCHUNK_LIBLZ4}/lz4.c")
+target_include_directories(liblz4 SYSTEM PUBLIC "${FASTCHUNK_LIBLZ4}")
+target_compile_options(liblz4 PRIVATE -fno-sanitize=undefined)
+
+add_library(harness STATIC harness.cpp)
+target_link_libraries(harness PUBLIC core liblz4)
+target_compile_options(harness PRIVATE -Wno-psabi)  # it passes vectors wider than the CPU's
+
+function(add_fuzzer name source)
+  add_executable(fuzz_${name} ${source})
+  target_compile_definitions(fuzz_${name} PRIVATE FUZZED_FORMATS="${ARGN}")
+  target_link_libraries(fuzz_${name} PRIVATE harness -fsanitize=fuzzer)
+endfunction()
+
+if(FASTCHUNK_FUZZ)
+  add_fuzzer(lz4_block fuzz_lz4_block.cpp)
+  add_fuzzer(lz4_frame fuzz_container.cpp lz4_frame)
+  add_fuzzer(blosc fuzz_container.cpp blosc)
+  add_fuzzer(hdf5 fuzz_container.cpp hdf5)
+  add_fuzzer(shard_index fuzz_shard_index.cpp)
+else()
+  add_executable(check check.cpp)
+  target_link_libraries(check PRIVATE harness)
+endif()

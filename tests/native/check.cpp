@@ -1,0 +1,145 @@
+// The core's checks that need no Python, for emulators and ThreadSanitizer.
+#include <lz4.h>
+
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "engine/pool.hpp"
+#include "harness.hpp"
+
+using namespace fastchunk;
+using namespace fastchunk::testing;
+
+namespace {
+
+std::atomic<size_t> passed = 0;
+
+Buffer contents(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  REQUIRE(file.is_open());
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+// Chunks that other libraries wrote decode to what they were given.
+void check_samples(const std::filesystem::path& folder) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder / "stored")) {
+    const Buffer input = contents(entry.path());
+    const Buffer expected = contents(folder / "decoded" / entry.path().filename());
+    for (const Kernels* kernels : all_kernels()) {
+      for (const Route route : {Route::in_place, Route::through_scratch, Route::from_file}) {
+        const auto found = decode(Sample(input), *kernels, route);
+        REQUIRE(found && found->size() + 1 >= expected.size());
+        REQUIRE(std::equal(found->begin(), found->end(), expected.begin()));
+        ++passed;
+      }
+    }
+  }
+}
+
+// A random grid of big-endian LZ4 or raw chunks, into a destination with a gap after each row.
+void check_grid(unsigned seed) {
+  std::mt19937 random(seed);
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  const int64_t element = 1 << up_to(3);
+  const int64_t rows = up_to(60);
+  const int64_t columns = up_to(300);
+  const int64_t chunk_rows = up_to(40);
+  const int64_t chunk_columns = up_to(columns);
+  const int64_t stride = (columns + up_to(2) - 1) * element;
+  const bool compressed = up_to(2) == 1;
+  const int64_t flip = up_to(2) == 1 ? element - 1 : 0;
+
+  Buffer expected(rows * stride);
+  std::vector<Buffer> chunks;
+  for (int64_t top = 0; top < rows; top += chunk_rows) {
+    for (int64_t left = 0; left < columns; left += chunk_columns) {
+      Buffer chunk(chunk_rows * chunk_columns * element);
+      for (int64_t i = 0; i < std::ssize(chunk); ++i) {
+        chunk[i] = random() % 3 + 1;
+        const int64_t row = top + i / element / chunk_columns;
+        const int64_t column = left + i / element % chunk_columns;
+        if (row < rows && column < columns) {
+          expected[row * stride + column * element + (i % element ^ flip)] = chunk[i];
+        }
+      }
+      Buffer block(LZ4_compressBound(chunk.size()));
+      block.resize(LZ4_compress_default(reinterpret_cast<char*>(chunk.data()),
+                                        reinterpret_cast<char*>(block.data()), chunk.size(),
+                                        block.size()));
+      chunks.push_back(compressed ? block : chunk);
+    }
+  }
+
+  const size_t damaged_chunk = random() % (4 * chunks.size());
+  if (damaged_chunk < chunks.size()) chunks[damaged_chunk].pop_back();
+  std::vector<Blob> blobs;
+  for (const Buffer& chunk : chunks) blobs.push_back({.kind = Blob::Kind::memory, .memory = chunk});
+  std::vector<int64_t> byte_order;
+  for (int64_t i = 0; flip != 0 && i < element; ++i) byte_order.push_back(i ^ flip);
+  const Step step{format_named(compressed ? "lz4_block" : "raw"), {}};
+  Buffer out(expected.size());
+  Job job;
+  job.blobs = blobs;
+  job.chain = {&step, 1};
+  job.axes = {whole_axis(rows, chunk_rows, stride), whole_axis(columns, chunk_columns, element)};
+  job.out = out.data();
+  job.element_size = element;
+  job.byte_order = byte_order;
+  job.kernels = all_kernels()[seed % all_kernels().size()];
+  job.threads = up_to(8);
+  try {
+    run(job);
+    REQUIRE(damaged_chunk >= chunks.size() && out == expected);
+  } catch (const Failure& failure) {
+    REQUIRE(failure.chunk == damaged_chunk);
+  }
+  ++passed;
+}
+
+// Every task is done exactly once, and an exception from the poll ends a call that never would.
+void check_pool(unsigned seed) {
+  std::vector<int> done(seed % 100 + 1);
+  const auto count = [&](Tasks& tasks) {
+    while (const auto task = tasks.take()) ++done[*task];
+  };
+  share(done.size(), seed % 7 + 1, count, {});
+  REQUIRE(std::ranges::count(done, 1) == std::ssize(done));
+  if (seed % 50 == 0) {
+    const auto endless = [](Tasks& tasks) {
+      while (true) tasks.checkpoint();
+    };
+    try {
+      share(4, 4, endless, [] { throw 7; });
+      REQUIRE(false);
+    } catch (int) {
+    }
+  }
+  ++passed;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  REQUIRE(argc == 2);
+  check_samples(argv[1]);
+  REQUIRE(passed != 0);
+  for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
+    tuning() = {.piece = 1000, .block = 500, .per_thread = 64, .streaming_from = streaming_from};
+    for (const unsigned callers : {1, 3, 16}) {
+      std::vector<std::jthread> threads;
+      for (unsigned caller = 0; caller < callers; ++caller) {
+        threads.emplace_back([=] {
+          for (unsigned seed = caller; seed < 200; seed += callers) {
+            check_grid(seed);
+            check_pool(seed);
+          }
+        });
+      }
+    }
+  }
+  for (const Kernels* kernels : all_kernels()) std::printf("[%s] ", kernels->name);
+  std::printf("\n%zu passed, 0 failed\n", passed.load());
+}

@@ -1,0 +1,64 @@
+#include "harness.hpp"
+
+#include <unistd.h>
+
+#include "kernels/generic/table.hpp"
+
+namespace fastchunk::testing {
+
+const std::vector<const Kernels*>& all_kernels() {
+  static constexpr Kernels kWide = make_kernels<Portable<Vector64>>("portable, 64 wide");
+  static const auto kAll = [] {
+    std::vector<const Kernels*> all(supported_kernels().begin(), supported_kernels().end());
+    all.push_back(&kWide);
+    return all;
+  }();
+  return kAll;
+}
+
+Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride) {
+  return {chunk_length, out_stride, {.indices{}, .positions{}, .count = length}};
+}
+
+Sample::Sample(Bytes input)
+    : size(little_endian<uint32_t>(input.data()) % (1 << 18) + 1),
+      step{all_formats()[input[3] % all_formats().size()], {.element_size = input[4] + 1U}},
+      pause(1 + input[5] * input[5] + size / 64),
+      stored(input.subspan(kHeaderSize)) {}
+
+std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route route) {
+  // A copy, so that a sanitizer sees a read on either side.
+  const Buffer stored(sample.stored.begin(), sample.stored.end());
+  Blob blob{.kind = Blob::Kind::memory, .memory = stored};
+  if (route == Route::from_file) {
+    static const int descriptor = fileno(std::tmpfile());
+    const auto length = static_cast<ssize_t>(stored.size());
+    REQUIRE(pwrite(descriptor, stored.data(), length, 0) == length);
+    REQUIRE(ftruncate(descriptor, length) == 0);
+    blob = {.kind = Blob::Kind::descriptor, .descriptor = descriptor};
+  }
+
+  // A chunk whose last byte is not selected cannot be decoded in place.
+  const auto size = static_cast<int64_t>(sample.size);
+  const int64_t selected = route == Route::in_place || size == 1 ? size : size - 1;
+  Buffer out(selected);
+  Job job;
+  job.blobs = {&blob, 1};
+  job.chain = {&sample.step, 1};
+  job.axes = {whole_axis(selected, size, 1)};
+  job.out = out.data();
+  job.kernels = &kernels;
+  job.threads = 1;
+  tuning() = {.piece = std::min(sample.pause, kLargestPiece),
+              .block = sample.pause,
+              .per_thread = kMiB,
+              .streaming_from = route == Route::from_file ? 0 : SIZE_MAX};
+  try {
+    run(job);
+  } catch (const Failure&) {
+    return std::nullopt;
+  }
+  return out;
+}
+
+}  // namespace fastchunk::testing

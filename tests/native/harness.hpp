@@ -1,0 +1,44 @@
+// What the native checks and the fuzzers share.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <vector>
+
+#include "engine/job.hpp"
+
+#define REQUIRE(condition)                                                         \
+  do {                                                                             \
+    if (!(condition)) {                                                            \
+      std::fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition); \
+      std::abort();                                                                \
+    }                                                                              \
+  } while (false)
+
+namespace fastchunk::testing {
+
+using Buffer = std::vector<uint8_t>;
+
+// Those that the CPU can run, then AVX-512's algorithms, at its width, in portable instructions.
+const std::vector<const Kernels*>& all_kernels();
+
+Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride);
+
+// A sample, or a fuzzer's input: this header, then a stored chunk. See samples.py.
+struct Sample {
+  static constexpr size_t kHeaderSize = 6;
+  explicit Sample(Bytes input);
+
+  size_t size;  // decoded
+  Step step;
+  size_t pause;  // the block size, so where decoders pause
+  Bytes stored;
+};
+
+enum class Route : uint8_t { in_place, through_scratch, from_file };
+
+// The decoded bytes, or nothing if the chunk is refused.
+std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route route);
+
+}  // namespace fastchunk::testing

@@ -1,0 +1,45 @@
+"""Runs code in a new interpreter, for what changes or measures a whole process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+# Sanitizers reserve terabytes of address space, and hold on to freed memory.
+measures_memory = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+PRELUDE = """
+import os, sys, threading, time
+import numcodecs, numpy as np, fastchunk
+
+def status(field):
+    lines = open("/proc/self/status").read().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
+
+def workload(count=16):
+    values = np.arange(count * 2**16, dtype="i4").reshape(count, -1)
+    return [numcodecs.LZ4().encode(row) for row in values], values
+
+def decodes_right(chunks, values, **options):
+    out = fastchunk.decode_into(chunks, np.empty_like(values), **options)
+    return bool((out == values).all())
+"""
+
+
+def run_program(code, folder, *arguments, prelude=PRELUDE):
+    """Returns what it prints. It must exit normally and complain of nothing."""
+    script = folder / "program.py"
+    script.write_text(prelude + textwrap.dedent(code))
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore::DeprecationWarning", script, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=180,
+        cwd=folder,
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()

@@ -1,0 +1,45 @@
+"""Runs zarr's own tests through the pipeline, unpacking its source into the given folder."""
+
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import zarr
+
+TESTS = ["test_indexing.py", "test_v2.py", "test_codecs", "test_array.py", "test_api.py"]
+ASSERTS_THE_DEFAULT = "test_config_codec_pipeline_class"
+
+
+def main(folder):
+    source = folder / f"zarr-{zarr.__version__}"
+    if not source.exists():
+        download = ["download", "--quiet", "--no-deps", "--no-binary=zarr", f"--dest={folder}"]
+        subprocess.run(
+            [sys.executable, "-m", "pip", *download, f"zarr=={zarr.__version__}"], check=True
+        )
+        with tarfile.open(f"{source}.tar.gz") as archive:
+            archive.extractall(folder, filter="data")
+    here = Path(__file__).resolve().parent
+    environment = {
+        **os.environ,
+        "ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline",
+        "PYTHONPATH": os.pathsep.join([str(here), str(here.parent)]),
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "count_reads",
+        "-k",
+        f"not {ASSERTS_THE_DEFAULT}",
+    ]
+    command += [f"tests/{name}" for name in TESTS]
+    sys.exit(subprocess.run(command, cwd=source, env=environment).returncode)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
