@@ -43,8 +43,8 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
         signal.signal(signal.SIGALRM, lambda *_: os.truncate("chunk", 100))
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
-            out = np.empty(2**24, "u1")
-            fastchunk.decode_into(["chunk"], out, codec="raw", shape=(2**40,), selection=np.s_[::2**16])
+            out, sparse = np.empty(2**24, "u1"), np.s_[:: 2**16]
+            fastchunk.decode_into(["chunk"], out, codec="raw", shape=(2**40,), selection=sparse)
         except fastchunk.DecodeError as error:
             print("shrank" in str(error) or "100 bytes" in str(error), decodes_right(*workload()))
     """
@@ -81,7 +81,8 @@ def test_threads_that_cannot_start(tmp_path):
         fastchunk.decode_into(chunks, out, threads=4)
         threads = status("Threads")
         resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-        print(threads, (out == values).all(), decodes_right(chunks, values, threads=4), status("Threads"))
+        again = decodes_right(chunks, values, threads=4)
+        print(threads, (out == values).all(), again, status("Threads"))
     """
     assert run_program(program, tmp_path) == "1 True True 4"
 

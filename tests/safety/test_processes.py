@@ -24,9 +24,9 @@ def endless(**options):
 def test_threads_start_only_when_they_are_needed(tmp_path):
     program = """
 counts = [status("Threads")]
-for count, threads in ((16, 1), (0, 3), (16, 3), (16, 3)):
-    chunks, values = workload(count) if count else ([numcodecs.LZ4().encode(b"ab")] * 2, np.array([97, 98] * 2, "u1"))
-    assert decodes_right(chunks, values, threads=threads)
+small = [numcodecs.LZ4().encode(b"ab")] * 2, np.frombuffer(b"abab", "u1")
+for work, threads in ((workload(), 1), (small, 3), (workload(), 3), (workload(), 3)):
+    assert decodes_right(*work, threads=threads)
     counts.append(status("Threads"))
 print(counts, "zarr" in sys.modules, "h5py" in sys.modules)
 """

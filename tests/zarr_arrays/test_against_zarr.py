@@ -96,7 +96,8 @@ def stored_arrays(draw, folder):
             "dimension_separator": draw(st.sampled_from("./")),
         }
     else:
-        levels = draw(st.sampled_from([0, 1, 1, 2])) if shape else 0
+        # zarr 3.1 cannot write records into shards.
+        levels = draw(st.sampled_from([0, 1, 1, 2])) if shape and not dtype.names else 0
         if levels:
             shape = tuple(min(n, 60 // len(shape)) for n in shape)
             chunks = tuple(n + n % 2 + 2 for n in chunks)

@@ -65,9 +65,10 @@ def test_what_they_write_opens_without_fastchunk(tmp_path, zarr_format, ours, st
     assert decode.call_count == 2
 
     program = """
-        import importlib.metadata, sys
+        import importlib.metadata as metadata, sys, warnings
+        warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 3")
         sys.modules["fastchunk"] = None  # as if it were not installed
-        importlib.metadata.EntryPoints.select = lambda self, **_: importlib.metadata.EntryPoints()
+        metadata.EntryPoints.select = lambda self, **_: metadata.EntryPoints()
         import zarr
         print(zarr.open_array("ours")[...].tolist())
     """

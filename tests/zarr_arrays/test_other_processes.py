@@ -72,7 +72,7 @@ def test_xarray_on_a_cluster_of_processes(tmp_path, dataset):
 
         if __name__ == "__main__":
             fastchunk.zarr.enable()
-            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+            options = dict(host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL)
             with Client(n_workers=2, threads_per_worker=1, **options) as client:
                 client.run(count_native_reads)
                 total = xarray.open_zarr("data", consolidated=False).t.sum().compute().item()

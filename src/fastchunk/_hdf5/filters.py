@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 from h5py import h5d, h5p, h5t
 
-from fastchunk._codecs import Step
+from fastchunk._codecs import ITEM_SIZE, Step
 
 _WITHOUT_SETTINGS = {1: "zlib", 3: "fletcher32", 32004: "hdf5_lz4", 32015: "zstd"}
 _SHUFFLE, _BLOSC, _BITSHUFFLE = 2, 32001, 32008
@@ -37,7 +37,7 @@ def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Ste
     if number in _WITHOUT_SETTINGS:
         return Step(_WITHOUT_SETTINGS[number])
     if number == _SHUFFLE:
-        return Step("shuffle", *values[:1])
+        return Step("shuffle", values[0] if values else ITEM_SIZE)
     if number == _BLOSC:
         if values[6:7] == (_BLOSC_SNAPPY,):
             raise NotImplementedError("Snappy in Blosc is not supported")

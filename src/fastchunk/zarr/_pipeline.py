@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
@@ -88,6 +88,5 @@ register_pipeline(Pipeline)
 
 def enable() -> AbstractContextManager[Any]:
     """Selects the pipeline for arrays opened from now on, or, under `with`, within that block."""
-    selected: AbstractContextManager[Any]
     selected = zarr.config.set({"codec_pipeline.path": "fastchunk.zarr.Pipeline"})
-    return selected
+    return cast(AbstractContextManager[Any], selected)
