@@ -1,5 +1,5 @@
 // LZ4 frames, one or several, as the lz4 command and lz4.frame write them.
-#define XXH_STATIC_LINKING_ONLY
+#define XXH_INLINE_ALL
 #include <common/xxhash.h>
 
 #include <algorithm>

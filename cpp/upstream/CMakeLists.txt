@@ -11,8 +11,8 @@ foreach(pin IN LISTS pins)
   set(archive "${FASTCHUNK_ARCHIVES}/${folder}.tar.gz")
   if(NOT EXISTS "${archive}")
     execute_process(
-      COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --no-binary blosc,deflate
-              --require-hashes -r "${CMAKE_CURRENT_SOURCE_DIR}/requirements.txt"
+      COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --require-hashes
+              --no-binary blosc,deflate,zstandard -r "${CMAKE_CURRENT_SOURCE_DIR}/requirements.txt"
               --dest "${FASTCHUNK_ARCHIVES}"
       COMMAND_ERROR_IS_FATAL ANY)
   endif()
@@ -24,21 +24,25 @@ foreach(pin IN LISTS pins)
 endforeach()
 
 set(blosc "${blosc_root}/blosc/c-blosc")
-set(zstd "${blosc}/internal-complibs/zstd-1.5.6")
+set(zstd "${zstandard_root}/zstd")
 set(deflate "${deflate_root}/libdeflate")
 set(FASTCHUNK_LIBLZ4 "${blosc}/internal-complibs/lz4-1.10.0" PARENT_SCOPE)  # the fuzzers' oracle
 
-file(GLOB sources "${zstd}/common/*.c" "${zstd}/decompress/*.[cS]"
-     "${deflate}/lib/*_decompress.c" "${deflate}/lib/*32.c" "${deflate}/lib/utils.c"
-     "${deflate}/lib/*/cpu_features.c")
-add_library(upstream STATIC ${sources} "${blosc}/blosc/blosclz.c" "${blosc}/blosc/fastcopy.c")
-target_include_directories(upstream SYSTEM PUBLIC "${zstd}" "${deflate}" "${blosc}/blosc")
-target_compile_definitions(upstream PRIVATE ZSTD_TRACE=0)
-target_compile_options(upstream PRIVATE -ffunction-sections -fdata-sections -fno-sanitize=undefined)
+file(GLOB deflate_sources "${deflate}/lib/*_decompress.c" "${deflate}/lib/*32.c"
+     "${deflate}/lib/utils.c" "${deflate}/lib/*/cpu_features.c")
+add_library(upstream STATIC "${zstd}/zstd.c" ${deflate_sources} "${blosc}/blosc/blosclz.c"
+            "${blosc}/blosc/fastcopy.c")
+target_include_directories(upstream SYSTEM PUBLIC "${zstd}" "${deflate}" "${blosc}/blosc"
+                           "${blosc}/internal-complibs/zstd-1.5.6")  # for common/xxhash.h
+# zstd decodes faster at -O2 than at -O3. Its compressors would only lengthen the build.
+target_compile_options(upstream PRIVATE -O2 -ffunction-sections -fno-sanitize=undefined)
+foreach(strategy DFAST GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA)
+  target_compile_definitions(upstream PRIVATE ZSTD_EXCLUDE_${strategy}_BLOCK_COMPRESSOR)
+endforeach()
 
 if(SKBUILD)
   set(licences "${SKBUILD_METADATA_DIR}/licenses")
-  install(FILES zstd-licence.txt DESTINATION "${licences}" RENAME zstd.txt)
+  install(FILES "${zstd}/LICENSE" DESTINATION "${licences}" RENAME zstd.txt)
   install(FILES "${deflate}/COPYING" DESTINATION "${licences}" RENAME libdeflate.txt)
   install(FILES "${blosc}/LICENSE.txt" DESTINATION "${licences}" RENAME c-blosc.txt)
   install(FILES "${blosc}/LICENSES/FASTLZ.txt" DESTINATION "${licences}" RENAME fastlz.txt)

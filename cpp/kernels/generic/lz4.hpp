@@ -81,38 +81,44 @@ void decode_lz4(Lz4Cursor& cursor) {
   const uint8_t* in = cursor.in;
   uint8_t* out = cursor.out;
 
-  // `in` and `out` advance only past whole sequences, so `break` leaves this one undecoded.
+  // The pace is set by the chain from one token to the next, so each token is loaded as early as
+  // its place is known. `in` and `out` advance by whole sequences: `break` leaves this one undone.
+  size_t token = *in;
   while (in < in_limit && out < out_limit) {
-    const size_t token = *in;
     size_t literals = token >> 4;
+    size_t length = (token & 15) + 4;
+    size_t offset = 0;
     const uint8_t* next = nullptr;
     if (literals != 15) [[likely]] {
-      copy<Vector16>(out, in + 1);
+      token = in[literals + 3];
+      offset = load<uint16_t>(in + literals + 1);
       next = in + literals + 3;
+      copy<Vector16>(out, in + 1);
     } else {
       const uint8_t* from = in + 1;
       if (!extend(literals, from, in_limit) || literals > static_cast<size_t>(in_limit - from) ||
           literals > static_cast<size_t>(out_limit - out)) [[unlikely]] {
         break;
       }
-      copy_past<Vector>(out, from, literals);
       next = from + literals + 2;
+      token = *next;
+      offset = load<uint16_t>(next - 2);
+      copy_past<Vector>(out, from, literals);
     }
 
     uint8_t* const match = out + literals;
-    const size_t offset = load<uint16_t>(next - 2);
-    size_t length = (token & 15) + 4;
-    if (offset > static_cast<size_t>(match - history)) [[unlikely]]
-      break;
+    if (offset > static_cast<size_t>(match - history)) [[unlikely]] break;
     if (length <= 16 && offset >= length) [[likely]] {
       copy<Vector16>(match, match - offset);
     } else {
-      if (offset == 0) [[unlikely]]
-        break;
-      if (length == 19 && (!extend(length, next, in_limit) ||
-                           static_cast<ptrdiff_t>(length) > out_limit - match)) [[unlikely]] {
-        break;
-      }
+      // Whether a length goes on for one byte is hard to predict, so that takes no branch.
+      const size_t goes_on = length == 19 ? 1 : 0;
+      const size_t more = token & -goes_on;
+      length += more;
+      next += goes_on;
+      if (more == 255 && !extend(length, next, in_limit)) [[unlikely]] break;
+      if (offset == 0 || static_cast<ptrdiff_t>(length) > out_limit - match) [[unlikely]] break;
+      token = *next;
       copy_match<Isa>(match, offset, length);
     }
     in = next;
