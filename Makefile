@@ -46,7 +46,7 @@ format: $(VENV)/lint.group
 PEERS ?= peers
 bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
 	$(BIN)/pytest bench --benchmark-json=build/bench.json --benchmark-columns=median,iqr,rounds $(BENCH)
-	$(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
+	PYTHONPATH=tests $(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
 
 # zarr's own tests, from the source of the installed version, through the pipeline.
 zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group

@@ -66,6 +66,7 @@ unsigned thread_limit(py::handle threads) {
 // A chain's steps, whose element size may be 0 for that of the array.
 struct Codecs {
   std::vector<Step> steps;
+  bool need_element_size = false;
 
   explicit Codecs(const std::vector<std::tuple<std::string, size_t, size_t, bool>>& described) {
     if (described.size() > kLongestChain) {
@@ -73,6 +74,7 @@ struct Codecs {
     }
     for (const auto& [name, element_size, block_elements, checksum_first] : described) {
       steps.push_back({format_named(name), {element_size, block_elements, checksum_first}});
+      need_element_size |= element_size == 0 && name.find("shuffle") != std::string::npos;
     }
   }
 };
@@ -104,40 +106,52 @@ void check_chunks(const Job& job) {
   }
 }
 
+// See _Plan in _core.pyi. The job keeps views of the plan's items.
+void apply_plan(const py::tuple& plan, Job& job) {
+  job.end_to_end = plan[1].cast<bool>();
+  const auto fill = plan[2].cast<std::string_view>();
+  job.fill = {reinterpret_cast<const uint8_t*>(fill.data()), fill.size()};
+  if (!plan[3].is_none()) job.byte_order = span_of<const int64_t>(plan[3]);
+  if (!plan[4].is_none()) job.extents = span_of<const Extent>(plan[4]);
+  if (!plan[5].is_none()) job.missing = span_of<uint8_t>(plan[5]);
+}
+
 void decode(const py::list& chunks, const py::array& out, const Codecs& codecs,
-            py::handle chunk_shape, bool end_to_end, py::handle threads, const py::bytes& fill,
-            py::handle picks, py::handle byte_order, py::handle extents, py::handle missing) {
+            py::handle chunk_shape, py::handle threads, py::handle plan) {
   check_destination(out);
   const Blobs blobs(chunks, out);
-  std::array<Step, kLongestChain> steps;
   Job job;
   job.blobs = blobs.all();
-  job.axes = axes_of(out, chunk_shape, picks);
-  job.end_to_end = end_to_end;
+  job.chain = codecs.steps;
+  job.end_to_end = chunk_shape.is_none();
   job.out = static_cast<uint8_t*>(const_cast<void*>(out.data()));
+  job.out_is_dense_heap = is_dense_heap(out);
   job.element_size = out.itemsize();
-  const std::string_view fill_bytes = fill;
-  job.fill = {reinterpret_cast<const uint8_t*>(fill_bytes.data()), fill_bytes.size()};
-  if (!byte_order.is_none()) job.byte_order = span_of<const int64_t>(byte_order);
-  if (!extents.is_none()) job.extents = span_of<const Extent>(extents);
-  if (!missing.is_none()) job.missing = span_of<uint8_t>(missing);
   job.kernels = &selected_kernels();
   job.threads = thread_limit(threads);
+  py::handle picks = plan;
+  if (!plan.is_none()) {
+    const auto items = plan.cast<py::tuple>();
+    picks = PyTuple_GetItem(items.ptr(), 0);
+    apply_plan(items, job);
+  }
+  job.axes = axes_of(out, chunk_shape, picks);
   check_chunks(job);
 
-  if (end_to_end && job.out_size() == 0) {  // all chunks must then be empty
-    if (!picks.is_none()) return;
-    job.axes = {Axis(1, 0, {.indices{}, .positions{}, .count = 1})};
+  std::vector<Step> sized;
+  if (codecs.need_element_size) {
+    sized = codecs.steps;
+    for (Step& step : sized) {
+      size_t& size = step.options.element_size;
+      if (size == 0) size = std::max<size_t>(job.element_size, 1);
+    }
+    job.chain = sized;
+  }
+  if (job.out_size() == 0) {
+    if (!job.end_to_end) return;
+    job.axes.clear();  // one element of no bytes, so that any chunk that is not empty is refused
     job.element_size = 0;
-  } else if (job.element_size == 0) {
-    return;
   }
-  for (size_t i = 0; i < codecs.steps.size(); ++i) {
-    steps[i] = codecs.steps[i];
-    size_t& element_size = steps[i].options.element_size;
-    if (element_size == 0) element_size = std::max<size_t>(out.itemsize(), 1);
-  }
-  job.chain = std::span(steps).first(codecs.steps.size());
   run_without_gil(job);
 }
 

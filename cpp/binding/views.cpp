@@ -99,11 +99,22 @@ Blob Blobs::blob_of(py::handle chunk, size_t index) {
                                    "; expected a buffer, a path or None"));
 }
 
+bool is_dense_heap(const py::array& array) {
+  const Range bounds = bounds_of(array);
+  if (bounds.begin != reinterpret_cast<uintptr_t>(array.data()) ||
+      bounds.size() != static_cast<size_t>(array.nbytes())) {
+    return false;
+  }
+  if (array.owndata()) return true;
+  const py::object base = array.base();  // NumPy skips the views in between
+  return base && py::isinstance<py::array>(base) && base.cast<py::array>().owndata();
+}
+
 std::vector<Axis> axes_of(const py::array& out, py::handle chunk_shape, py::handle picks) {
   const auto rank = static_cast<size_t>(out.ndim());
-  if (!chunk_shape.is_none() && py::len(chunk_shape) != rank) {
-    throw py::value_error(
-        concatenate("chunk_shape has ", py::len(chunk_shape), " axes, expected ", rank));
+  if (!chunk_shape.is_none() && chunk_shape.cast<py::tuple>().size() != rank) {
+    throw py::value_error(concatenate("chunk_shape has ", chunk_shape.cast<py::tuple>().size(),
+                                      " axes, expected ", rank));
   }
   std::vector<Axis> axes;
   axes.reserve(rank);
@@ -111,7 +122,7 @@ std::vector<Axis> axes_of(const py::array& out, py::handle chunk_shape, py::hand
   for (py::ssize_t i = 0; i < out.ndim(); ++i) {
     int64_t length = std::max<int64_t>(out.shape(i), 1);
     if (!chunk_shape.is_none()) {
-      length = PyNumber_AsSsize_t(py::object(chunk_shape[py::int_(i)]).ptr(), nullptr);
+      length = PyNumber_AsSsize_t(PyTuple_GetItem(chunk_shape.ptr(), i), nullptr);
       if (PyErr_Occurred() != nullptr) throw py::error_already_set();
       if (length < 1) throw py::value_error("chunk_shape must be positive");
     }

@@ -49,8 +49,11 @@ struct Descriptor {
   int number;
 };
 
+// Whether the array is contiguous, in any order of axes, in memory that NumPy allocated.
+bool is_dense_heap(const py::array& array);
+
 // One axis for each of `out`. `picks` holds (indices, positions) for each, as ranges or arrays,
-// or is None to select all. A `chunk_shape` of None is that of `out`.
+// or is None to select all. `chunk_shape` is a tuple, or None for the shape of `out`.
 std::vector<Axis> axes_of(const py::array& out, py::handle chunk_shape, py::handle picks);
 
 }  // namespace fastchunk::binding

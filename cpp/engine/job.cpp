@@ -9,11 +9,15 @@ namespace {
 
 // Opening a chunk takes about as long as decoding this much.
 constexpr size_t kCostOfChunk = 4 * kKiB;
+// Copying is about this much faster than decoding.
+constexpr size_t kCopiesPerDecode = 8;
 // With this many tasks each, threads finish within a few per cent of each other.
 constexpr size_t kTasksPerThread = 16;
 // Rows of this length stream nearly as fast as endless ones.
 constexpr size_t kLongRow = 1024;
 constexpr size_t kMostLanes = 32;
+// A few huge pages, so that threads rarely meet in one.
+constexpr size_t kPopulationStep = 8 * kMiB;
 
 class Schedule {
  public:
@@ -21,7 +25,8 @@ class Schedule {
       : job_(job),
         chunks_(job.chunk_count()),
         streaming_(job.out_size() >= tuning().streaming_from) {
-    const size_t work = job.end_to_end ? job.chunk_size() : saturating(chunks_, job.chunk_size());
+    size_t work = job.end_to_end ? job.chunk_size() : saturating(chunks_, job.chunk_size());
+    if (only_copies()) work /= kCopiesPerDecode;
     const size_t useful = work / tuning().per_thread + chunks_ * kCostOfChunk / tuning().per_thread;
     if (useful > 1) {
       threads_ = std::min<size_t>(useful, job.threads != 0 ? job.threads : system::usable_cpus());
@@ -32,9 +37,14 @@ class Schedule {
     }
   }
 
-  void run_grid() {
+  void run() const {
+    populate_new_memory();
+    job_.end_to_end ? run_end_to_end() : run_grid();
+  }
+
+ private:
+  void run_grid() const {
     const size_t lanes = lanes_of_strip();
-    populate_shared_pages();
     if (lanes == 1) {
       each(chunks_ * parts_, threads_, [&](Worker& worker, size_t task) {
         worker.decode_part(task / parts_, {task % parts_, parts_});
@@ -52,7 +62,7 @@ class Schedule {
     });
   }
 
-  void run_end_to_end() {
+  void run_end_to_end() const {
     const size_t total = job_.chunk_size();
     std::vector<std::optional<size_t>> sizes(chunks_, total);
     if (chunks_ > 1) {
@@ -82,7 +92,12 @@ class Schedule {
     });
   }
 
- private:
+  bool only_copies() const {
+    const auto is_raw = [](const Step& step) { return step.format == all_formats().front(); };
+    return std::ranges::all_of(job_.chain, is_raw) &&
+           (job_.blobs.empty() || job_.blobs.front().kind == Blob::Kind::memory);
+  }
+
   static size_t saturating(size_t a, size_t b) {
     size_t product = 0;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
@@ -120,30 +135,25 @@ class Schedule {
     sample.locate(job_, row_of_chunks() > 2 ? 1 : 0);
     const size_t run = sample.run_size();
     const bool mostly_selected = sample.runs() * run >= job_.chunk_size() / 4;
-    if (sample.runs() == 1 || !mostly_selected || 2 * run > kLongRow) return 1;
+    if (sample.runs() == 1 || !mostly_selected || 2 * run >= kLongRow) return 1;
     const size_t for_balance = threads_ == 1 ? chunks_ : chunks_ / (4 * threads_);
     return std::clamp<size_t>(std::min(divide_up(kLongRow, run), for_balance), 1, kMostLanes);
   }
 
-  // Threads that first touch the same huge page each clear one, and all but one in vain. That is
-  // the rule when there are few bands of chunks, so a new destination is mapped beforehand.
-  void populate_shared_pages() const {
-    const size_t bands = job_.axes.empty() ? 1 : job_.axes.front().chunks();
-    if (threads_ == 1 || !streaming_ || bands >= threads_) return;
-    auto extent = static_cast<int64_t>(job_.element_size);
-    for (const Axis& axis : job_.axes) {
-      if (axis.out_stride < 0) return;
-      extent += (axis.count() - 1) * axis.out_stride;
-    }
+  // Left to page faults, new memory is mapped a page at a time, and threads that touch the same
+  // huge page each clear one, all but one in vain. Mapping it beforehand is up to 1.7 times faster.
+  void populate_new_memory() const {
     const size_t size = job_.out_size();
-    if (static_cast<size_t>(extent) != size || !system::is_untouched(job_.out + size / 2)) return;
-    constexpr size_t kStep = 8 * kMiB;
+    if (!job_.out_is_dense_heap || size < kPopulationStep ||
+        !system::is_untouched(job_.out + size / 2))
+      return;
     const auto work = [&](Tasks& tasks) {
       while (const auto step = tasks.take()) {
-        system::populate(job_.out + *step * kStep, std::min(kStep, size - *step * kStep));
+        const size_t offset = *step * kPopulationStep;
+        system::populate(job_.out + offset, std::min(kPopulationStep, size - offset));
       }
     };
-    share(divide_up(size, kStep), threads_, std::cref(work), job_.poll);
+    share(divide_up(size, kPopulationStep), threads_, std::cref(work), job_.poll);
   }
 
   const Job& job_;
@@ -168,9 +178,7 @@ size_t Job::out_size() const {
 }
 
 void run(const Job& job) {
-  if (job.chunk_count() == 0) return;
-  Schedule schedule(job);
-  job.end_to_end ? schedule.run_end_to_end() : schedule.run_grid();
+  if (job.chunk_count() != 0) Schedule(job).run();
 }
 
 }  // namespace fastchunk

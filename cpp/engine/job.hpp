@@ -39,6 +39,8 @@ struct Job {
   bool end_to_end = false;
 
   uint8_t* out = nullptr;
+  // The elements fill the memory from `out` on, and that is no mapped file, which may exceed RAM.
+  bool out_is_dense_heap = false;
   size_t element_size = 1;
   Bytes fill;  // one element of `out`, or empty for zeros
   // Stored byte i of an element is byte byte_order[i] of it in `out`. Empty if they agree.

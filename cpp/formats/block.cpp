@@ -1,6 +1,7 @@
 #include "formats/block.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace fastchunk {
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "base/tuning.hpp"
 #include "kernels/kernels.hpp"
 
@@ -16,7 +14,6 @@ struct Block {
     byte_shuffled,  // plane j holds byte j of every element; bytes left over follow as they are
     bit_shuffled,   // likewise, with each plane made of eight rows, one for each bit
   };
-  static constexpr size_t kMostSplitPlanes = 16;
   static constexpr size_t kLargestElement = 1024;  // in a shuffled block
 
   Range range;  // offsets in the decoded chunk
@@ -25,7 +22,7 @@ struct Block {
   size_t element_size = 1;
 
   // Without `data`, the planes lie apart. A constant plane is only as long as `constant_size`.
-  std::array<const uint8_t*, kMostSplitPlanes> planes{};
+  const uint8_t* const* planes = nullptr;
   uint32_t constant_planes = 0;
   size_t constant_size() const;
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kHeaderSize = 16;
 constexpr size_t kWord = 4;  // a block's offset, or a stream's length
+constexpr size_t kMostStreams = 16;
 constexpr uint8_t kBlosc1Version = 2;
 constexpr uint8_t kNewestBlosc2Version = 6;
 
@@ -108,7 +109,7 @@ class BloscDecoder final : public Decoder {
   size_t granule() const override { return header_.block_size; }
 
  private:
-  using Streams = std::array<Bytes, Block::kMostSplitPlanes>;
+  using Streams = std::array<Bytes, kMostStreams>;
 
   size_t largest_block() const { return std::min(header_.block_size, header_.size); }
 
@@ -124,7 +125,7 @@ class BloscDecoder final : public Decoder {
 
   // Old writers lack the flag, so all of these count.
   bool is_split(size_t size) const {
-    return !header_.has(kNeverSplit) && header_.element_size <= Block::kMostSplitPlanes &&
+    return !header_.has(kNeverSplit) && header_.element_size <= kMostStreams &&
            size / header_.element_size >= 128 && size == header_.block_size;
   }
 
@@ -132,7 +133,7 @@ class BloscDecoder final : public Decoder {
   Streams find_streams(size_t offset, size_t count) {
     if (offset < kHeaderSize + offsets_.size()) damaged("a block has the invalid offset ", offset);
     Source& source = request_.source;
-    std::array<size_t, Block::kMostSplitPlanes + 1> starts{};
+    std::array<size_t, kMostStreams + 1> starts{};
     for (size_t j = 0; j < count; ++j) {
       const Bytes so_far = source.view(offset, starts[j] + kWord);
       starts[j + 1] = so_far.size() + little_endian<uint32_t>(&so_far[starts[j]]);
@@ -150,9 +151,10 @@ class BloscDecoder final : public Decoder {
   // False if the block is one plain stream that is neither.
   bool decode_as_planes(Block& block, const Streams& stored) {
     const size_t size = block.range.size() / block.element_size;
+    block.planes = planes_.data();
     for (size_t j = 0; j < block.element_size; ++j) {
       if (stored[j].size() == size) {
-        block.planes[j] = stored[j].data();
+        planes_[j] = stored[j].data();
         continue;
       }
       auto value = header_.inner() == Inner::lz4 ? lz4_constant(stored[j], size) : std::nullopt;
@@ -160,7 +162,7 @@ class BloscDecoder final : public Decoder {
       if (block.form == Block::Form::bit_shuffled && value != 0 && value != 255) value.reset();
       if (!value && block.form == Block::Form::plain) return false;
       uint8_t* room = scratch(largest_block()) + j * size;
-      block.planes[j] = room;
+      planes_[j] = room;
       if (value) {
         std::memset(room, *value, block.constant_size());
         block.constant_planes |= 1U << j;
@@ -172,7 +174,7 @@ class BloscDecoder final : public Decoder {
       if (block.constant_planes != 0) {
         block.form = Block::Form::byte_shuffled;
       } else {
-        block.data = block.planes[0];
+        block.data = planes_[0];
       }
     }
     return true;
@@ -193,6 +195,7 @@ class BloscDecoder final : public Decoder {
 
   Header header_;
   Bytes offsets_;
+  std::array<const uint8_t*, kMostStreams> planes_{};
 };
 
 std::optional<size_t> stated_size(Source& source, const Options& /*options*/) {

@@ -1,6 +1,7 @@
 #include "formats/lz4_stream.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace fastchunk {
 namespace {
@@ -34,13 +35,16 @@ size_t Lz4Stream::take_byte(Source& source) {
 }
 
 size_t Lz4Stream::take_length(Source& source, size_t nibble) {
-  size_t length = nibble;
-  for (bool more = nibble == 15; more;) {
+  if (nibble != 15) return nibble;
+  for (size_t length = nibble;; length += 255) {
     const size_t byte = take_byte(source);
-    length += byte;
-    more = byte == 255;
+    if (byte != 255) return length + byte;
+    // A long match has thousands of these.
+    while (stored_.size() >= 8 && source.little<uint64_t>(stored_.begin) == UINT64_MAX) {
+      stored_.begin += 8;
+      length += 8 * 255;
+    }
   }
-  return length;
 }
 
 void Lz4Stream::start_literals(Source& source) {
@@ -97,7 +101,7 @@ size_t Lz4Stream::decode(Source& source, std::span<uint8_t> room, size_t history
     } else if (count != 0) {
       const Bytes in = source.at_least(stored_.begin, 1);
       count = std::min(count, in.size());
-      std::memcpy(out, in.data(), count);
+      kernels.copy_rows({out, 0, in.data(), 0, 1, count});
       stored_.begin += count;
     }
     out += count;

@@ -23,37 +23,31 @@ def chain_of(*steps: Step) -> _core.Codecs:
 
 
 # These need no settings, so the commonest calls cost one lookup.
-_BY_NAME = {name: chain_of(Step(name)) for name in (*FORMATS, "auto")}
-_WITHOUT_SETTINGS = {name: _BY_NAME[name] for name in ("lz4", "blosc", "zstd", "gzip", "zlib")}
+BY_NAME = {name: chain_of(Step(name)) for name in (*FORMATS, "auto")}
+_WITHOUT_SETTINGS = {name: BY_NAME[name] for name in ("lz4", "blosc", "zstd", "gzip", "zlib")}
 
 
 def parse_chain(codec: Any) -> _core.Codecs:
     """`codec` is a name, a numcodecs codec, its configuration, or a list of those."""
-    if type(codec) is str:
-        known = _BY_NAME.get(codec)
-    else:
-        known = _WITHOUT_SETTINGS.get(getattr(codec, "codec_id", ""))
-    if known is not None:
+    if (known := _WITHOUT_SETTINGS.get(getattr(codec, "codec_id", ""))) is not None:
         return known
     return chain_of(*map(parse_step, codec if isinstance(codec, list | tuple) else [codec]))
 
 
 def parse_step(codec: Any) -> Step:
     if isinstance(codec, str):
-        if codec not in _BY_NAME:
+        if codec not in BY_NAME:
             from numcodecs.registry import codec_registry
 
             if codec in codec_registry:
                 raise NotImplementedError(f"the codec {codec!r} is not supported")
-            raise ValueError(
-                f"unknown codec {codec!r}; the names are {', '.join(sorted(_BY_NAME))}"
-            )
+            raise ValueError(f"unknown codec {codec!r}; the names are {', '.join(sorted(BY_NAME))}")
         return Step(codec)
 
     config = codec.get_config() if hasattr(codec, "get_config") else codec
     if not isinstance(config, Mapping) or not isinstance(name := config.get("id"), str):
         raise TypeError(f"expected a codec, its name or a dict with an 'id', not {codec!r}")
-    if name not in _BY_NAME:
+    if name not in BY_NAME:
         raise NotImplementedError(f"the codec {name!r} is not supported")
     if name == "shuffle":  # as in numcodecs: 4 by default, and below 2 nothing is shuffled
         return Step(name, max(_size(config, "elementsize", 4), 1))

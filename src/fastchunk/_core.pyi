@@ -13,20 +13,27 @@ class Codecs:
 class Descriptor:
     def __init__(self, number: int, /) -> None: ...
 
+_Integers = range | NDArray[np.int64]
+_Plan = tuple[
+    Sequence[tuple[_Integers, _Integers]],  # indices and positions, for each axis
+    bool,  # whether the chunks lie end to end
+    bytes,  # the fill value
+    NDArray[np.int64] | None,  # byte order
+    NDArray[np.int64] | None,  # extents
+    NDArray[np.uint8] | None,  # missing files
+]
+
 def decode(
     chunks: list[Any],
     out: NDArray[Any],
     codecs: Codecs,
-    chunk_shape: Sequence[int] | None,
-    end_to_end: bool,
+    chunk_shape: tuple[int, ...] | None,
     threads: int | None,
-    fill: bytes,
-    picks: Sequence[tuple[range | NDArray[np.int64], range | NDArray[np.int64]]] | None,
-    byte_order: NDArray[np.int64] | None,
-    extents: NDArray[np.int64] | None,
-    missing: NDArray[np.uint8] | None,
+    plan: _Plan | None,
     /,
-) -> None: ...
+) -> None:
+    """Without a plan, all of `out` is selected, and without `chunk_shape` chunks lie end to end."""
+
 def apply_shard_index(entries: NDArray[np.int64], extents: NDArray[np.int64], /) -> None: ...
 def format_names() -> list[str]: ...
 def describe() -> dict[str, Any]: ...

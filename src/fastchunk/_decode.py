@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._codecs import parse_chain
-from fastchunk._elements import fill_bytes, require_destination
+from fastchunk._codecs import BY_NAME, parse_chain
+from fastchunk._elements import require_destination
 from fastchunk._errors import ChunkName, public_error
 from fastchunk._plan import Encoding, decode_grid, position_of, touched
 from fastchunk._selection import Integers, Selection, as_array, with_every_axis
 
 Out = TypeVar("Out", bound=NDArray[Any])
+_ZERO = 0
 
 
 def decode_into(
@@ -30,7 +31,7 @@ def decode_into(
     selection: Any = None,
     dtype: DTypeLike | None = None,
     order: Literal["C", "F"] = "C",
-    fill_value: Any = 0,
+    fill_value: Any = _ZERO,
     threads: int | None = None,
 ) -> Out:
     """Decodes chunks into their places in `out`, and returns `out`.
@@ -55,29 +56,48 @@ def decode_into(
         NotImplementedError: A chunk is in a format that fastchunk does not decode.
         OSError: A path cannot be read.
     """
-    require_destination(out)
-    codecs = parse_chain(codec)
-    end_to_end = chunk_shape is None
-
-    # The plainest call needs no planning, which would take longer than decoding a small chunk.
-    if (
+    codecs = BY_NAME.get(codec) if type(codec) is str else None
+    if codecs is None:
+        codecs = parse_chain(codec)
+    if not (
         type(chunks) is list
-        and (end_to_end or type(chunk_shape) is tuple)
+        and type(out) is np.ndarray
+        and (chunk_shape is None or type(chunk_shape) is tuple)
         and shape is selection is dtype is None
         and order == "C"
+        and fill_value is _ZERO
+        and out.flags.forc
     ):
-        fill = fill_bytes(fill_value, out.dtype)
-        try:
-            _core.decode(
-                chunks, out, codecs, chunk_shape, end_to_end, threads, fill, None, None, None, None
-            )
-        except _core.Failure as failure:
-            index = failure.args[0]
-            grid = None if chunk_shape is None else _grid(out.shape, chunk_shape)
-            name = index if grid is None else position_of(index, [range(n) for n in grid])
-            raise _error(failure, name, chunks[index]) from None
+        _plan_and_decode(
+            chunks, out, chunk_shape, codecs, shape, selection, dtype, order, fill_value, threads
+        )
         return out
 
+    # The plainest call goes straight to the core: planning takes longer than a small chunk does.
+    try:
+        _core.decode(chunks, out, codecs, chunk_shape, threads, None)
+    except _core.Failure as failure:
+        name = index = failure.args[0]
+        if chunk_shape is not None:
+            name = position_of(index, list(map(range, _grid(out.shape, chunk_shape))))
+        raise _error(failure, name, chunks[index]) from None
+    return out
+
+
+def _plan_and_decode(
+    chunks: Any,
+    out: NDArray[Any],
+    chunk_shape: Sequence[int] | None,
+    codecs: _core.Codecs,
+    shape: Sequence[int] | None,
+    selection: Any,
+    dtype: DTypeLike | None,
+    order: str,
+    fill_value: Any,
+    threads: int | None,
+) -> None:
+    require_destination(out)
+    end_to_end = chunk_shape is None
     if isinstance(chunks, str | bytes | bytearray | memoryview | os.PathLike):
         raise TypeError("chunks must be a collection; put a single chunk in a list")
     if order not in ("C", "F"):
@@ -90,6 +110,8 @@ def decode_into(
         if isinstance(chunks, Mapping):
             raise ValueError("a mapping of chunks needs chunk_shape")
         chunk_shape, blobs = tuple(max(length, 1) for length in shape), list(chunks)
+        if out.size == 0 and 0 not in shape:  # nothing is selected, though there is something
+            return
     else:
         chunk_shape = _as_shape("chunk_shape", chunk_shape, least=1)
         if len(chunk_shape) != len(shape):
@@ -112,7 +134,6 @@ def decode_into(
         threads=threads,
         end_to_end=end_to_end,
     )
-    return out
 
 
 def _error(failure: _core.Failure, name: ChunkName, chunk: Any) -> Exception:

@@ -80,11 +80,9 @@ def decode_grid(
         chunk_shape = tuple(chunk_shape[axis] for axis in order)
     fill = fill_bytes(encoding.fill_value, out.dtype)
     swaps = byte_order(encoding.dtype, out.dtype)
+    plan = picks, end_to_end, fill, swaps, extents, missing
     try:
-        _core.decode(
-            blobs, out, encoding.codecs, chunk_shape, end_to_end, threads, fill,
-            picks, swaps, extents, missing,
-        )  # fmt: skip
+        _core.decode(blobs, out, encoding.codecs, chunk_shape, threads, plan)
     except _core.Failure as failure:
         row = failure.args[0]
         raise blame(failure, row if rows is None else int(rows[row])) from None

@@ -24,10 +24,11 @@ struct Repeats {
 };
 
 // Copies up to two vectors more than `size`, from at least one vector away.
-template <class Vector>
+template <class Vector, bool FromMemory = false>
 [[gnu::always_inline]] inline void copy_past(uint8_t* to, const uint8_t* from, size_t size) {
   size_t done = 0;
   do {
+    if (FromMemory) prefetch(from + done, kReadAhead);
     copy<Vector>(to + done, from + done);
     copy<Vector>(to + done + sizeof(Vector), from + done + sizeof(Vector));
     done += 2 * sizeof(Vector);
@@ -103,11 +104,12 @@ void decode_lz4(Lz4Cursor& cursor) {
       next = from + literals + 2;
       token = *next;
       offset = load<uint16_t>(next - 2);
-      copy_past<Vector>(out, from, literals);
+      copy_past<Vector, true>(out, from, literals);
     }
 
     uint8_t* const match = out + literals;
-    if (offset > static_cast<size_t>(match - history)) [[unlikely]] break;
+    if (offset > static_cast<size_t>(match - history)) [[unlikely]]
+      break;
     if (length <= 16 && offset >= length) [[likely]] {
       copy<Vector16>(match, match - offset);
     } else {
@@ -116,8 +118,10 @@ void decode_lz4(Lz4Cursor& cursor) {
       const size_t more = token & -goes_on;
       length += more;
       next += goes_on;
-      if (more == 255 && !extend(length, next, in_limit)) [[unlikely]] break;
-      if (offset == 0 || static_cast<ptrdiff_t>(length) > out_limit - match) [[unlikely]] break;
+      if (more == 255 && !extend(length, next, in_limit)) [[unlikely]]
+        break;
+      if (offset == 0 || static_cast<ptrdiff_t>(length) > out_limit - match) [[unlikely]]
+        break;
       token = *next;
       copy_match<Isa>(match, offset, length);
     }

@@ -41,6 +41,17 @@ template <class Vector>
   }
 }
 
+// The C library copies long rows in microcode, which is faster than a loop. But on Zen 3 it is
+// twenty times slower if, within a page, the destination is just ahead of the source.
+template <class Vector>
+void copy_long_row(uint8_t* to, const uint8_t* from, size_t size) {
+  if ((reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from) - 1) % 4096 < 63) {
+    copy_row<Vector>(to, from, size);
+  } else {
+    __builtin_memcpy(to, from, size);
+  }
+}
+
 template <class CopyRow>
 [[gnu::always_inline]] inline void each_row(const Rows rows, const CopyRow& copy_one) {
   for (ptrdiff_t i = 0; i < static_cast<ptrdiff_t>(rows.count); ++i) {
@@ -64,17 +75,12 @@ void copy_rows(const Rows& rows) {
     copy_values<uint32_t>(rows);
   } else if (size == 8) {
     copy_values<uint64_t>(rows);
-  } else if (size >= 4096) {  // where the C library's microcoded copy overtakes a loop
-    each_row(rows, [=](uint8_t* to, const uint8_t* from) { __builtin_memcpy(to, from, size); });
+  } else if (size >= 4096) {
+    each_row(rows,
+             [=](uint8_t* to, const uint8_t* from) { copy_long_row<Vector>(to, from, size); });
   } else {
     each_row(rows, [=](uint8_t* to, const uint8_t* from) { copy_row<Vector>(to, from, size); });
   }
-}
-
-// A hint, so the address need not be ours, or even mapped.
-[[gnu::always_inline]] inline void prefetch(const uint8_t* base, ptrdiff_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset), 1);
 }
 
 // Whole cache lines are streamed, which saves reading them first. The partial lines at a row's
@@ -91,8 +97,8 @@ void stream_rows(const Rows& rows) {
   const ptrdiff_t ahead = rows.count > 1 ? kRowsAhead * rows.to_stride : 0;
   each_row(rows, [=](uint8_t* to, const uint8_t* from) {
     const auto start = reinterpret_cast<uintptr_t>(to);
-    if ((start + ahead) % kLine != 0) prefetch(to, ahead);
-    if ((start + ahead + size) % kLine != 0) prefetch(to + size, ahead);
+    if ((start + ahead) % kLine != 0) prefetch<true>(to, ahead);
+    if ((start + ahead + size) % kLine != 0) prefetch<true>(to + size, ahead);
     const size_t to_next_line = -start % kLine;
     size_t done = to_next_line < size ? to_next_line : size;
     copy_row<Vector>(to, from, done);

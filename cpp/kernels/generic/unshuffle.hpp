@@ -30,7 +30,10 @@ void interleave_vectors(const uint8_t* const* planes, size_t count, uint8_t* out
   cover(count, sizeof(Vector), [&](size_t i) __attribute__((always_inline)) {
     Vector vectors[N];
 #pragma GCC unroll 16
-    for (size_t j = 0; j < N; ++j) vectors[j] = load<Vector>(from[j] + i);
+    for (size_t j = 0; j < N; ++j) {
+      prefetch(from[j] + i, kReadAhead);
+      vectors[j] = load<Vector>(from[j] + i);
+    }
     store_interleaved(out + i * N, vectors);
   });
 }

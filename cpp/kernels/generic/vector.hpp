@@ -46,6 +46,16 @@ template <class Value>
   store(to, load<Value>(from));
 }
 
+// Stored bytes come from memory, and the CPU's own prefetcher stops at the end of each page.
+constexpr ptrdiff_t kReadAhead = 2048;
+
+// A hint, so the address need not be ours, or even mapped.
+template <bool ForWriting = false>
+[[gnu::always_inline]] inline void prefetch(const uint8_t* base, ptrdiff_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
+  __builtin_prefetch(reinterpret_cast<void*>(address), ForWriting);  // NOLINT(*-no-int-to-ptr)
+}
+
 // result[i] = (a followed by b)[Pattern(i, width)], which compilers turn into one instruction.
 template <auto Pattern, class Vector, size_t... I>
 [[gnu::always_inline]] inline Vector mix(Vector a, Vector b, std::index_sequence<I...> /*bytes*/) {

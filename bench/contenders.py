@@ -1,0 +1,70 @@
+"""The other ways of doing the job, and the order in which everything is run."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zarr
+from support.encoders import region_of
+
+import fastchunk
+
+TURNS = 3
+CORES = len(os.sched_getaffinity(0))
+POOL = ThreadPoolExecutor(CORES)
+PIPELINES = {
+    "fastchunk pipeline": "fastchunk.zarr.Pipeline",
+    "zarr": "zarr.core.codec_pipeline.BatchedCodecPipeline",
+    "zarr fused": "zarr.core.codec_pipeline.FusedCodecPipeline",
+    "zarrs": "zarrs.ZarrsCodecPipeline",
+}
+
+
+def in_turns(cases, contenders):
+    """Contenders take turns at each case, so that a noisy minute hits them all."""
+    runs = [(case, name, turn) for case in cases for turn in range(TURNS) for name in contenders]
+    return pytest.mark.parametrize(("case", "contender", "turn"), runs)
+
+
+def with_pipeline(name):
+    if name == "zarrs":
+        pytest.importorskip("zarrs")
+    if name == "zarr fused" and not hasattr(zarr.core.codec_pipeline, "FusedCodecPipeline"):
+        pytest.skip("needs zarr 3.4")
+    return zarr.config.set({"codec_pipeline.path": PIPELINES[name]})
+
+
+def decoder(name, chunks, chunk_shape, codec, **options):
+    """A function that decodes a dict of chunks into the array that it is given."""
+    stored = list(chunks.values())
+    work = [(region_of(position, chunk_shape), chunk) for position, chunk in chunks.items()]
+
+    def naive(out):
+        for region, chunk in work:
+            decoded = codec.decode(chunk) if codec else chunk
+            out[region] = np.frombuffer(decoded, out.dtype).reshape(chunk_shape)
+        return out
+
+    def in_threads(out):
+        """The loop at its best: a run of chunks for each core, and one buffer that is used again."""
+
+        def run_of(nth):
+            buffer = np.empty(chunk_shape, out.dtype)
+            for region, chunk in work[len(work) * nth // CORES : len(work) * (nth + 1) // CORES]:
+                decoded = codec.decode(chunk, buffer) if codec else np.frombuffer(chunk, out.dtype)
+                out[region] = decoded.reshape(chunk_shape)
+
+        list(POOL.map(run_of, range(CORES)))
+        return out
+
+    def ours(out):
+        return fastchunk.decode_into(
+            stored, out, chunk_shape=chunk_shape, codec=codec or "raw", **options
+        )
+
+    return {"naive": naive, "naive in threads": in_threads, "fastchunk": ours}[name]
+
+
+def touched_like(values):
+    return np.full_like(values, 77)
