@@ -47,7 +47,7 @@ def decoder(name, chunks, chunk_shape, codec, **options):
         return out
 
     def in_threads(out):
-        """The loop at its best: a run of chunks for each core, and one buffer that is used again."""
+        """The loop at its best: for each core a run of chunks, and a buffer that is reused."""
 
         def run_of(nth):
             buffer = np.empty(chunk_shape, out.dtype)

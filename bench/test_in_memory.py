@@ -61,7 +61,7 @@ def test_end_to_end(measure, case, contender, turn):
 
 
 @in_turns(
-    ["touched", "new"],
+    ["touched", "touched, with zeros", "new"],
     ["memset, 1 thread", "memset", "streaming stores, 1 thread", "streaming stores"],
 )
 def test_fill(measure, case, contender, turn):
@@ -69,18 +69,22 @@ def test_fill(measure, case, contender, turn):
     touched = np.ones((CORES * 8, 2**29 // CORES // 8), "u1")
     threads = 1 if "1 thread" in contender else CORES
 
+    value = 0 if "zeros" in case else 7
+
     def fill():
-        out = touched if case == "touched" else np.empty_like(touched)
+        out = np.empty_like(touched) if case == "new" else touched
         if contender.startswith("memset"):
             list(
-                POOL.map(lambda p: ctypes.memset(p.ctypes.data, 7, p.size), np.split(out, threads))
+                POOL.map(
+                    lambda p: ctypes.memset(p.ctypes.data, value, p.size), np.split(out, threads)
+                )
             )
             return out
         return fastchunk.decode_into(
-            [None], out, chunk_shape=out.shape, fill_value=7, threads=threads
+            [None], out, chunk_shape=out.shape, fill_value=value, threads=threads
         )
 
-    measure(fill, lambda out: out.min() == out.max() == 7, nbytes=touched.nbytes)
+    measure(fill, lambda out: out.min() == out.max() == value, nbytes=touched.nbytes)
 
 
 SAMPLE = ["slow_memcpy", "image_large", "field_blosc", "volume_blosc", "volume_lz4"]

@@ -12,9 +12,9 @@ Tuning for_caches(system::Caches caches) {
       // The planes that a piece is made from pass through the same cache.
       .piece = std::min(caches.level1 / 2, kLargestPiece),
       // The stored bytes and LZ4's history share the cache with a block.
-      .block = std::clamp(caches.level2 / 4, 64 * kKiB, 256 * kKiB),
-      // Less is decoded before a helper has woken up.
-      .per_thread = 128 * kKiB,
+      .block = std::clamp(caches.level2 / 2, 64 * kKiB, 512 * kKiB),
+      // A helper takes about 100 microseconds to wake, in which less than this is decoded.
+      .per_thread = 384 * kKiB,
       // What fits in cache is better left there for whoever reads it next. A server's cache is
       // large, but is shared with other work.
       .streaming_from = std::min(caches.last_level / 2, 32 * kMiB),

@@ -8,7 +8,7 @@ namespace fastchunk {
 namespace {
 
 // Opening a chunk takes about as long as decoding this much.
-constexpr size_t kCostOfChunk = 4 * kKiB;
+constexpr size_t kCostOfChunk = 8 * kKiB;
 // Copying is about this much faster than decoding.
 constexpr size_t kCopiesPerDecode = 8;
 // With this many tasks each, threads finish within a few per cent of each other.
@@ -33,7 +33,7 @@ class Schedule {
     }
     if (threads_ > 1 && is_divisible(job.chain)) {
       const size_t wanted = divide_up(threads_ * kTasksPerThread, chunks_);
-      parts_ = std::clamp<size_t>(work / chunks_ / tuning().per_thread, 1, wanted);
+      parts_ = std::clamp<size_t>(work / chunks_ / divide_up(tuning().per_thread, 4), 1, wanted);
     }
   }
 

@@ -81,7 +81,7 @@ def test_only_register_and_the_configuration_change_what_zarr_uses(tmp_path):
         from zarr.registry import get_codec_class, get_pipeline_class
         def show():
             classes = [type(numcodecs.get_codec({"id": name})) for name in ("lz4", "blosc")]
-            classes += [get_codec_class("numcodecs.lz4"), get_codec_class("blosc"), get_pipeline_class()]
+            classes += [*map(get_codec_class, ["numcodecs.lz4", "blosc"]), get_pipeline_class()]
             print(*(cls.__module__.split(".")[0] for cls in classes))
         show()
         fastchunk.numcodecs.register()

@@ -86,6 +86,7 @@ void decode_lz4(Lz4Cursor& cursor) {
   // its place is known. `in` and `out` advance by whole sequences: `break` leaves this one undone.
   size_t token = *in;
   while (in < in_limit && out < out_limit) {
+    prefetch(in, kReadAhead);
     size_t literals = token >> 4;
     size_t length = (token & 15) + 4;
     size_t offset = 0;

@@ -2,14 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.codecs._v2 import V2Codec
 from zarr.core.chunk_key_encodings import DefaultChunkKeyEncoding, V2ChunkKeyEncoding
 
 from fastchunk._plan import touched
@@ -17,10 +16,6 @@ from fastchunk._selection import Integers, Picks
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import Layout, layout_of
 from fastchunk.zarr._versions import fills_missing_chunks, regular_chunk_shape
-
-# Metadata is immutable but slow to hash. Each entry holds its metadata, so that the id stays taken.
-_layouts: dict[int, tuple[Any, Layout]] = {}
-_MOST_LAYOUTS = 256
 
 
 class ZarrSource:
@@ -55,20 +50,11 @@ class ZarrSource:
 
     def _layout(self) -> Layout:
         metadata = self.metadata
-        if cached := _layouts.get(id(metadata)):
-            return cached[1]
         shape = regular_chunk_shape(metadata)
         if shape is None:
             raise NotImplementedError("the chunks vary in shape")
-        if metadata.zarr_format == 2:
-            codecs: Sequence[Any] = [V2Codec(metadata.filters, metadata.compressor)]
-        else:
-            codecs = metadata.codecs
-        layout = layout_of(codecs, shape, metadata.dtype, metadata.fill_value, self.order)
-        if len(_layouts) >= _MOST_LAYOUTS:
-            _layouts.clear()
-        _layouts[id(metadata)] = metadata, layout
-        return layout
+        codecs = metadata if metadata.zarr_format == 2 else metadata.codecs
+        return layout_of(codecs, shape, metadata.dtype, metadata.fill_value, self.order)
 
     def _read(
         self, layout: Layout, picks: list[Picks], out: NDArray[Any], threads: int | None

@@ -44,6 +44,10 @@ def picks_of(
     if len(kept) != len(in_out[0]):
         raise NotImplementedError("the selection does not match the destination")
 
+    if len(in_chunks) == 1 and not arrays and len(kept) == len(first):  # as dask asks
+        ranges = [range(*item.indices(n)) for item, n in zip(first, chunk_shape, strict=True)]
+        return list(map(Picks.of_range, ranges))
+
     # Each chunk along an axis has its own place in `out`, so the first repeat ends the axis.
     sources = [[item] for item in in_chunks[0]]
     targets = [[_DROPPED] for _ in first]

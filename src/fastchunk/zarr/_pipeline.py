@@ -17,17 +17,20 @@ from zarr.registry import register_pipeline
 from zarr.storage import StorePath
 
 from fastchunk._elements import differ_in_byte_order_at_most, require_destination
+from fastchunk._info import info
 from fastchunk._selection import with_every_axis
 from fastchunk.zarr._batch import picks_of
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import layout_of
+from fastchunk.zarr._stores import is_local
 from fastchunk.zarr._versions import read_results
 
 
 @cache
-def _executor() -> ThreadPoolExecutor:
-    """Not the loop's default one: these threads wait for stores, which need that themselves."""
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="fastchunk")
+def _executor(for_local_files: bool) -> ThreadPoolExecutor:
+    """Reads of files keep a core busy. Others mostly wait for their store, which may itself need
+    the loop's default executor."""
+    return ThreadPoolExecutor(max(info().threads, 2) if for_local_files else 64, "fastchunk")
 
 
 os.register_at_fork(after_in_child=_executor.cache_clear)
@@ -44,14 +47,13 @@ class Pipeline(BatchedCodecPipeline):
         batch = list(batch_info)
         # Inside a shard that zarr has opened itself, there is no store to read from.
         if batch and type(batch[0][0]) is StorePath:
-            loop = asyncio.get_running_loop()
-            reading = loop.run_in_executor(
-                _executor(), self._read_natively, batch, out.as_ndarray_like(), drop_axes, loop
-            )
+            arguments = batch, out.as_ndarray_like(), drop_axes, asyncio.get_running_loop()
+            reading = _executor(is_local(batch[0][0].store)).submit(self._read_natively, *arguments)
             try:
-                return await asyncio.shield(reading)
+                return await asyncio.wrap_future(reading)
             except asyncio.CancelledError:
-                await asyncio.wait([reading])  # nothing may write to `out` once this has ended
+                # Nothing may write to `out` once this has ended.
+                await asyncio.gather(asyncio.wrap_future(reading), return_exceptions=True)
                 raise
             except NotImplementedError:
                 pass

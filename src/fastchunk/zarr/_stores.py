@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from asyncio import AbstractEventLoop
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,11 +50,15 @@ class Objects(ABC):
         """A key that is not found is marked in `missing`, or is an error without that."""
 
 
+def is_local(store: Store) -> TypeGuard[LocalStore]:
+    """A subclass may decrypt, count or cache, so only the class itself is bypassed."""
+    return type(store) is LocalStore
+
+
 def objects_in(
     store: Store, keys: list[str], threads: int | None, loop: AbstractEventLoop | None
 ) -> Objects:
-    # A subclass may decrypt, count or cache, so only the class itself is bypassed.
-    if type(store) is LocalStore:
+    if is_local(store):
         return _Files(store, keys, threads)
     return _Fetched(store, keys, threads, loop)
 
