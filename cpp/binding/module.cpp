@@ -198,6 +198,11 @@ PYBIND11_MODULE(_core, module) {
     if (pairs.size() != 2 * rows.size()) throw py::value_error("expected an entry for each extent");
     apply_shard_index(pairs, rows);
   });
+  module.def("blank_bytes", [](py::ssize_t size) {
+    const py::bytes bytes(nullptr, size);
+    const auto* data = reinterpret_cast<const uint8_t*>(PyBytes_AsString(bytes.ptr()));
+    return py::make_tuple(bytes, py::array_t<uint8_t>(size, data, bytes));
+  });
   module.def("format_names", [] {
     std::vector<std::string_view> names;
     for (const Format* format : all_formats()) names.push_back(format->name);

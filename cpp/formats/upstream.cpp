@@ -72,7 +72,8 @@ std::optional<size_t> zlib(Bytes stored, std::span<uint8_t> out) {
 std::optional<size_t> blosclz(Bytes stored, std::span<uint8_t> out) {
   // Upstream sums a match's length in an int, which this many 255s in a row would overflow.
   constexpr int kOverflowingRun = INT32_MAX / 255 - 1;
-  const bool overflows = !std::ranges::search_n(stored, kOverflowingRun, 255).empty();
+  const bool overflows =
+      std::search_n(stored.begin(), stored.end(), kOverflowingRun, 255) != stored.end();
   const int size = overflows ? 0
                              : blosclz_decompress(stored.data(), static_cast<int>(stored.size()),
                                                   out.data(), static_cast<int>(out.size()));

@@ -9,6 +9,7 @@ import numcodecs
 import numpy as np
 from numcodecs.compat import ensure_contiguous_ndarray
 
+from fastchunk import _core
 from fastchunk._decode import decode_into
 from fastchunk._errors import DecodeError
 
@@ -22,7 +23,9 @@ def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> A
     if size > min(most_growth * len(stored), 2**31 - 1):
         raise DecodeError(f"chunk 0: {codec}: {len(stored)} stored bytes cannot hold {size}", 0)
     if out is None:
-        return memoryview(decode_into([stored], np.empty(size, np.uint8), codec=codec))
+        decoded, room = _core.blank_bytes(size)
+        decode_into([stored], room, codec=codec)
+        return decoded
     room = ensure_contiguous_ndarray(out).view(np.uint8)
     decode_into([stored], room[:size], codec=codec)  # like numcodecs, accept room to spare
     return out

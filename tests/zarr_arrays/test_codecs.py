@@ -28,6 +28,7 @@ def test_numcodecs_codecs_behave_like_the_stock_ones(ours, stock):
     chunk = ours.encode(VALUES)
     assert (chunk, ours.get_config()) == (stock.encode(VALUES), stock.get_config())
     assert ours.decode(chunk) == stock.decode(chunk)
+    assert type(ours.decode(chunk)) is bytes
     for make_out in (
         lambda: np.zeros((50, 40), "i4", order="F"),
         lambda: bytearray(VALUES.nbytes + 5),

@@ -59,7 +59,15 @@ def test_a_flipped_bit_outside_the_selection(tmp_path, store, read, make):
 @readers
 @pytest.mark.parametrize(
     "entry",
-    [(2**64 - 24, 24), (0, 2**64 - 1), (2**64 - 1, 24), (10**6, 24), (0, 2**63 - 1), (0, 0)],
+    [
+        (2**64 - 24, 24),
+        (0, 2**64 - 1),
+        (2**64 - 1, 24),
+        (10**6, 24),
+        (0, 2**63 - 1),
+        (0, 2**50),
+        (0, 0),
+    ],
 )
 def test_an_index_entry_that_points_nowhere(tmp_path, store, read, entry):
     array = sharded(store, index_codecs=[BytesCodec()])

@@ -15,7 +15,7 @@ from fastchunk._plan import touched
 from fastchunk._selection import Integers, Picks
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import Layout, layout_of
-from fastchunk.zarr._versions import fills_missing_chunks, regular_chunk_shape
+from fastchunk.zarr._versions import refuse_if_configured, regular_chunk_shape
 
 
 class ZarrSource:
@@ -64,10 +64,8 @@ class ZarrSource:
             f"{place.path}/" if place.path else "", touched(picks, layout.object_shape)
         )
         missing = read_chunks(layout, picks, out, place.store, keys, threads)
-        if not fills_missing_chunks(self.array.config) and missing.any():
-            from zarr.errors import ChunkNotFoundError
-
-            raise ChunkNotFoundError(f"chunk {keys[missing.argmax()]} is not in {place.store}")
+        if missing.any():
+            refuse_if_configured(self.array.config, keys[missing.argmax()])
 
     def _keys(self, prefix: str, coordinates: list[Integers]) -> list[str]:
         metadata = self.metadata

@@ -165,6 +165,9 @@ def _merge(extents: Extents, keys: list[str], chunk_size: int) -> tuple[Extents,
             byte_range = SuffixByteRequest(-start) if start < 0 else RangeByteRequest(start, end)
             extents[row:end_row, OFFSET] -= start
         size = chunk_size if byte_range is None else end - start
+        if size > 2 * chunk_size + LARGEST_MERGED:  # the store would allocate that much
+            cause = f"the shard index states {size} stored bytes for {chunk_size} decoded"
+            raise DecodeError(f"chunk {keys[blob]}: {cause}", keys[blob])
         requests.append(Request(keys[blob], byte_range, size, slice(row, end_row)))
     return extents, requests
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import zarr.errors
+
 _PRESENT, _MISSING = {"status": "present"}, {"status": "missing"}
 
 
@@ -18,9 +20,10 @@ def regular_chunk_shape(metadata: Any) -> tuple[int, ...] | None:
     return getattr(metadata.chunk_grid, "chunk_shape", None)
 
 
-def fills_missing_chunks(config: Any) -> bool:
-    """Only 3.4 can be told to raise instead."""
-    return getattr(config, "read_missing_chunks", True)
+def refuse_if_configured(config: Any, missing_key: str) -> None:
+    """Only 3.4 can be told to raise rather than fill."""
+    if not getattr(config, "read_missing_chunks", True):
+        raise vars(zarr.errors)["ChunkNotFoundError"](f"chunk {missing_key} is not in the store")
 
 
 def read_results(missing: Iterable[int]) -> Any:
