@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 
 BUILD := build/$(patsubst .%,%,$(notdir $(VENV)))
 ARCHIVES := $(CURDIR)/build/archives
-PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint format bench zarr-tests test-pythons native sanitize fuzz emulate
@@ -57,9 +57,9 @@ test-pythons:
 	set -e; for python in $(PYTHONS); do $(MAKE) test PYTHON=$$python VENV=.venv-$$(basename $$python); done
 
 # The core without Python. $(call cmake,FOLDER,OPTIONS) builds tests/native into build/FOLDER.
-cmake = $(BIN)/cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+cmake = MAKEFLAGS= $(BIN)/cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
   -DPython_EXECUTABLE=$(BIN)/python -DFASTCHUNK_ARCHIVES=$(ARCHIVES) -DFASTCHUNK_WERROR=ON $(2) \
-  && $(BIN)/cmake --build build/$(1) -- --quiet
+  && MAKEFLAGS= $(BIN)/cmake --build build/$(1) -- --quiet
 flags = -DCMAKE_C_FLAGS="$(1)" -DCMAKE_CXX_FLAGS="$(1)"
 CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS

@@ -23,6 +23,14 @@ Buffer contents(const std::filesystem::path& path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
+Buffer by_liblz4(const Buffer& data) {
+  Buffer block(LZ4_compressBound(data.size()));
+  block.resize(LZ4_compress_default(reinterpret_cast<const char*>(data.data()),
+                                    reinterpret_cast<char*>(block.data()), data.size(),
+                                    block.size()));
+  return block;
+}
+
 // Chunks that other libraries wrote decode to what they were given.
 void check_samples(const std::filesystem::path& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder / "stored")) {
@@ -35,6 +43,23 @@ void check_samples(const std::filesystem::path& folder) {
         REQUIRE(std::equal(found->begin(), found->end(), expected.begin()));
         ++passed;
       }
+    }
+  }
+}
+
+// How a near match is copied depends on the width of a vector.
+void check_near_matches() {
+  for (size_t period = 1; period <= 140; ++period) {
+    Buffer expected(1000);
+    for (size_t i = 0; i < expected.size(); ++i) expected[i] = i < 600 ? i % period : i * i >> 3;
+    Buffer input{999 % 256, 999 / 256, 0, 0, 0, 255};
+    const Buffer block = by_liblz4(expected);
+    input.insert(input.end(), block.begin(), block.end());
+    Sample sample(input);
+    sample.step.format = format_named("lz4_block");
+    for (const Kernels* kernels : all_kernels()) {
+      REQUIRE(decode(sample, *kernels, Route::in_place) == expected);
+      ++passed;
     }
   }
 }
@@ -65,11 +90,7 @@ void check_grid(unsigned seed) {
           expected[row * stride + column * element + (i % element ^ flip)] = chunk[i];
         }
       }
-      Buffer block(LZ4_compressBound(chunk.size()));
-      block.resize(LZ4_compress_default(reinterpret_cast<char*>(chunk.data()),
-                                        reinterpret_cast<char*>(block.data()), chunk.size(),
-                                        block.size()));
-      chunks.push_back(compressed ? block : chunk);
+      chunks.push_back(compressed ? by_liblz4(chunk) : chunk);
     }
   }
 
@@ -126,6 +147,7 @@ int main(int argc, char** argv) {
   REQUIRE(argc == 2);
   check_samples(argv[1]);
   REQUIRE(passed != 0);
+  check_near_matches();
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
     tuning() = {.piece = 1000, .block = 500, .per_thread = 64, .streaming_from = streaming_from};
     for (const unsigned callers : {1, 3, 16}) {

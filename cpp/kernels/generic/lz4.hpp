@@ -8,14 +8,15 @@
 namespace fastchunk {
 namespace {
 
-// Row `period` holds i % period: the indices that repeat a short pattern across a vector.
+// How to fill a vector with a pattern. Periods of up to 16 bytes are repeated across it; of a
+// longer one it holds one period, followed by bytes that the next store replaces.
 struct Repeats {
-  alignas(64) uint8_t indices[17][64]{};
-  uint8_t whole_periods[65]{};  // the bytes of a vector that end where the pattern does
+  alignas(64) uint8_t indices[17][64]{};  // row `period` holds i % period
+  uint8_t whole_periods[65]{};            // the bytes of the vector that they take
 
   explicit constexpr Repeats(size_t width) {
     for (size_t period = 1; period <= width; ++period) {
-      whole_periods[period] = static_cast<uint8_t>(width - width % period);
+      whole_periods[period] = static_cast<uint8_t>(period <= 16 ? width - width % period : period);
       for (size_t i = 0; period <= 16 && i < width; ++i) {
         indices[period][i] = static_cast<uint8_t>(i % period);
       }
