@@ -50,15 +50,17 @@ void run_without_gil(Job& job) {
 // 0 stands for the usable CPUs, which are counted only if a job turns out to want them.
 unsigned thread_limit(py::handle threads) {
   int64_t limit = 0;
-  if (!threads.is_none()) {
-    limit = PyNumber_AsSsize_t(threads.ptr(), nullptr);
-    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
-    if (limit < 1) throw py::value_error("threads must be at least 1");
-  } else if (const char* text = std::getenv("FASTCHUNK_NUM_THREADS"); text && *text != '\0') {
+  if (threads.is_none()) {
+    const char* text = std::getenv("FASTCHUNK_NUM_THREADS");
+    if (text == nullptr || *text == '\0') return 0;
     if (*std::from_chars(text, text + std::strlen(text), limit).ptr != '\0' || limit < 1) {
       throw py::value_error(
           concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));
     }
+  } else {
+    limit = PyNumber_AsSsize_t(threads.ptr(), nullptr);
+    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    if (limit < 1) throw py::value_error("threads must be at least 1");
   }
   return std::min<int64_t>(limit, kMostThreads);
 }

@@ -176,10 +176,12 @@ void Worker::pump(Range range) {
     begin = placement.next_selected(stop);
   }
   // Damage further on may be the only sign that what has been written is wrong.
-  for (auto& [chunk, reader] : space_->lanes) {
-    while (reader && reader->unfinished()) {
+  for (Lane& lane : space_->lanes) {
+    if (!lane.reader) continue;
+    ChunkReader& reader = *lane.reader;
+    while (reader.unfinished()) {
       tasks_.checkpoint();
-      blaming(chunk, [&from = *reader] { return from.next({from.position(), from.position()}); });
+      blaming(lane.chunk, [&] { return reader.next({reader.position(), reader.position()}); });
     }
   }
 }

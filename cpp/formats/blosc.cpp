@@ -97,9 +97,8 @@ class BloscDecoder final : public Decoder {
     const auto stored = find_streams(little_endian<uint32_t>(&offsets_[kWord * index]), streams);
 
     const bool shuffled = block.form != Block::Form::plain;
-    if (streams == block.element_size && (shuffled || streams == 1)) {
-      if (decode_as_planes(block, stored)) return block;
-    }
+    const bool streams_are_planes = streams == block.element_size && (shuffled || streams == 1);
+    if (streams_are_planes && decode_as_planes(block, stored)) return block;
     uint8_t* room = shuffled ? scratch(largest_block()) : room_for(block.range, largest_block());
     for (size_t j = 0; j < streams; ++j) decode(stored[j], {room + j * stream_size, stream_size});
     block.data = room;
