@@ -133,6 +133,19 @@ def test_each_chunks_own_filter_mask(path, either_way):
         assert_same(fastchunk.read(file["d"], strict=True), VALUES)
 
 
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("mode", ["r", "r+"])
+@pytest.mark.parametrize("written", [0, 1])
+def test_unwritten_chunks_read_again_and_again(path, either_way, compression, mode, written):
+    with h5py.File(path, "w") as file:
+        options = {"chunks": (10,), "compression": compression, "fillvalue": 3}
+        file.create_dataset("d", (100,), "i2", **options)[:written] = 1
+    with h5py.File(path, mode) as file:
+        dataset = file["d"]
+        for _ in range(2):  # h5py leaves them in HDF5's cache
+            assert_same(fastchunk.read(dataset, strict=True), dataset[...])
+
+
 def test_a_file_that_was_renamed_or_is_open_twice(path, either_way):
     with h5py.File(path, "w") as writer, h5py.File(path) as reader:
         dataset = writer.create_dataset("d", data=VALUES, chunks=(5, 7), compression="gzip")

@@ -50,17 +50,16 @@ def parse_step(codec: Any) -> Step:
     if name not in BY_NAME:
         raise NotImplementedError(f"the codec {name!r} is not supported")
     if name == "shuffle":  # as in numcodecs: 4 by default, and below 2 nothing is shuffled
-        return Step(name, max(_size(config, "elementsize", 4), 1))
+        return Step(name, _size("elementsize", max(config.get("elementsize", 4), 1)))
     return Step(
         name,
-        _size(config, "elem_size", ITEM_SIZE),
-        _size(config, "block_elements", 0),
+        _size("elem_size", config.get("elem_size", ITEM_SIZE)),
+        _size("block_elements", config.get("block_elements", 0)),
         config.get("location") == "start",
     )
 
 
-def _size(config: Mapping[str, Any], key: str, default: int) -> int:
-    size = config.get(key, default)
+def _size(setting: str, size: int) -> int:
     if not 0 <= size < 2**32:
-        raise ValueError(f"{key} of {config['id']} is out of range: {size}")
+        raise ValueError(f"{setting} is out of range: {size}")
     return int(size)

@@ -247,7 +247,7 @@ def test_valid_formats_that_are_not_decoded(chunk, name):
         decoded(chunk, DATA.nbytes)
 
 
-@pytest.mark.parametrize("elementsize", [0, 1, 3, 4, 1500, 12000])
+@pytest.mark.parametrize("elementsize", [-1, 0, 1, 3, 4, 1500, 12000])
 def test_shuffle_of_any_element_size(elementsize):
     codec = numcodecs.Shuffle(elementsize)
     assert decoded(codec.encode(DATA), DATA.nbytes, codec=codec) == DATA.tobytes()

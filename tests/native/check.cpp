@@ -1,6 +1,7 @@
 // The core's checks that need no Python, for emulators and ThreadSanitizer.
 #include <lz4.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <fstream>

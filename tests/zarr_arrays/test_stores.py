@@ -15,7 +15,7 @@ from support.pipeline import piped, read_piped
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
 
 import fastchunk
-from fastchunk.zarr import _fetch, _stores
+from fastchunk.zarr import _fetch, _requests, _stores
 
 VALUES = sample((64, 96), "u2", 3)
 readers = pytest.mark.parametrize("read", [fastchunk.read, read_piped], ids=["read", "pipeline"])
@@ -115,7 +115,7 @@ def test_only_the_needed_ranges_of_a_shard_are_fetched(tmp_path, server, read, m
     assert last - first < 8 * 12 * 2 + 32
     assert len(requests_for(np.s_[:32, :48])) == 2
     assert len(requests_for(np.s_[:32:24, :48:36])) == 2
-    monkeypatch.setattr(_stores, "LARGEST_GAP", 0)
+    monkeypatch.setattr(_requests, "merging_limits", lambda _: (0, 2**20))
     assert len(requests_for(np.s_[:32:24, :48:36])) == 5
 
 

@@ -9,7 +9,12 @@ from pathlib import Path
 import zarr
 
 TESTS = ["test_indexing.py", "test_v2.py", "test_codecs", "test_array.py", "test_api.py"]
-ASSERTS_THE_DEFAULT = "test_config_codec_pipeline_class"
+LEFT_OUT = [
+    # It asserts the name of the default pipeline.
+    "test_config_codec_pipeline_class",
+    # It breaks a private method of zarr's own index parser, and asserts that the data is then lost.
+    "test_sharding_partial_shard_read__index_chunk_slice_fails",
+]
 
 
 def main(folder):
@@ -35,7 +40,7 @@ def main(folder):
         "-p",
         "count_reads",
         "-k",
-        f"not {ASSERTS_THE_DEFAULT}",
+        f"not ({' or '.join(LEFT_OUT)})",
     ]
     command += [f"tests/{name}" for name in TESTS]
     sys.exit(subprocess.run(command, cwd=source, env=environment).returncode)

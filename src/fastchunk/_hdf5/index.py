@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,9 @@ BYTES_IN_BATCH = 32 * 1024 * 1024
 # copy what is stored for this many decoded bytes.
 LOOKUP_COST = 5
 BYTES_PER_VISIT = 16 * 1024
+
+# Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
+_UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
 
 
 def find_chunks(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches:
@@ -89,8 +93,9 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
 def _read_stored(dataset: h5py.h5d.DatasetID, corner: tuple[int, ...]) -> tuple[int, bytes | None]:
     try:
         mask, stored = dataset.read_direct_chunk(corner)
-    except RuntimeError as error:
-        if "not allocated" in str(error):
+    except (RuntimeError, OSError, MemoryError, OverflowError) as error:
+        # Before any chunk is written there is no index, and h5py fails in unpredictable ways.
+        if _UNWRITTEN.search(str(error)) or not dataset.chunk_iter(lambda _: True):
             return 0, None
-        raise
+        raise NotImplementedError(f"HDF5 cannot fetch the chunk at {corner}: {error}") from error
     return mask, stored

@@ -15,6 +15,7 @@ from fastchunk._plan import touched
 from fastchunk._selection import Integers, Picks
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import Layout, layout_of
+from fastchunk.zarr._stores import Objects
 from fastchunk.zarr._versions import refuse_if_configured, regular_chunk_shape
 
 
@@ -63,9 +64,10 @@ class ZarrSource:
         keys = self._keys(
             f"{place.path}/" if place.path else "", touched(picks, layout.object_shape)
         )
-        missing = read_chunks(layout, picks, out, place.store, keys, threads)
-        if missing.any():
-            refuse_if_configured(self.array.config, keys[missing.argmax()])
+        objects = Objects(place.store, keys, self.array.config, threads)
+        read_chunks(layout, picks, out, objects)
+        if objects.missing.any():
+            refuse_if_configured(objects.config, keys[objects.missing.argmax()])
 
     def _keys(self, prefix: str, coordinates: list[Integers]) -> list[str]:
         metadata = self.metadata

@@ -5,38 +5,27 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from zarr.abc.store import Store
 
 from fastchunk import _core
 from fastchunk._errors import DecodeError, public_error
 from fastchunk._plan import ABSENT, BLOB, CELL, OFFSET, SIZE, Extents, touched, whole_blobs
 from fastchunk._selection import Picks, as_array
 from fastchunk.zarr._layout import Layout, ShardIndex
-from fastchunk.zarr._stores import Objects, objects_in
+from fastchunk.zarr._stores import Objects
 
 _OFFSET_AND_SIZE = Picks(range(2), range(2))
 
 
 def read_chunks(
-    layout: Layout,
-    picks: Sequence[Picks],
-    out: NDArray[Any],
-    store: Store,
-    keys: list[str],
-    threads: int | None,
-    loop: Any = None,
-) -> NDArray[np.uint8]:
-    """`keys` are those that `picks` touch, in C order. Returns a mask of the ones not found."""
-    objects = objects_in(store, keys, threads, loop)
-    missing = np.zeros(len(keys), np.uint8)
+    layout: Layout, picks: Sequence[Picks], out: NDArray[Any], objects: Objects
+) -> None:
+    """`objects` has the keys that `picks` touch, in C order."""
     extents, shape = None, layout.object_shape
     for index in layout.indexes:
-        entries = _read_index(index, picks, objects, extents, missing)
-        extents = _inner_extents(index, picks, shape, extents, entries, keys)
+        entries = _read_index(index, picks, objects, extents)
+        extents = _inner_extents(index, picks, shape, extents, entries, objects.keys)
         shape = index.inner_shape
-    # Once its index has been read, a shard that is not found is an error.
-    objects.decode(layout.encoding, picks, out, extents, missing if extents is None else None)
-    return missing
+    objects.decode(layout.encoding, picks, out, extents, inner=extents is not None)
 
 
 def _read_index(
@@ -44,7 +33,6 @@ def _read_index(
     picks: Sequence[Picks],
     objects: Objects,
     shards: Extents | None,
-    missing: NDArray[np.uint8],
 ) -> NDArray[np.int64]:
     """The entries of the inner chunks that are needed, in the shape of their grid."""
     if shards is None:
@@ -63,7 +51,7 @@ def _read_index(
     wanted = [Picks(inner, range(len(inner))) for inner in touched(picks, index.inner_shape)]
     entries = np.empty([len(axis.indices) for axis in wanted] + [2], np.int64)
     wanted.append(_OFFSET_AND_SIZE)
-    objects.decode(index.encoding, wanted, entries, where, missing if shards is None else None)
+    objects.decode(index.encoding, wanted, entries, where, inner=shards is not None)
     return entries
 
 

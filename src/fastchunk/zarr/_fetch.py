@@ -1,17 +1,17 @@
 """Fetches from a store on its event loop, ahead of a thread that consumes the replies."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import NamedTuple
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.abc.store import ByteRequest, Store
-from zarr.core.buffer.cpu import buffer_prototype
+from zarr.core.buffer import Buffer
 from zarr.core.sync import sync
+
+from fastchunk.zarr._requests import Request
 
 # Requested and not yet decoded. Two requests are always allowed, so that the two can overlap.
 BYTES_IN_FLIGHT = 256 * 1024 * 1024
@@ -19,19 +19,14 @@ BYTES_IN_FLIGHT = 256 * 1024 * 1024
 REQUESTS_IN_FLIGHT = 256
 
 
-class Request(NamedTuple):
-    key: str
-    byte_range: ByteRequest | None
-    size: int  # without a range, an estimate
-    rows: slice  # the extents that it serves
-
-
 Reply = tuple[Request, NDArray[np.uint8] | None]
 
 
 @contextmanager
 def fetch(
-    store: Store, requests: Sequence[Request], loop: asyncio.AbstractEventLoop | None
+    get: Callable[[Request], Awaitable[Buffer | None]],
+    requests: Sequence[Request],
+    loop: asyncio.AbstractEventLoop | None,
 ) -> Iterator[Iterator[list[Reply]]]:
     """Yields batches of whatever has arrived. `loop` is another thread's, by default zarr's own."""
     if not requests:
@@ -48,7 +43,7 @@ def fetch(
         try:
             for request in waiting:
                 await allowance.acquire()
-                data = await store.get(request.key, buffer_prototype, request.byte_range)
+                data = await get(request)
                 arrivals.put((request, None if data is None else data.as_numpy_array()))
         except BaseException as error:  # cancellation too, or the consumer would wait for ever
             arrivals.put(error)

@@ -22,7 +22,7 @@ from fastchunk._selection import with_every_axis
 from fastchunk.zarr._batch import picks_of
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import layout_of
-from fastchunk.zarr._stores import is_local
+from fastchunk.zarr._stores import Objects, is_local
 from fastchunk.zarr._versions import read_results
 
 
@@ -81,8 +81,9 @@ class Pipeline(BatchedCodecPipeline):
         ]:
             raise NotImplementedError("the chunks do not fill the destination")
         require_destination(out)
-        missing = read_chunks(layout, picks, with_every_axis(out, picks), store, keys, None, loop)
-        return read_results(missing.tolist())
+        objects = Objects(store, keys, spec.config, loop=loop)
+        read_chunks(layout, picks, with_every_axis(out, picks), objects)
+        return read_results(objects.missing.tolist())
 
 
 register_pipeline(Pipeline)
