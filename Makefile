@@ -27,7 +27,7 @@ build: $(VENV)/build.group
 	  -Ccmake.define.FASTCHUNK_WERROR=ON -Ccmake.define.FASTCHUNK_ARCHIVES=$(ARCHIVES)
 
 test: build $(VENV)/test.group
-	$(RUN) $(BIN)/pytest --numprocesses=auto $(TESTS)
+	$(RUN) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(TESTS)
 
 lint: build $(VENV)/lint.group $(VENV)/test.group
 	$(BIN)/ruff check

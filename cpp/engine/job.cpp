@@ -15,6 +15,7 @@ constexpr size_t kCopiesPerDecode = 8;
 constexpr size_t kTasksPerThread = 16;
 // Rows of this length stream nearly as fast as endless ones.
 constexpr size_t kLongRow = 1024;
+// Each lane adds a call for every piece, and makes the pieces shorter.
 constexpr size_t kMostLanes = 32;
 // A few huge pages, so that threads rarely meet in one.
 constexpr size_t kPopulationStep = 8 * kMiB;
@@ -145,8 +146,9 @@ class Schedule {
   void populate_new_memory() const {
     const size_t size = job_.out_size();
     if (!job_.out_is_dense_heap || size < kPopulationStep ||
-        !system::is_untouched(job_.out + size / 2))
+        !system::is_untouched(job_.out + size / 2)) {
       return;
+    }
     const auto work = [&](Tasks& tasks) {
       while (const auto step = tasks.take()) {
         const size_t offset = *step * kPopulationStep;

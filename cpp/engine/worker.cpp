@@ -64,12 +64,14 @@ void Worker::decode_strips(Range chunks) {
 }
 
 void Worker::decode_part(size_t chunk, Part part) {
+  if (!can_have_share(chunk, part)) return;
   start(job_.extent(chunk).cell, {0, job_.chunk_size()});
   add_lane(chunk, true, false);
   if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
 }
 
 size_t Worker::decode_stretch(size_t chunk, Range stretch, bool exact, Part part) {
+  if (!can_have_share(chunk, part)) return stretch.size();
   start(0, stretch);
   add_lane(chunk, exact, false);
   if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
@@ -82,6 +84,18 @@ std::optional<size_t> Worker::stated_size_of(size_t chunk) {
   return blaming(chunk, [&] {
     const auto source = sources_.open(job_.extent(chunk));
     return source ? stated_size(job_.chain, *source) : std::nullopt;
+  });
+}
+
+// Under "auto", a chunk may turn out to be of a format that only its first part can decode.
+bool Worker::can_have_share(size_t chunk, Part part) {
+  if (part.index == 0 || job_.chain.empty() || job_.chain[0].format != nullptr) return true;
+  space_->arena.reset();
+  return blaming(chunk, [&] {
+    auto source = sources_.open(job_.extent(chunk));
+    return !source || std::ranges::any_of(all_formats(), [&](const Format* format) {
+      return format->divisible && format->recognises != nullptr && format->recognises(*source);
+    });
   });
 }
 

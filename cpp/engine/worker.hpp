@@ -56,6 +56,7 @@ class Worker {
 
   template <class Action>
   auto blaming(size_t chunk, const Action& action);
+  bool can_have_share(size_t chunk, Part part);
   void start(size_t cell, Range stretch);
   bool add_lane(size_t chunk, bool exact, bool in_strip);
   Block fill_block();

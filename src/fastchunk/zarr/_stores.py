@@ -2,7 +2,7 @@
 
 import os
 from asyncio import AbstractEventLoop
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -50,45 +50,39 @@ class Objects:
         inner: bool,
     ) -> None:
         """`inner` says that the extents came from a shard's index."""
-        if not is_local(self.store):
-            self._fetch_and_decode(encoding, picks, out, extents, inner)
-            return
-        # The core's threads read the files themselves.
-        folder, keys = os.fspath(self.store.root) + "/", self.keys
-        decode_grid(
-            encoding,
-            picks,
-            out,
-            [folder + key for key in keys],
-            lambda failure, row: public_error(
-                failure, keys[row if extents is None else extents[row, BLOB]]
-            ),
-            threads=self.threads,
-            extents=extents,
-            missing=self.missing,
-        )
 
-    def _fetch_and_decode(
-        self,
-        encoding: Encoding,
-        picks: Sequence[Picks],
-        out: NDArray[Any],
-        extents: Extents | None,
-        inner: bool,
-    ) -> None:
-        """The store fetches on the event loop, while this thread decodes what has arrived."""
-
-        def decode_rows(rows: Extents, blobs: list[Any], keys: list[str]) -> None:
-            rows = rows[rows[:, CELL].argsort()]
+        def decode_blobs(blobs: list[Any], keys: list[str], rows: Extents | None) -> None:
             decode_grid(
                 encoding,
                 picks,
                 out,
                 blobs,
-                lambda failure, row: public_error(failure, keys[rows[row, BLOB]]),
+                lambda failure, row: public_error(
+                    failure, keys[row if rows is None else rows[row, BLOB]]
+                ),
                 threads=self.threads,
                 extents=rows,
+                missing=self.missing,
             )
+
+        if is_local(self.store):  # the core's threads read the files themselves
+            folder = os.fspath(self.store.root) + "/"
+            decode_blobs([folder + key for key in self.keys], self.keys, extents)
+            return
+        extents = whole_blobs(len(self.keys)) if extents is None else extents
+        absent = extents[:, BLOB] == ABSENT
+        if absent.any():
+            decode_blobs([], [], extents[absent])
+        self._fetch(extents[~absent], encoding.chunk_size, inner, decode_blobs)
+
+    def _fetch(
+        self,
+        extents: Extents,
+        chunk_size: int,
+        inner: bool,
+        decode_blobs: Callable[[list[Any], list[str], Extents], None],
+    ) -> None:
+        """The store fetches on the event loop, while this thread decodes what has arrived."""
 
         async def get(request: Request) -> Buffer | None:
             if inner:
@@ -97,14 +91,7 @@ class Objects:
                 )
             return await self.store.get(request.key, buffer_prototype, request.byte_range)
 
-        extents = whole_blobs(len(self.keys)) if extents is None else extents
-        absent = extents[:, BLOB] == ABSENT
-        if absent.any():
-            decode_rows(extents[absent], [], [])
-        wanted, requests = plan_requests(
-            extents[~absent], self.keys, encoding.chunk_size, self.config
-        )
-
+        wanted, requests = plan_requests(extents, self.keys, chunk_size, self.config)
         with fetch(get, requests, self.loop) as batches:
             for batch in batches:
                 for request, data in batch:
@@ -114,6 +101,6 @@ class Objects:
                 served = [wanted[request.rows] for request, _ in batch]
                 rows = np.concatenate(served)
                 rows[:, BLOB] = np.repeat(np.arange(len(batch)), list(map(len, served)))
-                decode_rows(
-                    rows, [data for _, data in batch], [request.key for request, _ in batch]
-                )
+                blobs, keys = [data for _, data in batch], [request.key for request, _ in batch]
+                decode_blobs(blobs, keys, rows[rows[:, CELL].argsort()])
+                del blobs, data  # they no longer count as in flight

@@ -1,0 +1,46 @@
+#include "binding/gil.hpp"
+
+#include <pybind11/pybind11.h>
+
+#include <thread>
+
+namespace fastchunk::binding {
+namespace {
+
+// Python ends a daemon thread that wants the GIL during shutdown by unwinding its stack. That
+// would release our objects without the GIL, so such a thread sleeps here until the process ends.
+void take_gil(PyThreadState* state) {
+  struct Trap {
+    bool armed = true;
+    ~Trap() {
+      while (armed) std::this_thread::sleep_for(std::chrono::hours(1));  // NOLINT(*-infinite-loop)
+    }
+  } trap;
+  PyEval_RestoreThread(state);
+  trap.armed = false;
+}
+
+struct Interrupted : std::exception {};
+
+}  // namespace
+
+void run_without_gil(Job& job) {
+  PyThreadState* state = PyEval_SaveThread();
+  job.poll = [&state] {
+    take_gil(state);
+    const bool interrupted = PyErr_CheckSignals() != 0;
+    state = PyEval_SaveThread();
+    if (interrupted) throw Interrupted();
+  };
+  std::exception_ptr error;
+  try {
+    run(job);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  take_gil(state);
+  if (PyErr_Occurred() != nullptr) throw pybind11::error_already_set();
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace fastchunk::binding
