@@ -6,7 +6,7 @@ import time
 import numcodecs
 import numpy as np
 import pytest
-from support.programs import measures_memory, on_linux, run_program
+from support.programs import on_linux, run_program, without_sanitizers
 
 from fastchunk import DecodeError, decode_into
 
@@ -52,7 +52,7 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
 
 
 @on_linux
-@measures_memory
+@without_sanitizers
 def test_a_failed_allocation(tmp_path):
     program = """
         import resource
@@ -70,7 +70,7 @@ def test_a_failed_allocation(tmp_path):
 
 
 @on_linux
-@measures_memory
+@without_sanitizers
 def test_threads_that_cannot_start(tmp_path):
     program = """
         import resource
@@ -88,6 +88,7 @@ def test_threads_that_cannot_start(tmp_path):
 
 
 @on_linux
+@without_sanitizers
 def test_a_low_limit_on_open_files(tmp_path):
     program = """
         import errno, resource

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.arrays import assert_same, sample, tuned
 from support.encoders import ENCODERS, encode_grid
-from support.programs import measures_memory, on_linux, run_program
+from support.programs import on_linux, run_program, without_sanitizers
 
 from fastchunk import decode_into
 
@@ -58,7 +58,7 @@ PEAK = """
 
 
 @on_linux
-@measures_memory
+@without_sanitizers
 @pytest.mark.parametrize(
     ("codec", "encoder", "whole_chunks"),
     [
@@ -79,7 +79,7 @@ def test_peak_memory_of_a_thread(tmp_path, codec, encoder, whole_chunks, count, 
 
 
 @on_linux
-@measures_memory
+@without_sanitizers
 def test_bombs_and_absurd_headers_under_a_cap(tmp_path):
     zeros = bytes(200 * MIB)
     endless = 2**62
@@ -109,7 +109,7 @@ def test_bombs_and_absurd_headers_under_a_cap(tmp_path):
     assert set(run_program(program, tmp_path).split()) == set(bombs)
 
 
-@measures_memory
+@without_sanitizers
 def test_offsets_past_4_gib(tmp_path):
     """In `out`, in a chunk and in a file. All three are sparse, so little memory is used."""
     values = sample((3, 1000), "u1")
@@ -123,7 +123,7 @@ def test_offsets_past_4_gib(tmp_path):
     assert_same(found, values)
 
 
-@measures_memory
+@without_sanitizers
 def test_an_out_of_more_than_4_gib():
     values = np.arange(2**22, dtype="u4") // 1000
     chunks = [numcodecs.Blosc().encode(values + n) for n in range(3)]
@@ -134,7 +134,7 @@ def test_an_out_of_more_than_4_gib():
 
 
 @on_linux
-@measures_memory
+@without_sanitizers
 def test_10000_calls_leak_neither_memory_nor_descriptors(tmp_path):
     program = """
         chunks, values = workload(2)

@@ -7,8 +7,8 @@ import textwrap
 
 import pytest
 
-# Sanitizers reserve terabytes of address space, and hold on to freed memory.
-measures_memory = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
+# Sanitizers reserve terabytes of address space, hold on to freed memory, and need descriptors.
+without_sanitizers = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 PRELUDE = """

@@ -78,6 +78,10 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
         )
     )
     cells = whole_blobs(math.prod(map(len, coordinates)))
+    if _has_no_index(dataset.id):
+        cells[:, BLOB] = ABSENT
+        yield [], cells
+        return
     first, size = 0, 0
     blobs: list[bytes | None] = []
     for cell, corner in enumerate(corners):
@@ -90,12 +94,20 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
             first, size, blobs = cell + 1, 0, []
 
 
+def _has_no_index(dataset: h5py.h5d.DatasetID) -> bool:
+    """Until a chunk is written there is none, and h5py would allocate a buffer of random size."""
+    try:
+        dataset.read_direct_chunk((0,) * dataset.rank, out=bytearray(1))
+    except (RuntimeError, OSError, ValueError) as error:
+        return "storage is not initialized" in str(error)
+    return False
+
+
 def _read_stored(dataset: h5py.h5d.DatasetID, corner: tuple[int, ...]) -> tuple[int, bytes | None]:
     try:
         mask, stored = dataset.read_direct_chunk(corner)
-    except (RuntimeError, OSError, MemoryError, OverflowError) as error:
-        # Before any chunk is written there is no index, and h5py fails in unpredictable ways.
-        if _UNWRITTEN.search(str(error)) or not dataset.chunk_iter(lambda _: True):
+    except (RuntimeError, OSError) as error:
+        if _UNWRITTEN.search(str(error)):
             return 0, None
         raise NotImplementedError(f"HDF5 cannot fetch the chunk at {corner}: {error}") from error
     return mask, stored
