@@ -24,17 +24,16 @@ Bytes Source::fetch(size_t offset, size_t count) {
   const Bytes kept = skipped < window_.size() ? window_.subspan(skipped) : Bytes{};
   // Reading a little more usually brings in the next header.
   const size_t length = std::min(std::max(count + kKiB, kShortestRead), size_ - offset);
-  if (length > buffer_.size()) {
-    const size_t capacity = std::min(2 * length, size_);
+  if (length + kCacheLine > buffer_.size()) {
+    const size_t capacity = std::min(2 * length, size_) + kCacheLine;
     buffer_ = {arena_->take(capacity), capacity};
   }
-  if (!kept.empty() && kept.data() != buffer_.data()) {
-    std::memmove(buffer_.data(), kept.data(), kept.size());
-  }
-  file_->read(file_offset_ + offset + kept.size(), length - kept.size(),
-              buffer_.data() + kept.size());
+  // The kernel copies fastest between addresses that lie alike within their cache lines.
+  uint8_t* start = buffer_.data() + (file_offset_ + offset) % kCacheLine;
+  if (!kept.empty() && kept.data() != start) std::memmove(start, kept.data(), kept.size());
+  file_->read(file_offset_ + offset + kept.size(), length - kept.size(), start + kept.size());
   window_offset_ = offset;
-  window_ = buffer_.first(length);
+  window_ = {start, length};
   return window_;
 }
 

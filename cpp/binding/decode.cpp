@@ -45,6 +45,7 @@ void apply_plan(const py::tuple& plan, Job& job) {
   if (!plan[3].is_none()) job.byte_order = span_of<const int64_t>(plan[3]);
   if (!plan[4].is_none()) job.extents = span_of<const Extent>(plan[4]);
   if (!plan[5].is_none()) job.missing = span_of<uint8_t>(plan[5]);
+  job.out_is_zeroed = plan[6].cast<bool>();
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ struct Job {
   uint8_t* out = nullptr;
   // The elements fill the memory from `out` on, and that is no mapped file, which may exceed RAM.
   bool out_is_dense_heap = false;
+  bool out_is_zeroed = false;  // so that absent chunks and empty background may cost nothing
   size_t element_size = 1;
   Bytes fill;  // one element of `out`, or empty for zeros
   // Stored byte i of an element is byte byte_order[i] of it in `out`. Empty if they agree.

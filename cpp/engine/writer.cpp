@@ -24,6 +24,7 @@ Writer::~Writer() {
 }
 
 void Writer::write(const Placement& placement, std::span<const Block> lanes, Range range) {
+  if (job_.out_is_zeroed && std::ranges::all_of(lanes, &Block::is_known_zero)) return;
   const size_t most = piece_size(lanes);
   for (size_t begin = range.begin; begin < range.end;) {
     const Range piece{begin, end_of_piece(placement, begin, std::min(range.end, begin + most))};

@@ -7,6 +7,14 @@ namespace fastchunk {
 
 size_t Block::constant_size() const { return std::min(range.size(), kStageSize) / element_size; }
 
+bool Block::is_known_zero() const {
+  if (form == Form::repeated)
+    return std::count(data, data + element_size, 0) == ssize_t(element_size);
+  if (data != nullptr || constant_planes != (1U << element_size) - 1) return false;
+  return std::all_of(planes, planes + element_size,
+                     [](const uint8_t* plane) { return *plane == 0; });
+}
+
 // `part` counts from the block's start. It begins at a whole group, and ends at one or at the end.
 void Block::unshuffle(Range part, uint8_t* out, const Kernels& kernels) const {
   const size_t elements = range.size() / element_size;

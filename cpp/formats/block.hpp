@@ -26,6 +26,9 @@ struct Block {
   uint32_t constant_planes = 0;
   size_t constant_size() const;
 
+  // Whether all bytes are zero, as far as that shows without reading them all.
+  bool is_known_zero() const;
+
   // The plain bytes of `piece`: where they lie, or else in `stage`, of kStageSize bytes.
   static constexpr size_t kStageSize = kLargestPiece + 16 * kLargestElement;
   const uint8_t* view(Range piece, uint8_t* stage, const Kernels& kernels) const;

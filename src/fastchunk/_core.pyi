@@ -21,6 +21,7 @@ _Plan = tuple[
     NDArray[np.int64] | None,  # byte order
     NDArray[np.int64] | None,  # extents
     NDArray[np.uint8] | None,  # missing files
+    bool,  # whether `out` holds only zeros
 ]
 
 def decode(

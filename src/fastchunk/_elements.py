@@ -6,6 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+class Zeroed(np.ndarray):
+    """A view of a destination that holds only zeros, so that zeros need not be written to it."""
+
+
 def differ_in_byte_order_at_most(stored: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     return stored == wanted or (
         not wanted.hasobject and stored.newbyteorder("<") == wanted.newbyteorder("<")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk import _core
-from fastchunk._elements import byte_order, fill_bytes
+from fastchunk._elements import Zeroed, byte_order, fill_bytes
 from fastchunk._selection import Integers, Picks
 
 # A table of extents has a row for each chunk, saying where it is stored: see shard_index.hpp.
@@ -80,7 +80,7 @@ def decode_grid(
         chunk_shape = tuple(chunk_shape[axis] for axis in order)
     fill = fill_bytes(encoding.fill_value, out.dtype)
     swaps = byte_order(encoding.dtype, out.dtype)
-    plan = picks, end_to_end, fill, swaps, extents, missing
+    plan = picks, end_to_end, fill, swaps, extents, missing, isinstance(out, Zeroed)
     try:
         _core.decode(blobs, out, encoding.codecs, chunk_shape, threads, plan)
     except _core.Failure as failure:

@@ -1,5 +1,6 @@
 """read and explain: arrays that another library has opened, or can open."""
 
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -9,8 +10,11 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._elements import differ_in_byte_order_at_most, require_destination
+from fastchunk._elements import Zeroed, differ_in_byte_order_at_most, require_destination
 from fastchunk._selection import Picks, Selection, as_array, with_every_axis
+
+# An allocation of this size is new memory from the system, which clears it whether asked or not.
+_COMES_ZEROED = 32 * 1024 * 1024
 
 
 class Source(Protocol):
@@ -82,12 +86,15 @@ def read(
 
     try:
         read_natively = adapter.native_reader()
+        zeroed = False
         if out is not None and differ_in_byte_order_at_most(adapter.dtype, out.dtype):
             result = out
         else:
-            result = np.empty(chosen.shape, adapter.dtype, adapter.order)
+            zeroed = math.prod(chosen.shape) * adapter.dtype.itemsize >= _COMES_ZEROED
+            result = (np.zeros if zeroed else np.empty)(chosen.shape, adapter.dtype, adapter.order)
         if result.size:
-            read_natively(chosen.picks, with_every_axis(result, chosen.picks), threads)
+            target = with_every_axis(result, chosen.picks)
+            read_natively(chosen.picks, target.view(Zeroed) if zeroed else target, threads)
     except NotImplementedError:
         if strict:
             raise

@@ -98,6 +98,20 @@ def test_a_null_fill_value_and_a_folder_in_place_of_a_chunk(tmp_path, store, rea
     assert_same(read(array), np.zeros(4, "i4"))
 
 
+@pytest.mark.parametrize("fill_value", [0, 256])
+@pytest.mark.parametrize("chunks", [(1000, 100), (1000, 1000)])
+def test_a_large_sparse_array(store, fill_value, chunks):
+    """Large enough that zeros are not written, with planes and chunks that are nearly zero."""
+    options = {"dtype": "u2", "compressors": numcodecs.Blosc(), "zarr_format": 2}
+    array = zarr.create_array(
+        store, shape=(6000, 3000), chunks=chunks, fill_value=fill_value, **options
+    )
+    array[:3000] = 0
+    array[1000:2000, :1100] = 512
+    array[2500, 2950] = 1
+    assert_same(fastchunk.read(array, np.s_[1:, 1:]), array[1:, 1:])
+
+
 def test_paths_and_urls(tmp_path):
     create(tmp_path)
     for source in (tmp_path, str(tmp_path), f"file://{tmp_path}"):
