@@ -78,7 +78,8 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
         )
     )
     cells = whole_blobs(math.prod(map(len, coordinates)))
-    if _has_no_index(dataset.id):
+    # Until a chunk is written there is no index, and h5py would allocate a buffer of random size.
+    if not dataset.id.chunk_iter(lambda _: True):  # stops at the first
         cells[:, BLOB] = ABSENT
         yield [], cells
         return
@@ -92,15 +93,6 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
         if size >= BYTES_IN_BATCH or cell + 1 == len(cells):
             yield blobs, cells[first : cell + 1]
             first, size, blobs = cell + 1, 0, []
-
-
-def _has_no_index(dataset: h5py.h5d.DatasetID) -> bool:
-    """Until a chunk is written there is none, and h5py would allocate a buffer of random size."""
-    try:
-        dataset.read_direct_chunk((0,) * dataset.rank, out=bytearray(1))
-    except (RuntimeError, OSError, ValueError) as error:
-        return "storage is not initialized" in str(error)
-    return False
 
 
 def _read_stored(dataset: h5py.h5d.DatasetID, corner: tuple[int, ...]) -> tuple[int, bytes | None]:

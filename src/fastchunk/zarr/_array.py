@@ -1,15 +1,18 @@
 """A Zarr array as a source for `read`, which plans the grid without zarr's work for each chunk."""
 
 import itertools
+import json
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.core.chunk_key_encodings import DefaultChunkKeyEncoding, V2ChunkKeyEncoding
+from zarr.storage import LocalStore, StorePath
 
 from fastchunk._plan import touched
 from fastchunk._selection import Integers, Picks
@@ -19,12 +22,24 @@ from fastchunk.zarr._stores import Objects
 from fastchunk.zarr._versions import refuse_if_configured, regular_chunk_shape
 
 
+def _open(location: str) -> "zarr.Array[Any]":
+    """For a folder, zarr's trips through its event loop take longer than reading many chunks."""
+    for name in ("zarr.json", ".zarray"):
+        if os.path.isfile(path := os.path.join(location, name)):
+            metadata = json.loads(Path(path).read_bytes())
+            if metadata.get("node_type", "array") == "array":
+                return zarr.Array.from_dict(
+                    StorePath(LocalStore(location, read_only=True)), metadata
+                )
+    return zarr.open_array(location, mode="r")
+
+
 class ZarrSource:
     most_lists = 64
 
     def __init__(self, source: "zarr.Array[Any] | str | os.PathLike[str]") -> None:
         if not isinstance(source, zarr.Array):
-            source = zarr.open_array(os.fspath(source), mode="r")
+            source = _open(os.fspath(source))
         self.array = source
         self.metadata = source.metadata
         self.shape: tuple[int, ...] = self.metadata.shape
