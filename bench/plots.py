@@ -28,7 +28,12 @@ def speeds_of(cases, names):
 def fill_limit(axes, experiments, memory):
     if cases := experiments["fill"]:
         limit = max(timings.speed for timings in cases[memory].values())
-        axes.axvline(limit, color="black", linestyle=":", label=f"just filling {memory} memory")
+        axes.axvline(
+            limit,
+            color="black",
+            linestyle=":",
+            label=f"limit for {memory} memory (zeros go faster)",
+        )
 
 
 def read(axes, experiments):
