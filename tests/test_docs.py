@@ -14,4 +14,5 @@ def test_examples(tmp_path, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
     for example in examples:
-        assert run_program(example, tmp_path, prelude="") == ""
+        silent = "distributed" not in example  # it warns when another cluster has its usual port
+        assert run_program(example, tmp_path, prelude="", silent=silent) == ""

@@ -29,8 +29,8 @@ def decodes_right(chunks, values, **options):
 """
 
 
-def run_program(code, folder, *arguments, prelude=PRELUDE):
-    """Returns what it prints. It must exit normally and complain of nothing."""
+def run_program(code, folder, *arguments, prelude=PRELUDE, silent=True):
+    """Returns what it prints. It must exit normally and, if `silent`, complain of nothing."""
     script = folder / "program.py"
     script.write_text(prelude + textwrap.dedent(code))
     done = subprocess.run(
@@ -41,5 +41,6 @@ def run_program(code, folder, *arguments, prelude=PRELUDE):
         cwd=folder,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
+    assert not (silent and done.stderr), done.stderr
     return done.stdout.strip()

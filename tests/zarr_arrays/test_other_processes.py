@@ -80,4 +80,5 @@ def test_xarray_on_a_cluster_of_processes(tmp_path, dataset):
             readers = list(map(int, open("reads")))
             print(total, len(readers), set(readers) <= workers, os.getpid() in workers)
     """
-    assert run_program(program, tmp_path) == f"{VALUES.sum()} 8 True False"
+    # A cluster warns when another one has its usual port.
+    assert run_program(program, tmp_path, silent=False) == f"{VALUES.sum()} 8 True False"
