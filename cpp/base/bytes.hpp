@@ -44,4 +44,9 @@ constexpr size_t divide_up(size_t value, size_t unit) { return (value + unit - 1
 constexpr size_t round_up(size_t value, size_t unit) { return divide_up(value, unit) * unit; }
 constexpr size_t round_down(size_t value, size_t unit) { return value - value % unit; }
 
+constexpr size_t saturating_product(size_t a, size_t b) {
+  size_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
 }  // namespace fastchunk

@@ -55,9 +55,17 @@ Codecs::Codecs(const Described& described) {
     throw py::value_error(concatenate("a chain may have at most ", kLongestChain, " codecs"));
   }
   for (const auto& [name, element_size, block_elements, checksum_first] : described) {
-    steps.push_back({format_named(name), {element_size, block_elements, checksum_first}});
-    need_element_size |= element_size == 0 && name.find("shuffle") != std::string::npos;
+    steps_.push_back({format_named(name), {element_size, block_elements, checksum_first}});
   }
+}
+
+std::vector<Step> Codecs::steps_for(size_t element_size) const {
+  std::vector<Step> steps = steps_;
+  for (Step& step : steps) {
+    if (step.options.element_size == 0)
+      step.options.element_size = std::max<size_t>(element_size, 1);
+  }
+  return steps;
 }
 
 unsigned thread_limit(py::handle threads) {
@@ -81,9 +89,10 @@ void decode(const py::list& chunks, const py::array& out, const Codecs& codecs,
             py::handle chunk_shape, py::handle threads, py::handle plan) {
   check_destination(out);
   const Blobs blobs(chunks, out);
+  const std::vector<Step> steps = codecs.steps_for(out.itemsize());
   Job job;
   job.blobs = blobs.all();
-  job.chain = codecs.steps;
+  job.chain = steps;
   job.end_to_end = chunk_shape.is_none();
   job.out = static_cast<uint8_t*>(const_cast<void*>(out.data()));
   job.out_is_dense_heap = is_dense_heap(out);
@@ -99,15 +108,6 @@ void decode(const py::list& chunks, const py::array& out, const Codecs& codecs,
   job.axes = axes_of(out, chunk_shape, picks);
   check_chunks(job);
 
-  std::vector<Step> sized;
-  if (codecs.need_element_size) {
-    sized = codecs.steps;
-    for (Step& step : sized) {
-      size_t& size = step.options.element_size;
-      if (size == 0) size = std::max<size_t>(job.element_size, 1);
-    }
-    job.chain = sized;
-  }
   if (job.out_size() == 0) {
     if (!job.end_to_end) return;
     job.axes.clear();  // one element of no bytes, so that any chunk that is not empty is refused

@@ -8,14 +8,18 @@
 
 namespace fastchunk::binding {
 
-// A chain's steps, whose element size may be 0 for that of the array.
-struct Codecs {
-  std::vector<Step> steps;
-  bool need_element_size = false;
-
+// A chain, as Python describes it once for many calls.
+class Codecs {
+ public:
   // The name, element size, block elements and checksum_first of each step.
   using Described = std::vector<std::tuple<std::string, size_t, size_t, bool>>;
   explicit Codecs(const Described& described);
+
+  // An element size that was described as 0 becomes the array's.
+  std::vector<Step> steps_for(size_t element_size) const;
+
+ private:
+  std::vector<Step> steps_;
 };
 
 // 0 stands for the usable CPUs, which are counted only if a job turns out to want them.

@@ -3,6 +3,7 @@
 
 #include "base/system.hpp"
 #include "engine/worker.hpp"
+#include "formats/raw.hpp"
 
 namespace fastchunk {
 namespace {
@@ -26,13 +27,13 @@ class Schedule {
       : job_(job),
         chunks_(job.chunk_count()),
         streaming_(job.out_size() >= tuning().streaming_from) {
-    size_t work = job.end_to_end ? job.chunk_size() : saturating(chunks_, job.chunk_size());
+    size_t work = job.end_to_end ? job.chunk_size() : saturating_product(chunks_, job.chunk_size());
     if (only_copies()) work /= kCopiesPerDecode;
     const size_t useful = work / tuning().per_thread + chunks_ * kCostOfChunk / tuning().per_thread;
     if (useful > 1) {
       threads_ = std::min<size_t>(useful, job.threads != 0 ? job.threads : system::usable_cpus());
     }
-    if (threads_ > 1 && is_divisible(job.chain)) {
+    if (threads_ > 1 && may_be_divisible(job.chain)) {
       const size_t wanted = divide_up(threads_ * kTasksPerThread, chunks_);
       parts_ = std::clamp<size_t>(work / chunks_ / divide_up(tuning().per_thread, 4), 1, wanted);
     }
@@ -48,7 +49,7 @@ class Schedule {
     const size_t lanes = lanes_of_strip();
     if (lanes == 1) {
       each(chunks_ * parts_, threads_, [&](Worker& worker, size_t task) {
-        worker.decode_part(task / parts_, {task % parts_, parts_});
+        worker.decode_part(task / parts_, {0, job_.chunk_size()}, {task % parts_, parts_});
       });
       return;
     }
@@ -71,13 +72,13 @@ class Schedule {
            [&](Worker& worker, size_t chunk) { sizes[chunk] = worker.stated_size_of(chunk); });
     }
     if (!std::ranges::all_of(sizes, [](const auto& size) { return size.has_value(); })) {
+      size_t end = 0;
       each(1, 1, [&](Worker& worker, size_t /*task*/) {
-        size_t end = 0;
         for (size_t chunk = 0; chunk < chunks_; ++chunk) {
-          end += worker.decode_stretch(chunk, {end, total}, false, {});
+          end += worker.decode_unsized(chunk, {end, total});
         }
-        if (end != total) refuse_total(chunks_ - 1, end);
       });
+      if (end != total) refuse_total(chunks_ - 1, end);
       return;
     }
 
@@ -89,26 +90,26 @@ class Schedule {
     if (ends.back() != total) refuse_total(chunks_ - 1, ends.back());
     each(chunks_ * parts_, threads_, [&](Worker& worker, size_t task) {
       const size_t chunk = task / parts_;
-      worker.decode_stretch(chunk, {ends[chunk], ends[chunk + 1]}, true, {task % parts_, parts_});
+      worker.decode_part(chunk, {ends[chunk], ends[chunk + 1]}, {task % parts_, parts_});
     });
   }
 
   bool only_copies() const {
-    const auto is_raw = [](const Step& step) { return step.format == all_formats().front(); };
+    const auto is_raw = [](const Step& step) { return step.format == &kRaw; };
     return std::ranges::all_of(job_.chain, is_raw) &&
            (job_.blobs.empty() || job_.blobs.front().kind == Blob::Kind::memory);
-  }
-
-  static size_t saturating(size_t a, size_t b) {
-    size_t product = 0;
-    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
   }
 
   template <class Do>
   void each(size_t count, size_t threads, const Do& task) const {
     const auto work = [&](Tasks& tasks) {
       Worker worker(job_, streaming_, tasks);
-      while (const auto index = tasks.take()) task(worker, *index);
+      try {
+        while (const auto index = tasks.take()) task(worker, *index);
+      } catch (Failure& failure) {
+        failure.chunk = worker.current_chunk();
+        throw;
+      }
     };
     share(count, threads, std::cref(work), job_.poll);
   }

@@ -34,97 +34,74 @@ Worker::~Worker() {
   idle_workspace() = std::move(space_);
 }
 
-template <class Action>
-auto Worker::blaming(size_t chunk, const Action& action) {
-  try {
-    return action();
-  } catch (Failure& failure) {
-    failure.chunk = chunk;
-    throw;
-  }
-}
-
 void Worker::decode_strips(Range chunks) {
-  const Placement& placement = space_->placement;
   for (size_t chunk = chunks.begin; chunk < chunks.end;) {
-    start(job_.extent(chunk).cell, {0, job_.chunk_size()});
+    start(chunk, {0, job_.chunk_size()});
     for (bool widen = true; widen; ++chunk) {
       const size_t lanes = space_->lanes.size() + 1;
-      widen = chunk + 1 < chunks.end;
-      if (widen) {
-        space_->neighbour.locate(job_, job_.extent(chunk + 1).cell);
-        widen = placement.is_continued_by(space_->neighbour, lanes);
-      }
-      // The next lane is likely to need as much scratch as each so far.
-      widen = add_lane(chunk, true, widen || lanes > 1) && widen &&
+      widen = chunk + 1 < chunks.end && continues_strip(chunk + 1, lanes);
+      auto source = open(chunk);
+      if (source && (widen || lanes > 1) && source->size() <= kStripBudget / 4) source->load();
+      add_lane(source, true);
+      advance(lanes - 1, space_->placement.selected());  // a decoder takes its scratch now
+      // The next lane would close this one's file, and is likely to need as much scratch.
+      widen = widen && (!source || source->in_memory()) &&
               space_->arena.used() / lanes * (lanes + 1) <= kStripBudget;
     }
     pump(stretch_);
   }
 }
 
-void Worker::decode_part(size_t chunk, Part part) {
-  if (!can_have_share(chunk, part)) return;
-  start(job_.extent(chunk).cell, {0, job_.chunk_size()});
-  add_lane(chunk, true, false);
+void Worker::decode_part(size_t chunk, Range stretch, Part part) {
+  start(chunk, stretch);
+  const auto source = open(chunk);
+  if (part.index != 0 && source && !is_divisible(job_.chain, *source, stretch.size())) return;
+  add_lane(source, true);
   if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
 }
 
-size_t Worker::decode_stretch(size_t chunk, Range stretch, bool exact, Part part) {
-  if (!can_have_share(chunk, part)) return stretch.size();
-  start(0, stretch);
-  add_lane(chunk, exact, false);
-  if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
+size_t Worker::decode_unsized(size_t chunk, Range room) {
+  start(chunk, room);
+  add_lane(open(chunk), false);
+  pump(room);
   const auto& reader = space_->lanes[0].reader;
-  return reader ? reader->size() : stretch.size();
+  return reader ? reader->size() : room.size();
 }
 
 std::optional<size_t> Worker::stated_size_of(size_t chunk) {
   space_->arena.reset();
-  return blaming(chunk, [&] {
-    const auto source = sources_.open(job_.extent(chunk));
-    return source ? stated_size(job_.chain, *source) : std::nullopt;
-  });
+  const auto source = open(chunk);
+  return source ? stated_size(job_.chain, *source) : std::nullopt;
 }
 
-// Under "auto", a chunk may turn out to be of a format that only its first part can decode.
-bool Worker::can_have_share(size_t chunk, Part part) {
-  if (part.index == 0 || job_.chain.empty() || job_.chain[0].format != nullptr) return true;
-  space_->arena.reset();
-  return blaming(chunk, [&] {
-    auto source = sources_.open(job_.extent(chunk));
-    return !source || std::ranges::any_of(all_formats(), [&](const Format* format) {
-      return format->divisible && format->recognises != nullptr && format->recognises(*source);
-    });
-  });
-}
-
-void Worker::start(size_t cell, Range stretch) {
+void Worker::start(size_t chunk, Range stretch) {
   space_->lanes.clear();
   space_->blocks.clear();
   space_->arena.reset();
-  space_->placement.locate(job_, cell);
+  space_->placement.locate(job_, job_.end_to_end ? 0 : job_.extent(chunk).cell);
   stretch_ = stretch;
+  direct_ = job_.byte_order.empty() ? space_->placement.contiguous(stretch) : nullptr;
 }
 
-// Returns whether another lane can follow, which it cannot while this one is reading a file.
-bool Worker::add_lane(size_t chunk, bool exact, bool in_strip) {
-  const bool as_stored = !in_strip && job_.byte_order.empty();
-  direct_ = as_stored ? space_->placement.contiguous(stretch_) : nullptr;
-  Lane& lane = space_->lanes.emplace_back(Lane{chunk, std::nullopt});
-  const Extent extent = job_.extent(chunk);
-  const bool in_memory = blaming(chunk, [&] {
-    auto source = sources_.open(extent);
-    if (!source) return true;
-    if (in_strip && source->size() <= kStripBudget / 4) source->load();
-    lane.reader.emplace(job_.chain, static_cast<uint32_t>(extent.skipped), *source,
-                        Expected{stretch_.size(), exact}, direct_, space_->arena, *job_.kernels);
-    return source->in_memory();
-  });
-  space_->blocks.push_back(lane.reader ? Block{} : fill_block());
-  // A decoder takes its scratch with its first block.
-  if (in_strip && lane.reader) advance(space_->lanes.size() - 1, space_->placement.selected());
-  return in_memory;
+std::optional<Source> Worker::open(size_t chunk) {
+  current_chunk_ = chunk;
+  return sources_.open(job_.extent(chunk));
+}
+
+bool Worker::continues_strip(size_t chunk, size_t lanes) {
+  space_->neighbour.locate(job_, job_.extent(chunk).cell);
+  return space_->placement.is_continued_by(space_->neighbour, lanes);
+}
+
+// For the chunk that was just opened.
+void Worker::add_lane(const std::optional<Source>& source, bool exact) {
+  Lane& lane = space_->lanes.emplace_back(Lane{current_chunk_, std::nullopt});
+  if (source) {
+    const auto skipped = static_cast<uint32_t>(job_.extent(lane.chunk).skipped);
+    lane.reader.emplace(job_.chain, skipped, *source, Expected{stretch_.size(), exact}, direct_,
+                        space_->arena, *job_.kernels);
+  }
+  space_->blocks.push_back(source ? Block{} : fill_block());
 }
 
 Block Worker::fill_block() {
@@ -163,9 +140,8 @@ void Worker::advance(size_t lane, Range wanted) {
   while (reader && block.range.end <= wanted.begin && !reader->exhausted()) {
     tasks_.checkpoint();
     const size_t origin = stretch_.begin;
-    block = blaming(chunk, [&, &from = *reader] {
-      return from.next({wanted.begin - origin, wanted.end - origin});
-    });
+    current_chunk_ = chunk;
+    block = reader->next({wanted.begin - origin, wanted.end - origin});
     // Unless it is to be streamed, a shuffled block need not stop on its way.
     if (direct_ != nullptr && !streaming_ && block.form != Block::Form::plain) {
       block.copy_to(direct_, *job_.kernels);
@@ -190,12 +166,11 @@ void Worker::pump(Range range) {
     begin = placement.next_selected(stop);
   }
   // Damage further on may be the only sign that what has been written is wrong.
-  for (Lane& lane : space_->lanes) {
-    if (!lane.reader) continue;
-    ChunkReader& reader = *lane.reader;
-    while (reader.unfinished()) {
+  for (auto& [chunk, reader] : space_->lanes) {
+    current_chunk_ = chunk;
+    while (reader && reader->unfinished()) {
       tasks_.checkpoint();
-      blaming(lane.chunk, [&] { return reader.next({reader.position(), reader.position()}); });
+      reader->next({reader->position(), reader->position()});
     }
   }
 }

@@ -27,12 +27,16 @@ class Worker {
 
   // Chunks of a grid, in strips as far as they lie side by side.
   void decode_strips(Range chunks);
-  void decode_part(size_t chunk, Part part);
 
-  // A chunk that is `stretch` of an end-to-end job, or if not `exact` some first part of that.
-  // Returns its size.
-  size_t decode_stretch(size_t chunk, Range stretch, bool exact, Part part);
+  // `stretch` is the whole of a grid's chunk, or where a chunk lies among those laid end to end.
+  void decode_part(size_t chunk, Range stretch, Part part);
+
+  // An end-to-end chunk that fills some first part of `room`. Returns its size.
+  size_t decode_unsized(size_t chunk, Range room);
   std::optional<size_t> stated_size_of(size_t chunk);
+
+  // The chunk whose stored bytes were last used, and so the one that a Failure is about.
+  size_t current_chunk() const { return current_chunk_; }
 
  private:
   struct Lane {
@@ -54,11 +58,10 @@ class Worker {
   static std::unique_ptr<Workspace>& idle_workspace();
   static std::unique_ptr<Workspace> take_workspace();
 
-  template <class Action>
-  auto blaming(size_t chunk, const Action& action);
-  bool can_have_share(size_t chunk, Part part);
-  void start(size_t cell, Range stretch);
-  bool add_lane(size_t chunk, bool exact, bool in_strip);
+  void start(size_t chunk, Range stretch);
+  std::optional<Source> open(size_t chunk);
+  bool continues_strip(size_t chunk, size_t lanes);
+  void add_lane(const std::optional<Source>& source, bool exact);
   Block fill_block();
   Range share_of(Part part) const;
   void advance(size_t lane, Range wanted);
@@ -70,8 +73,9 @@ class Worker {
   std::unique_ptr<Workspace> space_;
   Sources sources_;
   Writer writer_;
+  size_t current_chunk_ = 0;
   Range stretch_;              // of the placement's offsets, which the current chunks cover
-  uint8_t* direct_ = nullptr;  // where that goes, if it is one chunk that goes to one place
+  uint8_t* direct_ = nullptr;  // where that goes, if to one place, which a strip never does
 };
 
 }  // namespace fastchunk

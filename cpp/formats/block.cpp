@@ -8,8 +8,9 @@ namespace fastchunk {
 size_t Block::constant_size() const { return std::min(range.size(), kStageSize) / element_size; }
 
 bool Block::is_known_zero() const {
-  if (form == Form::repeated)
-    return std::count(data, data + element_size, 0) == ssize_t(element_size);
+  if (form == Form::repeated) {
+    return std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
+  }
   if (data != nullptr || constant_planes != (1U << element_size) - 1) return false;
   return std::all_of(planes, planes + element_size,
                      [](const uint8_t* plane) { return *plane == 0; });

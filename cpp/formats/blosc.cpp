@@ -91,8 +91,7 @@ class BloscDecoder final : public Decoder {
     block.element_size = header_.element_size;
     block.form = form_of(size);
     const size_t streams = is_split(size) ? header_.element_size : 1;
-    if (size % streams != 0)
-      damaged("a block of ", size, " bytes cannot have ", streams, " streams");
+    if (size % streams != 0) damaged("a block of ", size, " bytes cannot be ", streams, " streams");
     const size_t stream_size = size / streams;
     const auto stored = find_streams(little_endian<uint32_t>(&offsets_[kWord * index]), streams);
 

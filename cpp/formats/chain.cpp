@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "formats/raw.hpp"
+
 namespace fastchunk {
 namespace {
 
@@ -53,9 +55,14 @@ const Format* format_named(std::string_view name) {
   throw std::invalid_argument(concatenate("unknown codec '", name, "'; the names are ", known));
 }
 
-bool is_divisible(Chain chain) {
+bool may_be_divisible(Chain chain) {
   return chain.empty() ||
          (chain.size() == 1 && (chain[0].format == nullptr || chain[0].format->divisible));
+}
+
+bool is_divisible(Chain chain, Source source, size_t size) {
+  const bool is_auto = chain.size() == 1 && chain[0].format == nullptr;
+  return is_auto ? recognise(source, size).divisible : may_be_divisible(chain);
 }
 
 std::optional<size_t> stated_size(Chain chain, Source source) {
@@ -94,7 +101,7 @@ ChunkReader::ChunkReader(Chain chain, uint32_t skipped, Source source, Expected 
     open(chain[i], {source, {}, between.size, nullptr, arena, kernels}, between.exact);
     source = Source(read_all(arena, kernels));
   }
-  open(first < chain.size() ? chain[first] : Step{all_formats().front(), {}},
+  open(first < chain.size() ? chain[first] : Step{&kRaw, {}},
        {source, {}, expected.size, direct, arena, kernels}, expected.exact);
 }
 

@@ -19,7 +19,9 @@ inline constexpr size_t kLongestChain = 32;
 // Throws std::invalid_argument for an unknown name.
 const Format* format_named(std::string_view name);
 
-bool is_divisible(Chain chain);
+// Whether threads can share a chunk. Under "auto", only the chunk, of decoded `size`, can say.
+bool may_be_divisible(Chain chain);
+bool is_divisible(Chain chain, Source source, size_t size);
 
 // The size that a chunk decodes to, if that can be known without decoding it.
 std::optional<size_t> stated_size(Chain chain, Source source);

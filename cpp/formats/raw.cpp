@@ -34,7 +34,7 @@ std::unique_ptr<Decoder> open_raw_part(Request request, size_t offset) {
   return open_as<RawDecoder>(request);
 }
 
-extern const Format kRaw{
+const Format kRaw{
     .name = "raw",
     .open = open_as<RawDecoder>,
     .stated_size = stored_size,

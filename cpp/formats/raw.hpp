@@ -5,6 +5,8 @@
 
 namespace fastchunk {
 
+extern const Format kRaw;
+
 // The stated size of a format that neither compresses nor adds anything.
 std::optional<size_t> stored_size(Source& source, const Options& options);
 

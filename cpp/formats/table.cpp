@@ -4,7 +4,7 @@
 
 namespace fastchunk {
 
-// Each row names a Format that another file in this folder defines. Raw comes first.
+// Each row names a Format that another file in this folder defines.
 #define FASTCHUNK_FORMATS(ROW) \
   ROW(kRaw)                    \
   ROW(kLz4)                    \
