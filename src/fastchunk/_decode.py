@@ -18,7 +18,6 @@ from fastchunk._plan import Encoding, decode_grid, position_of, touched
 from fastchunk._selection import Integers, Selection, as_array, with_every_axis
 
 Out = TypeVar("Out", bound=NDArray[Any])
-_ZERO = 0
 
 
 def decode_into(
@@ -31,7 +30,7 @@ def decode_into(
     selection: Any = None,
     dtype: DTypeLike | None = None,
     order: Literal["C", "F"] = "C",
-    fill_value: Any = _ZERO,
+    fill_value: Any = 0,
     threads: int | None = None,
 ) -> Out:
     """Decodes chunks into their places in `out`, and returns `out`.
@@ -65,7 +64,8 @@ def decode_into(
         and (chunk_shape is None or type(chunk_shape) is tuple)
         and shape is selection is dtype is None
         and order == "C"
-        and fill_value is _ZERO
+        and type(fill_value) is int
+        and fill_value == 0
         and out.flags.forc
     ):
         _plan_and_decode(

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.codecs._v2 import V2Codec
 from zarr.core.chunk_key_encodings import DefaultChunkKeyEncoding, V2ChunkKeyEncoding
 from zarr.storage import LocalStore, StorePath
 
@@ -69,8 +70,12 @@ class ZarrSource:
         shape = regular_chunk_shape(metadata)
         if shape is None:
             raise NotImplementedError("the chunks vary in shape")
-        codecs = metadata if metadata.zarr_format == 2 else metadata.codecs
-        return layout_of(codecs, shape, metadata.dtype, metadata.fill_value, self.order)
+        codecs = (
+            (V2Codec(metadata.filters, metadata.compressor),)
+            if metadata.zarr_format == 2
+            else metadata.codecs
+        )
+        return layout_of(metadata, codecs, shape, metadata.dtype, metadata.fill_value, self.order)
 
     def _read(
         self, layout: Layout, picks: list[Picks], out: NDArray[Any], threads: int | None

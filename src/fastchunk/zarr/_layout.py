@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from zarr.codecs import BytesCodec, ShardingCodec, TransposeCodec
 from zarr.codecs._v2 import V2Codec
-from zarr.core.metadata import ArrayV2Metadata
 
 from fastchunk._codecs import Step, chain_of, parse_step
 from fastchunk._plan import Encoding
@@ -40,20 +39,25 @@ _MOST_LAYOUTS = 256
 
 
 def layout_of(
-    codecs: Any, shape: tuple[int, ...], data_type: Any, fill_value: Any, v2_order: str
+    owner: object,
+    codecs: Iterable[Any],
+    shape: tuple[int, ...],
+    data_type: Any,
+    fill_value: Any,
+    v2_order: str,
 ) -> Layout:
-    """`codecs` is a pipeline, the codecs of a v3 array, or the metadata of a v2 array."""
-    key = id(codecs), shape, id(data_type), id(fill_value), v2_order
+    """`owner` is the pipeline or the metadata that `codecs` come from."""
+    key = id(owner), shape, id(data_type), id(fill_value), v2_order
     if (entry := _layouts.get(key)) is None:
         if len(_layouts) >= _MOST_LAYOUTS:
             _layouts.clear()
-        layout = _translate(codecs, shape, data_type, fill_value, v2_order)
-        entry = _layouts[key] = layout, (codecs, data_type, fill_value)
+        layout = _translate(tuple(codecs), shape, data_type, fill_value, v2_order)
+        entry = _layouts[key] = layout, (owner, data_type, fill_value)
     return entry[0]
 
 
 def _translate(
-    codecs: Any, shape: tuple[int, ...], data_type: Any, fill_value: Any, v2_order: str
+    codecs: Sequence[Any], shape: tuple[int, ...], data_type: Any, fill_value: Any, v2_order: str
 ) -> Layout:
     dtype = data_type.to_native_dtype()
     if dtype.hasobject or dtype.itemsize == 0:
@@ -63,9 +67,8 @@ def _translate(
     if fill_value is None:
         fill_value = data_type.default_scalar()
 
-    codecs = tuple(codecs) if isinstance(codecs, Iterable) else (codecs,)
     axes = tuple(range(len(shape)))
-    if not isinstance(codecs[0], V2Codec | ArrayV2Metadata):
+    if not isinstance(codecs[0], V2Codec):
         return _v3_layout(codecs, shape, dtype, fill_value, axes, MOST_SHARD_LEVELS)
     chain = (*(codecs[0].filters or ()), codecs[0].compressor)
     steps = [_step(codec, codec.get_config()) for codec in chain if codec is not None]

@@ -67,7 +67,7 @@ class Pipeline(BatchedCodecPipeline):
         loop: asyncio.AbstractEventLoop,
     ) -> Any:
         store, spec = batch[0][0].store, batch[0][1]
-        layout = layout_of(self, spec.shape, spec.dtype, spec.fill_value, spec.order)
+        layout = layout_of(self, self, spec.shape, spec.dtype, spec.fill_value, spec.order)
         if not isinstance(out, np.ndarray):
             raise NotImplementedError("the destination is not a NumPy array")
         if not differ_in_byte_order_at_most(layout.encoding.dtype, out.dtype):
