@@ -1,7 +1,6 @@
 #include "base/system.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -172,6 +171,16 @@ void populate([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_t size) {
     madvise(address + skipped, round_down(size - skipped, page_size()), kPopulateWrite);
   }
 #endif
+}
+
+ThreadSlot::ThreadSlot(void (*destroy)(void*)) {
+  if (pthread_key_create(&key_, destroy) != 0) throw std::bad_alloc();
+}
+
+void* ThreadSlot::get() const { return pthread_getspecific(key_); }
+
+void ThreadSlot::set(void* value) const {
+  if (pthread_setspecific(key_, value) != 0) throw std::bad_alloc();
 }
 
 void after_fork(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }

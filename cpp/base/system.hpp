@@ -1,6 +1,8 @@
 // Every call to the operating system, in one place.
 #pragma once
 
+#include <pthread.h>
+
 #include <optional>
 #include <string>
 
@@ -54,6 +56,17 @@ bool is_untouched(const void* address);
 
 // Gives memory to the whole pages in a range, without writing to them. Only ever a hint.
 void populate(uint8_t* address, size_t size);
+
+// A pointer for each thread, null at first, that is passed to `destroy` when the thread ends.
+class ThreadSlot {
+ public:
+  explicit ThreadSlot(void (*destroy)(void*));
+  void* get() const;
+  void set(void* value) const;
+
+ private:
+  pthread_key_t key_{};
+};
 
 // Runs `callback` in the child after every fork.
 void after_fork(void (*callback)());

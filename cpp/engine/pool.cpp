@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -28,6 +29,15 @@ template <class Condition>
 void spin_until(const Condition& condition) {
   const auto deadline = Clock::now() + kSpinTime;
   while (!condition() && Clock::now() < deadline) std::this_thread::yield();
+}
+
+// The C++ runtime allocates a thread's exception state on first use, and ends the process if it
+// cannot. So a new thread uses it at once, having seen that there is room.
+bool prepare_to_throw() {
+  void* volatile room = std::malloc(64 * kKiB);
+  if (room == nullptr) return false;
+  std::free(room);
+  return std::uncaught_exceptions() == 0;
 }
 
 struct Abandoned : std::exception {};
@@ -194,7 +204,12 @@ bool Pool::help(std::unique_lock<std::mutex>& lock) {
 }
 
 void Pool::serve() {
+  const bool prepared = prepare_to_throw();
   std::unique_lock lock(mutex_);
+  if (!prepared) {
+    --started_;  // a later call tries again
+    return;
+  }
   while (true) {
     while (!help(lock)) work_available_.wait(lock);
     if (help(lock)) continue;

@@ -1,5 +1,7 @@
 #include "engine/worker.hpp"
 
+#include "base/per_thread.hpp"
+
 namespace fastchunk {
 namespace {
 
@@ -8,14 +10,9 @@ constexpr size_t kLongestWrite = 4 * kMiB;
 
 }  // namespace
 
-std::unique_ptr<Worker::Workspace>& Worker::idle_workspace() {
-  thread_local std::unique_ptr<Workspace> idle;
-  return idle;
-}
-
 // Taken rather than borrowed, because a signal handler may start a job in the middle of another.
 std::unique_ptr<Worker::Workspace> Worker::take_workspace() {
-  auto& idle = idle_workspace();
+  auto& idle = per_thread<std::unique_ptr<Workspace>>();
   return idle ? std::move(idle) : std::make_unique_for_overwrite<Workspace>();
 }
 
@@ -31,7 +28,7 @@ Worker::~Worker() {
   space_->lanes.clear();
   space_->fill.clear();
   space_->arena.trim();
-  idle_workspace() = std::move(space_);
+  per_thread<std::unique_ptr<Workspace>>() = std::move(space_);
 }
 
 void Worker::decode_strips(Range chunks) {

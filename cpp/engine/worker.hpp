@@ -55,7 +55,6 @@ class Worker {
     std::vector<uint8_t> fill;
   };
 
-  static std::unique_ptr<Workspace>& idle_workspace();
   static std::unique_ptr<Workspace> take_workspace();
 
   void start(size_t chunk, Range stretch);

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/failure.hpp"
+#include "base/per_thread.hpp"
 
 namespace fastchunk::upstream {
 namespace {
@@ -19,7 +20,10 @@ namespace {
 template <auto Create, auto Destroy>
 auto* context() {
   using State = std::remove_pointer_t<decltype(Create())>;
-  thread_local std::unique_ptr<State, decltype(Destroy)> state(nullptr, Destroy);
+  struct Deleter {
+    void operator()(State* state) const { Destroy(state); }
+  };
+  auto& state = per_thread<std::unique_ptr<State, Deleter>>();
   if (!state) state.reset(Create());
   if (!state) throw std::bad_alloc();
   return state.get();

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "base/system.hpp"
+
+namespace fastchunk {
+
+// Made at load time: a lazy static could be half-initialised when another thread forks.
+template <class Value>
+inline const system::ThreadSlot kSlotOf([](void* value) { delete static_cast<Value*>(value); });
+
+// This thread's Value. When memory runs out this throws, where thread_local would end the process.
+template <class Value>
+Value& per_thread() {
+  if (void* value = kSlotOf<Value>.get()) return *static_cast<Value*>(value);
+  auto fresh = std::make_unique<Value>();
+  kSlotOf<Value>.set(fresh.get());
+  return *fresh.release();
+}
+
+}  // namespace fastchunk
