@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-from unittest import mock
 
 import h5py
 import hdf5plugin
@@ -168,15 +167,18 @@ def test_damage_names_the_data_set_and_the_chunk(path, either_way):
     assert raised.value.chunk == (2, 2)
 
 
-def test_a_small_selection_of_a_million_chunks_does_not_walk_the_index(path):
-    with h5py.File(path, "w") as file:
-        dataset = file.create_dataset("d", (2000, 2000), "i4", chunks=(2, 2), compression="gzip")
-        dataset[-20:, -30:] = VALUES
-    with (
-        h5py.File(path) as file,
-        mock.patch.object(index, "_walk_index", side_effect=AssertionError),
-    ):
-        assert_same(fastchunk.read(file["d"], np.s_[-20:, -30:], strict=True), VALUES)
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+def test_a_small_selection_of_billions_of_chunks_does_not_walk_the_index(path, libver):
+    with h5py.File(path, "w", libver=libver) as file:
+        options = {"chunks": (2, 2), "compression": "gzip", "maxshape": (None, 2**16)}
+        file.create_dataset("d", (2**17, 2**16), "i4", **options)[-20:, -30:] = VALUES
+    program = """
+        import h5py, resource
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))  # a walk takes minutes
+        dataset = h5py.File(sys.argv[1])["d"]
+        print(fastchunk.read(dataset, np.s_[-20:, -30:], strict=True).tolist())
+    """
+    assert run_program(program, path.parent, path) == str(VALUES.tolist())
 
 
 def unfiltered_edges(file):

@@ -1,12 +1,10 @@
 """What a data set's properties mean to the core. An obstacle raises NotImplementedError."""
 
-import ctypes
-from typing import Any
-
 import h5py
-from h5py import h5d, h5p, h5t
+from h5py import h5d, h5t
 
 from fastchunk._codecs import ITEM_SIZE, Step
+from fastchunk._hdf5.library import leaves_edge_chunks_unfiltered
 
 _WITHOUT_SETTINGS = {1: "zlib", 3: "fletcher32", 32004: "hdf5_lz4", 32015: "zstd"}
 _SHUFFLE, _BLOSC, _BITSHUFFLE = 2, 32001, 32008
@@ -28,7 +26,7 @@ def steps_of(dataset: h5py.Dataset) -> list[Step]:
     if dtype.subdtype is not None or dataset.id.get_type() != h5t.py_create(dtype, logical=True):
         raise NotImplementedError(f"HDF5 must convert the stored type to {dtype}")
     steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
-    if steps and _leaves_edge_chunks_unfiltered(properties):
+    if steps and leaves_edge_chunks_unfiltered(properties):
         raise NotImplementedError("chunks at the edges are stored unfiltered")
     return steps
 
@@ -47,15 +45,3 @@ def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Ste
         if compressor in _BITSHUFFLE_FORMATS:
             return Step(_BITSHUFFLE_FORMATS[compressor], element_size, block_elements)
     raise NotImplementedError(f"filter {number} ({name.decode(errors='replace')}) is not supported")
-
-
-# A flag that no chunk's mask shows, and that h5py does not wrap. Looking the function up through
-# h5py's extension finds the HDF5 library that h5py is using.
-_get_chunk_options = ctypes.PyDLL(h5p.__file__).H5Pget_chunk_opts
-
-
-def _leaves_edge_chunks_unfiltered(properties: Any) -> bool:
-    options = ctypes.c_uint()
-    with h5py._objects.phil:
-        status = _get_chunk_options(ctypes.c_int64(properties.id), ctypes.byref(options))
-    return bool(status < 0 or options.value != 0)

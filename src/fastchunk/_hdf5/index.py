@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from fastchunk import _core
+from fastchunk._hdf5.library import has_no_index
 from fastchunk._plan import ABSENT, BLOB, OFFSET, SKIPPED, TO_THE_END, Extents, whole_blobs
 from fastchunk._selection import Integers, as_array
 
@@ -78,8 +79,7 @@ def _look_up_each(dataset: h5py.Dataset, coordinates: list[Integers]) -> Batches
         )
     )
     cells = whole_blobs(math.prod(map(len, coordinates)))
-    # Until a chunk is written there is no index, and h5py would allocate a buffer of random size.
-    if not dataset.id.chunk_iter(lambda _: True):  # stops at the first
+    if has_no_index(dataset):  # h5py would allocate a buffer of random size
         cells[:, BLOB] = ABSENT
         yield [], cells
         return
