@@ -89,6 +89,49 @@ def test_threads_that_cannot_start(tmp_path):
 
 @on_linux
 @without_sanitizers
+@pytest.mark.parametrize("codec", ["LZ4", "Zstd"])
+def test_memory_that_runs_out_just_after_a_thread_has_started(tmp_path, codec):
+    program = """
+        import resource
+        codec, (_, values) = getattr(numcodecs, sys.argv[1])(), workload()
+        chunks, out = list(map(codec.encode, values)), np.zeros_like(values)
+        fastchunk.decode_into(chunks, np.empty_like(values), threads=1)
+        stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+        stack = stack if stack > 0 else 2**21
+        outcomes = set()
+        for room in [*range(stack - 2**14, stack + 2**18 + 2**16, 4096), 2**30]:
+            if (child := os.fork()) == 0:
+                resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") * 1024 + room, -1))
+                try:
+                    fastchunk.decode_into(chunks, out, threads=2)
+                except MemoryError:
+                    os._exit(0)
+                os._exit(int(out.data != values.data))
+            outcomes.add(os.waitpid(child, 0)[1])
+        print(outcomes)
+    """
+    assert run_program(program, tmp_path, codec) == "{0}"
+
+
+def test_a_zarr_read_whose_thread_could_not_start_never_runs_later(tmp_path):
+    program = """
+        import zarr
+        from unittest import mock
+        fastchunk.zarr.enable()
+        array = zarr.create_array("array", data=np.ones(10))
+        out = zarr.core.buffer.cpu.NDBuffer.from_numpy_array(np.zeros(10))
+        with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError("no thread")):
+            try:
+                array.get_basic_selection(..., out=out)
+            except RuntimeError as error:
+                print(error, end=" ")
+        print(array[...].sum(), out.as_numpy_array().sum())
+    """
+    assert run_program(program, tmp_path) == "no thread 10.0 0.0"
+
+
+@on_linux
+@without_sanitizers
 def test_a_low_limit_on_open_files(tmp_path):
     program = """
         import errno, resource

@@ -9,6 +9,7 @@ import lz4.frame
 import numcodecs
 import numpy as np
 import pytest
+import zarr
 from support.arrays import assert_same, sample, tuned
 from support.encoders import ENCODERS, encode_grid
 from support.programs import on_linux, run_program, without_sanitizers
@@ -107,6 +108,36 @@ def test_bombs_and_absurd_headers_under_a_cap(tmp_path):
                 print(path.stem)
     """
     assert set(run_program(program, tmp_path).split()) == set(bombs)
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize("store", ["LocalStore", "FsspecStore.from_url"])
+def test_absurd_zarr_shapes_under_a_cap(tmp_path, store):
+    absurd = {
+        "array": {"shape": (2**40, 2**40), "chunks": (1, 1)},
+        "chunk": {"shape": (2**25, 2**25), "chunks": (2**25, 2**25)},
+        "shard": {"shape": (2**25, 2**25), "chunks": (1, 1), "shards": (2**25, 2**25)},
+    }
+    for name, options in absurd.items():
+        zarr.create_array(tmp_path / name, dtype="u1", fill_value=7, **options)
+        (tmp_path / name / "c/0").mkdir(parents=True)
+        (tmp_path / name / "c/0/0").write_bytes(numcodecs.Zstd().encode(b"\1"))
+    program = f"""
+        import resource, zarr
+        arrays = [zarr.open_array(zarr.storage.{store}(name)) for name in {list(absurd)}]
+        resource.setrlimit(resource.RLIMIT_AS, ((status("VmSize") + 512 * 1024) * 1024,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        for array in arrays:
+            for selection in (np.s_[0, :2], ...):
+                try:
+                    print(fastchunk.read(array, selection, strict=True, threads=1).sum())
+                except fastchunk.DecodeError:
+                    print("damaged")
+                except (ValueError, MemoryError):
+                    print("vast")
+    """
+    assert run_program(program, tmp_path).split() == ["8", "vast"] + ["damaged", "vast"] * 2
 
 
 @without_sanitizers

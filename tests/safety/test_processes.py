@@ -156,3 +156,28 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 print(set(answers), (out == values).all())
 """
     assert run_program(program, tmp_path) == "{True} True"
+
+
+@pytest.mark.parametrize(
+    "call", ["fastchunk.read(array)", "array[...]", "asyncio.run(array.async_array.getitem(...))"]
+)
+def test_ctrl_c_and_exit_while_a_store_stalls(tmp_path, call):
+    program = f"""
+import asyncio, signal, zarr
+class Stalled(zarr.storage.WrapperStore):
+    async def get(self, key, prototype, byte_range=None):
+        if key.startswith("c/"):
+            await asyncio.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            await asyncio.Event().wait()
+        return await super().get(key, prototype, byte_range)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fastchunk.zarr.enable()
+array = zarr.open_array(Stalled(zarr.create_array({{}}, data=np.ones(10)).store))
+try:
+    {call}
+except KeyboardInterrupt:
+    print("leaving")
+"""
+    # As with zarr's own pipeline, asyncio mentions the tasks that were left.
+    assert run_program(program, tmp_path, silent=False) == "leaving"

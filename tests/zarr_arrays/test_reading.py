@@ -16,6 +16,7 @@ import fastchunk
 import fastchunk.zarr
 
 VALUES = np.arange(8 * 12, dtype="i4").reshape(8, 12)
+ONES = (1,) * 33
 readers = pytest.mark.parametrize("read", [fastchunk.read, read_piped], ids=["read", "pipeline"])
 newer_zarr = pytest.mark.skipif(zarr.__version__.startswith("3.1."), reason="needs zarr 3.4")
 
@@ -73,7 +74,7 @@ def test_an_index_entry_that_points_nowhere(tmp_path, store, read, entry):
     array = sharded(store, index_codecs=[BytesCodec()])
     stored = (tmp_path / "c/0/1").read_bytes()
     (tmp_path / "c/0/1").write_bytes(stored[:-16] + struct.pack("<QQ", *entry))
-    with pytest.raises((fastchunk.DecodeError), match="c/0/1"):
+    with pytest.raises(fastchunk.DecodeError, match="c/0/1"):
         read(array)
 
 
@@ -138,6 +139,18 @@ def test_a_wrong_destination_is_refused():
         fastchunk.read(array, 8)
 
 
+def nested(levels):
+    codecs = [nested(levels - 1)] if levels > 1 else [BytesCodec()]
+    return ShardingCodec(chunk_shape=(2, 3), codecs=codecs)
+
+
+@readers
+def test_the_most_axes_and_the_deepest_shards(store, read):
+    assert_same(read(create(store, serializer=nested(8), compressors=None, name="a")), VALUES)
+    values = VALUES.reshape(VALUES.shape + (1,) * 30)
+    assert_same(read(create(store, data=values, chunks=(4, 6) + (1,) * 30, name="b")), values)
+
+
 class ReversedBlosc(BloscCodec):
     async def _decode_single(self, chunk_bytes, chunk_spec):
         decoded = await super()._decode_single(chunk_bytes, chunk_spec)
@@ -151,6 +164,8 @@ class ReversedBlosc(BloscCodec):
         ({"zarr_format": 2, "filters": [numcodecs.Delta("i4")]}, "'delta'"),
         ({"serializer": ShardingCodec(chunk_shape=(2, 3)), "compressors": GzipCodec()}, "wrap"),
         ({"compressors": ReversedBlosc()}, "ReversedBlosc"),
+        ({"serializer": nested(9), "compressors": None}, "more than 8 deep"),
+        ({"data": np.ones(ONES), "chunks": ONES, "config": {"write_empty_chunks": True}}, "axes"),
     ],
 )
 def test_what_is_left_to_zarr(options, reason):

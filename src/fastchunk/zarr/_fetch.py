@@ -12,6 +12,7 @@ from zarr.core.buffer import Buffer
 from zarr.core.sync import sync
 
 from fastchunk.zarr._requests import Request
+from fastchunk.zarr._threads import Caller
 
 # Requested and not yet decoded. Two requests are always allowed, so that the two can overlap.
 BYTES_IN_FLIGHT = 256 * 1024 * 1024
@@ -26,18 +27,20 @@ Reply = tuple[Request, NDArray[np.uint8] | None]
 def fetch(
     get: Callable[[Request], Awaitable[Buffer | None]],
     requests: Sequence[Request],
-    loop: asyncio.AbstractEventLoop | None,
+    caller: Caller | None,
 ) -> Iterator[Iterator[list[Reply]]]:
-    """Yields batches of whatever has arrived. `loop` is another thread's, by default zarr's own."""
+    """Yields batches of whatever has arrived. Without a caller, zarr's own loop fetches."""
     if not requests:
         yield iter(())
         return
-    loop = loop or sync(_running_loop())
+    loop = sync(_running_loop()) if caller is None else caller.loop
     largest = max(request.size for request in requests)
     most = min(max(BYTES_IN_FLIGHT // max(largest, 1), 2), REQUESTS_IN_FLIGHT)
     allowance = asyncio.Semaphore(most)
     arrivals: SimpleQueue[Reply | BaseException] = SimpleQueue()
     waiting = iter(requests)
+    if caller is not None:
+        caller.gave_up.add_done_callback(lambda _: arrivals.put(asyncio.CancelledError()))
 
     async def get_in_turn() -> None:
         try:

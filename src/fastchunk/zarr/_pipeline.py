@@ -1,11 +1,8 @@
 """zarr's codec pipeline, with the reads that the core can do taken over."""
 
-import asyncio
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,23 +14,13 @@ from zarr.registry import register_pipeline
 from zarr.storage import StorePath
 
 from fastchunk._elements import differ_in_byte_order_at_most, require_destination
-from fastchunk._info import info
 from fastchunk._selection import with_every_axis
 from fastchunk.zarr._batch import picks_of
 from fastchunk.zarr._chunks import read_chunks
 from fastchunk.zarr._layout import layout_of
 from fastchunk.zarr._stores import Objects, is_local
+from fastchunk.zarr._threads import Caller, in_thread
 from fastchunk.zarr._versions import read_results
-
-
-@cache
-def _executor(for_local_files: bool) -> ThreadPoolExecutor:
-    """Reads of files keep a core busy. Others mostly wait for their store, which may itself need
-    the loop's default executor."""
-    return ThreadPoolExecutor(max(info().threads, 2) if for_local_files else 64, "fastchunk")
-
-
-os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
 class Pipeline(BatchedCodecPipeline):
@@ -47,16 +34,9 @@ class Pipeline(BatchedCodecPipeline):
         batch = list(batch_info)
         # Inside a shard that zarr has opened itself, there is no store to read from.
         if batch and type(batch[0][0]) is StorePath:
-            arguments = batch, out.as_ndarray_like(), drop_axes, asyncio.get_running_loop()
-            reading = _executor(is_local(batch[0][0].store)).submit(self._read_natively, *arguments)
-            try:
-                return await asyncio.wrap_future(reading)
-            except asyncio.CancelledError:
-                # Nothing may write to `out` once this has ended.
-                await asyncio.gather(asyncio.wrap_future(reading), return_exceptions=True)
-                raise
-            except NotImplementedError:
-                pass
+            read = partial(self._read_natively, batch, out.as_ndarray_like(), drop_axes)
+            with suppress(NotImplementedError):
+                return await in_thread(read, for_local_files=is_local(batch[0][0].store))
         return await super().read(batch, out, drop_axes)
 
     def _read_natively(
@@ -64,7 +44,7 @@ class Pipeline(BatchedCodecPipeline):
         batch: Sequence[Any],
         out: NDArray[Any] | Any,
         drop_axes: tuple[int, ...],
-        loop: asyncio.AbstractEventLoop,
+        caller: Caller,
     ) -> Any:
         store, spec = batch[0][0].store, batch[0][1]
         layout = layout_of(self, self, spec.shape, spec.dtype, spec.fill_value, spec.order)
@@ -81,7 +61,7 @@ class Pipeline(BatchedCodecPipeline):
         ]:
             raise NotImplementedError("the chunks do not fill the destination")
         require_destination(out)
-        objects = Objects(store, keys, spec.config, loop=loop)
+        objects = Objects(store, keys, spec.config, caller=caller)
         read_chunks(layout, picks, with_every_axis(out, picks), objects)
         return read_results(objects.missing.tolist())
 

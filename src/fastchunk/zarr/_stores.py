@@ -1,7 +1,6 @@
 """The two ways in which a store's bytes reach the core."""
 
 import os
-from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
@@ -17,6 +16,7 @@ from fastchunk._plan import ABSENT, BLOB, CELL, Encoding, Extents, decode_grid, 
 from fastchunk._selection import Picks
 from fastchunk.zarr._fetch import fetch
 from fastchunk.zarr._requests import Request, check_reply, plan_requests
+from fastchunk.zarr._threads import Caller
 from fastchunk.zarr._versions import get_inner_chunks
 
 
@@ -34,10 +34,10 @@ class Objects:
         keys: list[str],
         config: Any,
         threads: int | None = None,
-        loop: AbstractEventLoop | None = None,
+        caller: Caller | None = None,
     ) -> None:
         self.store, self.keys, self.config = store, keys, config
-        self.threads, self.loop = threads, loop
+        self.threads, self.caller = threads, caller
         self.missing = np.zeros(len(keys), np.uint8)  # marks the keys that were not found
 
     def decode(
@@ -92,7 +92,7 @@ class Objects:
             return await self.store.get(request.key, buffer_prototype, request.byte_range)
 
         wanted, requests = plan_requests(extents, self.keys, chunk_size, self.config)
-        with fetch(get, requests, self.loop) as batches:
+        with fetch(get, requests, self.caller) as batches:
             for batch in batches:
                 for request, data in batch:
                     check_reply(request, data)
