@@ -8,7 +8,8 @@ ARCHIVES := $(CURDIR)/build/archives
 PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
-.PHONY: demo build test lint format bench zarr-tests test-pythons native sanitize fuzz emulate
+.PHONY: demo build test lint format bench zarr-tests test-pythons test-clang native sanitize fuzz fuzzers \
+  emulate emulate-avx512
 
 demo: build
 	$(BIN)/python -m fastchunk
@@ -56,6 +57,9 @@ PYTHONS ?= python3.11 python3.12 python3.13
 test-pythons:
 	set -e; for python in $(PYTHONS); do $(MAKE) test PYTHON=$$python VENV=.venv-$$(basename $$python); done
 
+test-clang:
+	CC=clang CXX=clang++ $(MAKE) test VENV=.venv-clang
+
 # The core without Python. $(call cmake,FOLDER,OPTIONS) builds tests/native into build/FOLDER.
 cmake = MAKEFLAGS= $(BIN)/cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
   -DPython_EXECUTABLE=$(BIN)/python -DFASTCHUNK_ARCHIVES=$(ARCHIVES) -DFASTCHUNK_WERROR=ON $(2) \
@@ -83,11 +87,11 @@ fuzz: $(FUZZERS:%=fuzz-%)
 
 fuzz-%: fuzzers
 	mkdir -p build/fuzz/corpus/$*
-	build/fuzz/tests/native/fuzz_$* -seed=1 -timeout=20 -max_len=8192 -artifact_prefix=build/fuzz/$*- $(FUZZ) \
-	  build/fuzz/corpus/$* build/samples/$* 2> build/fuzz/$*.log || { tail -n 60 build/fuzz/$*.log; false; }
+	build/fuzz/tests/native/fuzz_$* -seed=1 -timeout=20 -max_len=8192 -entropic_scale_per_exec_time=1 \
+	  -artifact_prefix=build/fuzz/$*- $(FUZZ) build/fuzz/corpus/$* build/samples/$* \
+	  2> build/fuzz/$*.log || { tail -n 60 build/fuzz/$*.log; false; }
 	@echo $*: $$(grep DONE build/fuzz/$*.log)
 
-.PHONY: fuzzers
 fuzzers: build/samples
 	$(call cmake,fuzz,$(CLANG) -DFASTCHUNK_FUZZ=ON $(call flags,$(SANITIZERS) -fsanitize=fuzzer-no-link))
 
@@ -96,3 +100,7 @@ emulate: native
 	$(call cmake,aarch64,-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/native/check build/samples
+
+LINUX ?= $(lastword $(wildcard /boot/vmlinuz-*))
+emulate-avx512: native
+	tests/native/under_bochs.sh build/native/tests/native/check build/samples "$(LINUX)" build/bochs

@@ -19,9 +19,9 @@ namespace {
 std::atomic<size_t> passed = 0;
 
 Buffer contents(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  REQUIRE(file.is_open());
-  return {std::istreambuf_iterator<char>(file), {}};
+  Buffer bytes(std::filesystem::file_size(path));
+  REQUIRE(std::ifstream(path).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes)));
+  return bytes;
 }
 
 Buffer by_liblz4(const Buffer& data) {
@@ -38,10 +38,8 @@ void check_samples(const std::filesystem::path& folder) {
     const Buffer input = contents(entry.path());
     const Buffer expected = contents(folder / "decoded" / entry.path().filename());
     for (const Kernels* kernels : all_kernels()) {
-      for (const Route route : {Route::in_place, Route::through_scratch, Route::from_file}) {
-        const auto found = decode(Sample(input), *kernels, route);
-        REQUIRE(found && found->size() + 1 >= expected.size());
-        REQUIRE(std::equal(found->begin(), found->end(), expected.begin()));
+      for (const Route route : kRoutes) {
+        REQUIRE(decode(Sample(input), *kernels, route) == part_of(expected, route));
         ++passed;
       }
     }

@@ -16,11 +16,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
 
   const auto expected = decode(sample, kPortableKernels, Route::in_place);
-  const Kernels& other = *all_kernels()[1 + size % (all_kernels().size() - 1)];
-  for (const Route route : {Route::through_scratch, Route::from_file}) {
-    const auto found = decode(sample, other, route);
-    // These routes leave the last byte out, and so may never meet damage in a block of its own.
-    REQUIRE(!expected || (found && std::equal(found->begin(), found->end(), expected->begin())));
-  }
+  const Kernels& kernels = *all_kernels()[size % all_kernels().size()];
+  const Route route = kRoutes[data[5] % kRoutes.size()];
+  const auto found = decode(sample, kernels, route);
+  // A route that selects part of a chunk may never meet damage in a block of the rest.
+  REQUIRE(expected ? found == part_of(*expected, route) : !found || found->size() < sample.size);
   return 0;
 }

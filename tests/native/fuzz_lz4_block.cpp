@@ -47,16 +47,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const bool valid =
       by_liblz4() == static_cast<int>(sample.size) && keeps_the_rules(sample.stored, sample.size);
 
+  expected.resize(sample.size);
+  const Route route = kRoutes[data[3] % kRoutes.size()];
   for (const Kernels* kernels : all_kernels()) {
-    for (const Route route : {Route::in_place, Route::through_scratch}) {
-      const auto found = decode(sample, *kernels, route);
-      REQUIRE(found.has_value() == valid);
-      REQUIRE(!found || std::equal(found->begin(), found->end(), expected.begin()));
-    }
+    const auto found = decode(sample, *kernels, route);
+    REQUIRE(valid ? found == part_of(expected, route) : !found);
   }
   if (const auto value = lz4_constant(sample.stored, sample.size)) {
-    REQUIRE(valid &&
-            std::count(&expected[0], &expected[0] + sample.size, *value) == ssize_t(sample.size));
+    REQUIRE(valid && expected == Buffer(sample.size, *value));
   }
   return 0;
 }

@@ -5,10 +5,21 @@
 #include "kernels/generic/table.hpp"
 
 namespace fastchunk::testing {
+namespace {
+
+// A chunk whose last byte is not selected cannot be decoded in place.
+Range selected_by(Route route, size_t size) {
+  if (route == Route::from_the_middle) return {size / 2, size};
+  const bool whole = route == Route::in_place || route == Route::in_a_chain || size == 1;
+  return {0, whole ? size : size - 1};
+}
+
+}  // namespace
 
 const std::vector<const Kernels*>& all_kernels() {
   static constexpr Kernels kWide = make_kernels<Portable<Vector64>>("portable, 64 wide");
   static const auto kAll = [] {
+    if (std::getenv("FASTCHUNK_ISA") != nullptr) return std::vector{&selected_kernels()};
     std::vector<const Kernels*> all(supported_kernels().begin(), supported_kernels().end());
     all.push_back(&kWide);
     return all;
@@ -38,14 +49,15 @@ std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route
     blob = {.kind = Blob::Kind::descriptor, .descriptor = descriptor};
   }
 
-  // A chunk whose last byte is not selected cannot be decoded in place.
-  const auto size = static_cast<int64_t>(sample.size);
-  const int64_t selected = route == Route::in_place || size == 1 ? size : size - 1;
-  Buffer out(selected);
+  const Range selected = selected_by(route, sample.size);
+  const Picks picks{
+      .indices{int64_t(selected.begin)}, .positions{}, .count = int64_t(selected.size())};
+  const std::array steps{Step{format_named("raw"), {}}, sample.step};
+  Buffer out(selected.size());
   Job job;
   job.blobs = {&blob, 1};
-  job.chain = {&sample.step, 1};
-  job.axes = {whole_axis(selected, size, 1)};
+  job.chain = Chain(steps).last(route == Route::in_a_chain ? 2 : 1);
+  job.axes.emplace_back(sample.size, 1, picks);
   job.out = out.data();
   job.kernels = &kernels;
   job.threads = 1;
@@ -59,6 +71,11 @@ std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route
     return std::nullopt;
   }
   return out;
+}
+
+Buffer part_of(Bytes whole, Route route) {
+  const Range selected = selected_by(route, whole.size());
+  return {whole.data() + selected.begin, whole.data() + selected.end};
 }
 
 }  // namespace fastchunk::testing

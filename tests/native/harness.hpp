@@ -1,6 +1,7 @@
 // What the native checks and the fuzzers share.
 #pragma once
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -21,6 +22,7 @@ namespace fastchunk::testing {
 using Buffer = std::vector<uint8_t>;
 
 // Those that the CPU can run, then AVX-512's algorithms, at its width, in portable instructions.
+// FASTCHUNK_ISA narrows them to one.
 const std::vector<const Kernels*>& all_kernels();
 
 Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride);
@@ -36,9 +38,15 @@ struct Sample {
   Bytes stored;
 };
 
-enum class Route : uint8_t { in_place, through_scratch, from_file };
+// Ways through the engine. Some select only part of the chunk.
+enum class Route : uint8_t { in_place, through_scratch, from_file, from_the_middle, in_a_chain };
+inline constexpr std::array kRoutes{Route::in_place, Route::through_scratch, Route::from_file,
+                                    Route::from_the_middle, Route::in_a_chain};
 
-// The decoded bytes, or nothing if the chunk is refused.
+// What the route selects of the decoded bytes, or nothing if the chunk is refused.
 std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route route);
+
+// What the route selects of `whole`.
+Buffer part_of(Bytes whole, Route route);
 
 }  // namespace fastchunk::testing
