@@ -60,9 +60,10 @@ Picks picks_of(const py::tuple& pair, int64_t out_length) {
 
 Blobs::Blobs(const py::list& chunks, const py::array& out) {
   const Range bounds = bounds_of(out);
-  blobs_.reserve(chunks.size());
-  buffers_.reserve(chunks.size());
-  for (const py::handle chunk : chunks) {
+  const py::tuple snapshot(chunks);  // a path runs Python code, during which the list may change
+  blobs_.reserve(snapshot.size());
+  buffers_.reserve(snapshot.size());
+  for (const py::handle chunk : snapshot) {
     const size_t index = blobs_.size();
     blobs_.push_back(blob_of(chunk, index));
     if (overlaps(blobs_.back().memory, out, bounds)) {

@@ -163,11 +163,13 @@ void Worker::pump(Range range) {
     begin = placement.next_selected(stop);
   }
   // Damage further on may be the only sign that what has been written is wrong.
-  for (auto& [chunk, reader] : space_->lanes) {
-    current_chunk_ = chunk;
-    while (reader && reader->unfinished()) {
+  for (Lane& lane : space_->lanes) {
+    if (!lane.reader) continue;
+    ChunkReader& reader = *lane.reader;
+    current_chunk_ = lane.chunk;
+    while (reader.unfinished()) {
       tasks_.checkpoint();
-      reader->next({reader->position(), reader->position()});
+      reader.next({reader.position(), reader.position()});
     }
   }
 }

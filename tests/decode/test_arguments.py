@@ -112,6 +112,19 @@ def test_every_kind_of_chunk_into_a_memmap(tmp_path):
         assert decode_into(chunks, out, codec="raw").tobytes() == b"abcd" * 9
 
 
+def test_a_list_that_is_emptied_during_the_call(tmp_path):
+    class Emptying:
+        def __fspath__(self):
+            chunks.clear()
+            return str(tmp_path / "chunk")
+
+    (tmp_path / "chunk").write_bytes(b"a")
+    chunks = [Emptying(), *(bytearray(b"b") for _ in range(99_999))]
+    assert (
+        decode_into(chunks, np.empty(100_000, "u1"), codec="raw").tobytes() == b"a" + b"b" * 99_999
+    )
+
+
 def test_a_path_that_does_not_exist_raises(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"chunk \(1, 1\).*nothing"):
         decode_into([*CHUNKS[:3], tmp_path / "nothing"], VALUES.copy(), chunk_shape=(2, 3))
