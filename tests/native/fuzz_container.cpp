@@ -15,6 +15,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return -1;
   }
 
+  // Mutations rarely keep two sizes equal, so mostly go by the one that the chunk states.
+  try {
+    const size_t stated = stated_size({&sample.step, 1}, Source(sample.stored)).value_or(0);
+    if (stated != 0 && stated <= Sample::kLargest && data[0] % 8 != 0) sample.size = stated;
+  } catch (const Failure&) {
+    return 0;
+  }
+
   const auto expected = decode(sample, kPortableKernels, Route::in_place);
   const Kernels& kernels = *all_kernels()[size % all_kernels().size()];
   const Route route = kRoutes[data[5] % kRoutes.size()];

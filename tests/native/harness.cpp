@@ -32,7 +32,7 @@ Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride) {
 }
 
 Sample::Sample(Bytes input)
-    : size(little_endian<uint32_t>(input.data()) % (1 << 18) + 1),
+    : size(little_endian<uint32_t>(input.data()) % kLargest + 1),
       step{all_formats()[input[3] % all_formats().size()], {.element_size = input[4] + 1U}},
       pause(1 + input[5] * input[5] + size / 64),
       stored(input.subspan(kHeaderSize)) {}

@@ -30,6 +30,7 @@ Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride);
 // A sample, or a fuzzer's input: this header, then a stored chunk. See samples.py.
 struct Sample {
   static constexpr size_t kHeaderSize = 6;
+  static constexpr size_t kLargest = 256 * kKiB;
   explicit Sample(Bytes input);
 
   size_t size;  // decoded
