@@ -93,7 +93,7 @@ def test_checksum_corners(isa, codec, data):
         ("lz4_frame", lz4.frame.compress(b"")),
         ("blosc", numcodecs.Blosc().encode(b"")),
         ("zstd", numcodecs.Zstd().encode(b"")),
-        ("gzip", gzip.compress(b"")),
+        ("gzip", gzip.compress(b"", mtime=0)),
         ("zlib", zlib.compress(b"")),
     ],
 )

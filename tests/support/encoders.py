@@ -77,7 +77,7 @@ ENCODERS = {
     "blosc_stored": blosc("lz4", 0, 1),
     "blosc_of_bytes": ("auto", chain(numcodecs.Blosc("zstd", 1, 0, 131))[1]),
     "zstd": ({"id": "zstd"}, chain(numcodecs.Zstd(1, checksum=True))[1]),
-    "gzip": ("gzip", lambda chunk: gzip.compress(chunk.tobytes(), 1)),
+    "gzip": ("gzip", lambda chunk: gzip.compress(chunk.tobytes(), 1, mtime=0)),
     "zlib": ("zlib", lambda chunk: zlib.compress(chunk.tobytes(), 1)),
     "shuffle_lz4": (["shuffle", "lz4"], shuffled_lz4),
     "blosc_crc32c": chain(numcodecs.Blosc(), numcodecs.CRC32C()),
