@@ -19,8 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const size_t stated = stated_size({&sample.step, 1}, Source(sample.stored)).value_or(0);
     if (stated != 0 && stated <= Sample::kLargest && data[0] % 8 != 0) sample.size = stated;
-  } catch (const Failure&) {
-    return 0;
+  } catch (const Failure&) {  // a damaged header takes the routes too
   }
 
   const auto expected = decode(sample, kPortableKernels, Route::in_place);

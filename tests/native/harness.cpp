@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "formats/raw.hpp"
 #include "kernels/generic/table.hpp"
 
 namespace fastchunk::testing {
@@ -52,7 +53,7 @@ std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route
   const Range selected = selected_by(route, sample.size);
   const Picks picks{
       .indices{int64_t(selected.begin)}, .positions{}, .count = int64_t(selected.size())};
-  const std::array steps{Step{format_named("raw"), {}}, sample.step};
+  const std::array steps{Step{&kRaw, {}}, sample.step};
   Buffer out(selected.size());
   Job job;
   job.blobs = {&blob, 1};

@@ -98,19 +98,20 @@ def test_memory_that_runs_out_just_after_a_thread_has_started(tmp_path, codec):
         fastchunk.decode_into(chunks, np.empty_like(values), threads=1)
         stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
         stack = stack if stack > 0 else 2**21
-        outcomes = set()
+        RIGHT, WRONG, REFUSED = range(3)
+        outcomes = []
         for room in [*range(stack - 2**14, stack + 2**18 + 2**16, 4096), 2**30]:
             if (child := os.fork()) == 0:
                 resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") * 1024 + room, -1))
                 try:
                     fastchunk.decode_into(chunks, out, threads=2)
                 except MemoryError:
-                    os._exit(0)
-                os._exit(int(out.data != values.data))
-            outcomes.add(os.waitpid(child, 0)[1])
-        print(outcomes)
+                    os._exit(REFUSED)
+                os._exit(RIGHT if out.data == values.data else WRONG)
+            outcomes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        print(set(outcomes) - {RIGHT, REFUSED}, outcomes[-1] == RIGHT)
     """
-    assert run_program(program, tmp_path, codec) == "{0}"
+    assert run_program(program, tmp_path, codec) == "set() True"
 
 
 def test_a_zarr_read_whose_thread_could_not_start_never_runs_later(tmp_path):
