@@ -9,17 +9,26 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(FASTCHUNK_WERROR "Treat warnings as errors" OFF)
+option(FASTCHUNK_SYSTEM_LIBRARIES "Link the codecs that pkg-config finds, and download nothing" OFF)
 
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
-add_subdirectory(cpp/upstream)
+if(FASTCHUNK_SYSTEM_LIBRARIES)
+  include(cpp/upstream/system.cmake)
+else()
+  include(cpp/upstream/bundled.cmake)
+endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/formats/*.cpp cpp/engine/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/io/*.cpp cpp/codecs/*.cpp
+     cpp/geometry/*.cpp cpp/engine/*.cpp cpp/read/*.cpp cpp/write/*.cpp)
 add_library(core STATIC ${core_sources} cpp/kernels/dispatch.cpp cpp/kernels/portable.cpp)
 target_include_directories(core PUBLIC cpp)
 target_link_libraries(core PUBLIC upstream Threads::Threads)
 target_compile_options(core PUBLIC -Wall -Wextra -Wpedantic -Wshadow
                        $<$<BOOL:${FASTCHUNK_WERROR}>:-Werror>)
+# No code looks at floating-point flags, and saying so lets casts be vectorised. A fused multiply-add
+# would round differently from NumPy.
+target_compile_options(core PUBLIC -fno-trapping-math -ffp-contract=off)
 
 # Only these files are compiled for more than the baseline CPU; dispatch.cpp picks among them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

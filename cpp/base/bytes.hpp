@@ -40,6 +40,16 @@ Integer big_endian(const uint8_t* bytes) {
   return value;
 }
 
+template <class Integer>
+void put_little_endian(uint8_t* bytes, Integer value) {
+  std::memcpy(bytes, &value, sizeof value);
+}
+
+template <class Integer>
+void put_big_endian(uint8_t* bytes, Integer value) {
+  for (size_t i = sizeof value; i-- > 0; value >>= 8) bytes[i] = static_cast<uint8_t>(value);
+}
+
 constexpr size_t divide_up(size_t value, size_t unit) { return (value + unit - 1) / unit; }
 constexpr size_t round_up(size_t value, size_t unit) { return divide_up(value, unit) * unit; }
 constexpr size_t round_down(size_t value, size_t unit) { return value - value % unit; }

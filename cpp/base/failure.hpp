@@ -10,7 +10,7 @@
 namespace fastchunk {
 
 struct Failure : std::exception {
-  enum class Kind : uint8_t { damaged, unsupported, unreadable };
+  enum class Kind : uint8_t { damaged, unsupported, refused };
 
   Failure(Kind of_kind, std::string text, int system_error = 0)
       : kind(of_kind), message(std::move(text)), error_number(system_error) {}
@@ -18,8 +18,10 @@ struct Failure : std::exception {
 
   Kind kind;
   std::string message;
-  int error_number;  // errno, when unreadable
-  size_t chunk = 0;  // set by the engine: formats do not know which chunk they decode
+  int error_number;  // errno, when the system refused
+  // Set by the engine: formats do not know which chunk they decode.
+  size_t chunk = 0;
+  size_t blob = 0;
 };
 
 template <class... Parts>

@@ -1,28 +1,21 @@
 #include "base/system.hpp"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #ifdef __APPLE__
 #include <sys/sysctl.h>
 #endif
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
-#include <system_error>
 #include <thread>
 
 #include "base/failure.hpp"
 
 namespace fastchunk::system {
 namespace {
-
-[[noreturn]] void unreadable(int error) {
-  throw Failure(Failure::Kind::unreadable, std::generic_category().message(error), error);
-}
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
@@ -68,55 +61,16 @@ unsigned cpus_in_affinity() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+// Gives advice about the whole pages in a range.
+[[maybe_unused]] void advise(uint8_t* address, size_t size, int advice) {
+  const size_t skipped = -reinterpret_cast<uintptr_t>(address) % page_size();
+  if (size > skipped) madvise(address + skipped, round_down(size - skipped, page_size()), advice);
+}
+
+unsigned fork_count = 0;
+const bool kCountsForks = pthread_atfork(nullptr, nullptr, [] { ++fork_count; }) == 0;
+
 }  // namespace
-
-// O_NONBLOCK keeps a named pipe from hanging the call, and does nothing to a regular file.
-File::File(const char* path)
-    : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)), owned_(true) {
-  if (descriptor_ >= 0) {
-    measure();
-  } else if (errno == ENOENT || errno == ENOTDIR) {
-    absence_ = errno;
-  } else {
-    unreadable(errno);
-  }
-}
-
-File::File(int descriptor) : descriptor_(descriptor), owned_(false) { measure(); }
-
-File::~File() {
-  if (owned_ && descriptor_ >= 0) close(descriptor_);
-}
-
-void File::measure() {
-  struct stat status{};
-  const int error = fstat(descriptor_, &status) == 0 ? 0 : errno;
-  if (S_ISDIR(status.st_mode)) {
-    absence_ = EISDIR;
-  } else if (S_ISREG(status.st_mode)) {
-    size_ = status.st_size;
-  } else {
-    if (owned_) close(descriptor_);
-    unreadable(error != 0 ? error : ESPIPE);
-  }
-}
-
-void File::report_absence() const { unreadable(absence_); }
-
-void File::read(size_t offset, size_t size, uint8_t* into) const {
-  constexpr size_t kLargestRead = 1024 * kMiB;  // macOS refuses 2 GiB
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = pread(descriptor_, into + done, std::min(size - done, kLargestRead),
-                                static_cast<off_t>(offset + done));
-    if (count > 0) {
-      done += count;
-    } else if (count == 0) {
-      damaged("the file shrank from ", size_, " bytes while it was being read");
-    } else if (errno != EINTR) {
-      unreadable(errno);
-    }
-  }
-}
 
 Caches caches() {
   return {cache_size_or(1, 32 * kKiB), cache_size_or(2, 512 * kKiB), cache_size_or(3, 16 * kMiB)};
@@ -166,10 +120,13 @@ bool is_untouched([[maybe_unused]] const void* address) {
 void populate([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_t size) {
 #ifdef __linux__
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE: Linux 5.14, newer than some headers
-  const size_t skipped = -reinterpret_cast<uintptr_t>(address) % page_size();
-  if (size > skipped) {
-    madvise(address + skipped, round_down(size - skipped, page_size()), kPopulateWrite);
-  }
+  advise(address, size, kPopulateWrite);
+#endif
+}
+
+void prefer_huge_pages([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_t size) {
+#ifdef __linux__
+  if (size >= 2 * kMiB) advise(address, size, MADV_HUGEPAGE);
 #endif
 }
 
@@ -183,6 +140,16 @@ void ThreadSlot::set(void* value) const {
   if (pthread_setspecific(key_, value) != 0) throw std::bad_alloc();
 }
 
-void after_fork(void (*callback)()) { pthread_atfork(nullptr, nullptr, callback); }
+unsigned forks() { return fork_count; }
+
+long sleeps_of_thread() {
+  rusage usage{};
+#ifdef __linux__
+  getrusage(RUSAGE_THREAD, &usage);
+#else
+  getrusage(RUSAGE_SELF, &usage);
+#endif
+  return usage.ru_nvcsw;
+}
 
 }  // namespace fastchunk::system

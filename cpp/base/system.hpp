@@ -1,4 +1,4 @@
-// Every call to the operating system, in one place.
+// Calls to the operating system, other than for files.
 #pragma once
 
 #include <pthread.h>
@@ -9,33 +9,6 @@
 #include "base/bytes.hpp"
 
 namespace fastchunk::system {
-
-// A file that is read by position, never mapped: a mapped file that shrinks kills the process.
-class File {
- public:
-  // Throws Failure unless `path` is a regular file that can be read.
-  explicit File(const char* path);
-  // Borrows a descriptor that the caller keeps open.
-  explicit File(int descriptor);
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File();
-
-  // False if the file does not exist, which for a Zarr store includes a folder in its place.
-  bool exists() const { return absence_ == 0; }
-  [[noreturn]] void report_absence() const;
-
-  size_t size() const { return size_; }
-  void read(size_t offset, size_t size, uint8_t* into) const;
-
- private:
-  void measure();
-
-  int descriptor_;
-  bool owned_;
-  int absence_ = 0;  // the errno that says so
-  size_t size_ = 0;
-};
 
 struct Caches {
   size_t level1;
@@ -57,6 +30,9 @@ bool is_untouched(const void* address);
 // Gives memory to the whole pages in a range, without writing to them. Only ever a hint.
 void populate(uint8_t* address, size_t size);
 
+// Only ever a hint, too.
+void prefer_huge_pages(uint8_t* address, size_t size);
+
 // A pointer for each thread, null at first, that is passed to `destroy` when the thread ends.
 class ThreadSlot {
  public:
@@ -68,7 +44,10 @@ class ThreadSlot {
   pthread_key_t key_{};
 };
 
-// Runs `callback` in the child after every fork.
-void after_fork(void (*callback)());
+// How many forks lie between this process and the one that loaded the library.
+unsigned forks();
+
+// How often this thread has given up its core of its own accord.
+long sleeps_of_thread();
 
 }  // namespace fastchunk::system

@@ -24,9 +24,9 @@ struct Interrupted : std::exception {};
 
 }  // namespace
 
-void run_without_gil(Job& job) {
+void without_gil(Runtime& runtime, const std::function<void()>& work) {
   PyThreadState* state = PyEval_SaveThread();
-  job.poll = [&state] {
+  runtime.poll = [&state] {
     take_gil(state);
     const bool interrupted = PyErr_CheckSignals() != 0;
     state = PyEval_SaveThread();
@@ -34,7 +34,7 @@ void run_without_gil(Job& job) {
   };
   std::exception_ptr error;
   try {
-    run(job);
+    work();
   } catch (...) {
     error = std::current_exception();
   }

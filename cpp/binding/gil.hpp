@@ -1,10 +1,11 @@
 #pragma once
 
-#include "engine/job.hpp"
+#include "engine/runtime.hpp"
 
 namespace fastchunk::binding {
 
-// Takes the GIL back now and then to run signal handlers, and ends the job if one raises.
-void run_without_gil(Job& job);
+// Runs `work` without the GIL. The runtime's poll takes it back now and then to run signal
+// handlers, and ends the work if one raises.
+void without_gil(Runtime& runtime, const std::function<void()>& work);
 
 }  // namespace fastchunk::binding

@@ -1,9 +1,7 @@
 // fastchunk._core: what Python sees of the core.
-#include <pybind11/stl.h>
-
 #include "base/system.hpp"
-#include "binding/decode.hpp"
-#include "formats/upstream.hpp"
+#include "binding/views.hpp"
+#include "codecs/upstream.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -11,7 +9,7 @@ namespace {
 py::dict describe() {
   std::vector<std::string> isas;
   for (const Kernels* table : supported_kernels()) isas.emplace_back(table->name);
-  const unsigned limit = thread_limit(py::none());
+  const unsigned limit = runtime_of(py::none()).threads;
   return py::dict(py::arg("isa") = selected_kernels().name,
                   py::arg("isas") = py::tuple(py::cast(isas)),
                   py::arg("threads") = limit != 0 ? limit : system::usable_cpus(),
@@ -27,39 +25,29 @@ void register_failure(py::module_& module) {
     try {
       std::rethrow_exception(std::move(error));
     } catch (const Failure& failure) {
-      const bool is_unsupported = failure.kind == Failure::Kind::unsupported;
-      py::set_error(type, py::make_tuple(failure.chunk, failure.message, is_unsupported,
-                                         failure.error_number));
+      const py::object raised = type(failure.message);
+      raised.attr("chunk") = failure.chunk;
+      raised.attr("blob") = failure.blob;
+      raised.attr("unsupported") = failure.kind == Failure::Kind::unsupported;
+      raised.attr("errno") = failure.error_number;
+      py::set_error(type, raised);
     }
   });
 }
 
 }  // namespace
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   tuning();  // initialised now, so that no fork can catch them half done
   supported_kernels();
   register_failure(module);
 
-  py::class_<Codecs>(module, "Codecs").def(py::init<const Codecs::Described&>());
-  py::class_<Descriptor>(module, "Descriptor").def(py::init<int>());
-  module.def("decode", decode);
-  module.def("apply_shard_index", [](py::handle entries, py::handle extents) {
-    const auto pairs = span_of<const uint64_t>(entries);
-    const auto rows = span_of<Extent>(extents);
-    if (pairs.size() != 2 * rows.size()) throw py::value_error("expected an entry for each extent");
-    apply_shard_index(pairs, rows);
-  });
-  module.def("blank_bytes", [](py::ssize_t size) {
-    const py::bytes bytes(nullptr, size);
-    const auto* data = reinterpret_cast<const uint8_t*>(PyBytes_AsString(bytes.ptr()));
-    return py::make_tuple(bytes, py::array_t<uint8_t>(size, data, bytes));
-  });
-  module.def("format_names", [] {
-    std::vector<std::string_view> names;
-    for (const Format* format : all_formats()) names.push_back(format->name);
-    return names;
-  });
+  define_encoding(module);
+  define_selection(module);
+  define_targets(module);
+  define_read(module);
+  define_write(module);
+  define_results(module);
   module.def("describe", describe);
 
   // For tests and benchmarks.

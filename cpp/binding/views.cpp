@@ -1,9 +1,14 @@
 #include "binding/views.hpp"
 
 #include <algorithm>
+#include <charconv>
+
+#include "read/cache.hpp"
 
 namespace fastchunk::binding {
 namespace {
+
+constexpr unsigned kMostThreads = 1024;
 
 // The addresses from an array's lowest byte to just after its highest.
 Range bounds_of(const py::array& array) {
@@ -23,67 +28,76 @@ bool overlaps(Bytes memory, const py::array& out, Range bounds) {
   return py::module_::import("numpy").attr("shares_memory")(view, out).cast<bool>();
 }
 
-// Sets `count`, and checks that all values are at least 0 and below `limit`.
-Sequence sequence_of(py::handle values, int64_t limit, int64_t& count) {
-  count = static_cast<int64_t>(py::len(values));
-  Sequence sequence;
-  if (PyRange_Check(values.ptr()) == 0) {
-    sequence.listed = span_of<const int64_t>(values).data();
-  } else if (count != 0) {
-    sequence.start = values.attr("start").cast<int64_t>();
-    sequence.step = count > 1 ? values.attr("step").cast<int64_t>() : 1;
-  }
-  // Of evenly spaced values, only the ends can be out of range.
-  for (int64_t i = 0; i < count; i += sequence.listed != nullptr || count == 1 ? 1 : count - 1) {
-    if (sequence[i] < 0 || sequence[i] >= limit) throw py::index_error("an index is out of range");
-  }
-  return sequence;
-}
-
-// Far beyond any real array, and low enough that no offset can overflow.
-constexpr int64_t kLargestIndex = int64_t{1} << 62;
-
-Picks picks_of(const py::tuple& pair, int64_t out_length) {
-  Picks picks;
-  int64_t positions = 0;
-  picks.indices = sequence_of(pair[0], kLargestIndex, picks.count);
-  picks.positions = sequence_of(pair[1], out_length, positions);
-  const int64_t* listed = picks.indices.listed;
-  if (positions != picks.count || picks.indices.step < 1 ||
-      (listed != nullptr && !std::is_sorted(listed, listed + picks.count))) {
-    throw py::value_error("indices must rise, and each must have a position");
-  }
-  return picks;
-}
-
 }  // namespace
 
-Blobs::Blobs(const py::list& chunks, const py::array& out) {
-  const Range bounds = bounds_of(out);
+Buffer::Buffer(py::handle object) {
+  if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ANY_CONTIGUOUS) != 0) {
+    throw py::error_already_set();
+  }
+}
+
+HeldTable::HeldTable(const py::list& chunks, const py::array& array) { hold(chunks, array); }
+
+HeldTable::HeldTable(py::handle described, const Targets& targets, const py::array& array) {
+  const py::object blobs = described.attr("blobs");
+  size_t count = targets.blobs().size();
+  if (blobs.is_none()) {
+    table.blobs = blobs_ = std::vector<Blob>(count, {Blob::Kind::unfetched});
+  } else if (py::isinstance<py::list>(blobs)) {
+    hold(blobs, array);
+    count = blobs_.size();
+  } else {
+    table.folder = blobs.cast<const Folder*>();
+  }
+  if (const py::object extents = described.attr("extents"); !extents.is_none()) {
+    table.extents = span_of<const Extent>(extents);
+    for (const Extent& extent : *table.extents) {
+      if (static_cast<size_t>(extent.chunk) >= targets.chunks().size() ||
+          static_cast<size_t>(extent.blob) + 1 > count) {
+        throw py::index_error("an extent names no chunk, or no blob");
+      }
+    }
+  } else if (count != targets.blobs().size() && !described.attr("end_to_end").cast<bool>()) {
+    throw py::value_error(concatenate("got ", count, " chunks, expected ", targets.blobs().size()));
+  }
+  if (const py::object indexes = described.attr("shard_indexes"); !indexes.is_none()) {
+    table.shard_indexes = indexes.cast<Cache*>();
+  }
+  table.shards_entered = described.attr("shards_entered").cast<size_t>();
+  table.paths_may_be_missing = described.attr("paths_may_be_missing").cast<bool>();
+  table.generation = described.attr("generation").cast<int64_t>();
+}
+
+void HeldTable::hold(const py::list& chunks, const py::array& array) {
+  const Range bounds = bounds_of(array);
   const py::tuple snapshot(chunks);  // a path runs Python code, during which the list may change
   blobs_.reserve(snapshot.size());
   buffers_.reserve(snapshot.size());
   for (const py::handle chunk : snapshot) {
     const size_t index = blobs_.size();
     blobs_.push_back(blob_of(chunk, index));
-    if (overlaps(blobs_.back().memory, out, bounds)) {
+    if (overlaps(blobs_.back().memory, array, bounds)) {
       throw py::value_error(concatenate("chunk ", index, " shares memory with out"));
     }
   }
+  table.blobs = blobs_;
 }
 
-Blob Blobs::blob_of(py::handle chunk, size_t index) {
+Blob HeldTable::blob_of(py::handle chunk, size_t index) {
   if (chunk.is_none()) return {};
   // NumPy's strings are buffers too.
   if (PyObject_CheckBuffer(chunk.ptr()) != 0 && !py::isinstance<py::str>(chunk)) {
-    Buffer& buffer = buffers_.emplace_back();
-    if (PyObject_GetBuffer(chunk.ptr(), &buffer, PyBUF_ANY_CONTIGUOUS) != 0) {
-      py::raise_from(PyExc_ValueError,
+    try {
+      return {.kind = Blob::Kind::memory, .memory = buffers_.emplace_back(chunk).bytes()};
+    } catch (py::error_already_set& error) {
+      py::raise_from(error, PyExc_ValueError,
                      concatenate("chunk ", index, " is not one contiguous buffer").c_str());
       throw py::error_already_set();
     }
-    return {.kind = Blob::Kind::memory,
-            .memory = {static_cast<const uint8_t*>(buffer.buf), static_cast<size_t>(buffer.len)}};
+  }
+  if (!py::isinstance<py::str>(chunk) && py::isinstance<File>(chunk)) {
+    owners_.push_back(py::reinterpret_borrow<py::object>(chunk));
+    return {.kind = Blob::Kind::file, .file = chunk.cast<const File*>()};
   }
   if (py::isinstance<py::str>(chunk) || py::hasattr(chunk, "__fspath__")) {
     PyObject* path = nullptr;
@@ -92,9 +106,6 @@ Blob Blobs::blob_of(py::handle chunk, size_t index) {
     }
     owners_.push_back(py::reinterpret_steal<py::object>(path));
     return {.kind = Blob::Kind::path, .path = PyBytes_AsString(path)};
-  }
-  if (py::isinstance<Descriptor>(chunk)) {
-    return {.kind = Blob::Kind::descriptor, .descriptor = chunk.cast<Descriptor>().number};
   }
   throw py::type_error(concatenate("chunk ", index, " is of type ", Py_TYPE(chunk.ptr())->tp_name,
                                    "; expected a buffer, a path or None"));
@@ -111,31 +122,42 @@ bool is_dense_heap(const py::array& array) {
   return base && py::isinstance<py::array>(base) && base.cast<py::array>().owndata();
 }
 
-std::vector<Axis> axes_of(const py::array& out, py::handle chunk_shape, py::handle picks) {
-  const auto rank = static_cast<size_t>(out.ndim());
-  if (!chunk_shape.is_none() && chunk_shape.cast<py::tuple>().size() != rank) {
-    throw py::value_error(concatenate("chunk_shape has ", chunk_shape.cast<py::tuple>().size(),
-                                      " axes, expected ", rank));
+View view_of(const py::array& array, const Targets& targets) {
+  constexpr uint64_t kHoldsReferences = 0x01;  // NumPy's NPY_ITEM_REFCOUNT
+  if ((array.dtype().flags() & kHoldsReferences) != 0) {
+    throw py::type_error("out must have a dtype of fixed size, without Python objects");
   }
-  std::vector<Axis> axes;
-  axes.reserve(rank);
-  int64_t chunk_size = out.itemsize();
-  for (py::ssize_t i = 0; i < out.ndim(); ++i) {
-    int64_t length = std::max<int64_t>(out.shape(i), 1);
-    if (!chunk_shape.is_none()) {
-      length = PyNumber_AsSsize_t(PyTuple_GetItem(chunk_shape.ptr(), i), nullptr);
-      if (PyErr_Occurred() != nullptr) throw py::error_already_set();
-      if (length < 1) throw py::value_error("chunk_shape must be positive");
-    }
-    if (__builtin_mul_overflow(chunk_size, length, &chunk_size) || chunk_size > kLargestChunk) {
-      throw py::value_error(concatenate("a chunk may have at most ", kLargestChunk, " bytes"));
-    }
-    axes.emplace_back(length, out.strides(i),
-                      picks.is_none()
-                          ? Picks{.indices{}, .positions{}, .count = out.shape(i)}
-                          : picks_of(picks[py::int_(i)].cast<py::tuple>(), out.shape(i)));
+  if (!std::ranges::equal(std::span(array.shape(), array.ndim()), targets.shape())) {
+    throw py::value_error("the array has not the shape of its targets");
   }
-  return axes;
+  return {static_cast<uint8_t*>(const_cast<void*>(array.data())),
+          static_cast<size_t>(array.itemsize()),
+          {array.strides(), array.strides() + array.ndim()}};
+}
+
+Conversion conversion_between(size_t from_size, size_t to_size, py::handle held) {
+  Conversion conversion = held.is_none() ? Conversion() : held.cast<HeldConversion&>().operations;
+  if (conversion.empty() ? from_size != to_size
+                         : conversion.front().from_size() != from_size ||
+                               conversion.back().to_size() != to_size) {
+    throw py::value_error("the conversion does not fit the elements");
+  }
+  return conversion;
+}
+
+Runtime runtime_of(py::handle threads) {
+  int64_t limit = 0;
+  if (!threads.is_none()) {
+    limit = PyNumber_AsSsize_t(threads.ptr(), nullptr);
+    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    if (limit < 1) throw py::value_error("threads must be at least 1");
+  } else if (const char* text = std::getenv("FASTCHUNK_NUM_THREADS"); text != nullptr && *text != 0) {
+    if (*std::from_chars(text, text + std::strlen(text), limit).ptr != '\0' || limit < 1) {
+      throw py::value_error(
+          concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));
+    }
+  }
+  return {&selected_kernels(), static_cast<unsigned>(std::min<int64_t>(limit, kMostThreads))};
 }
 
 }  // namespace fastchunk::binding

@@ -1,42 +1,47 @@
 // Python objects as the plain views that the core works on.
 #pragma once
 
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-
 #include <vector>
 
-#include "engine/job.hpp"
+#include "binding/parts.hpp"
 
 namespace fastchunk::binding {
-
-namespace py = pybind11;
 
 // A C-contiguous array of exactly this type, which is never converted or copied.
 template <class Value>
 std::span<Value> span_of(py::handle object) {
-  using Stored = std::conditional_t<sizeof(Value) == 1, uint8_t, int64_t>;
-  if (!py::isinstance<py::array_t<Stored, py::array::c_style>>(object)) {
-    throw py::type_error("expected a contiguous array of integers");
+  if (!py::isinstance<py::array_t<std::remove_const_t<Value>, py::array::c_style>>(object)) {
+    throw py::type_error("expected a contiguous array of integers or extents");
   }
   const auto array = py::reinterpret_borrow<py::array>(object);
-  return {static_cast<Value*>(const_cast<void*>(array.data())), array.nbytes() / sizeof(Value)};
+  return {static_cast<Value*>(const_cast<void*>(array.data())), static_cast<size_t>(array.size())};
 }
 
-// Chunks as blobs. Their memory is held, and cannot be resized, for as long as this lives.
-class Blobs {
+// An object's memory, which cannot be resized for as long as this lives.
+class Buffer {
  public:
-  Blobs(const py::list& chunks, const py::array& out);
+  explicit Buffer(py::handle object);
+  Buffer(Buffer&& other) noexcept : view_(other.view_) { other.view_.obj = nullptr; }
+  ~Buffer() { PyBuffer_Release(&view_); }
 
-  std::span<const Blob> all() const { return blobs_; }
+  Bytes bytes() const { return {static_cast<const uint8_t*>(view_.buf), size_t(view_.len)}; }
 
  private:
-  struct Buffer : Py_buffer {
-    Buffer() : Py_buffer() {}
-    Buffer(Buffer&& other) noexcept : Py_buffer(other) { other.obj = nullptr; }
-    ~Buffer() { PyBuffer_Release(this); }
-  };
+  Py_buffer view_{};
+};
 
+// A ChunkTable, with the Python objects that it looks into.
+class HeldTable {
+ public:
+  // A list of chunks, none of which may overlap `array`.
+  HeldTable(const py::list& chunks, const py::array& array);
+  // Python's ChunkTable.
+  HeldTable(py::handle described, const Targets& targets, const py::array& array);
+
+  ChunkTable table;
+
+ private:
+  void hold(const py::list& chunks, const py::array& array);
   Blob blob_of(py::handle chunk, size_t index);
 
   std::vector<Blob> blobs_;
@@ -44,16 +49,16 @@ class Blobs {
   std::vector<py::object> owners_;
 };
 
-// A descriptor of an open file, told apart from an integer that is passed by mistake.
-struct Descriptor {
-  int number;
-};
+// Refuses an array that has not the shape of the targets, or holds Python objects.
+View view_of(const py::array& array, const Targets& targets);
 
 // Whether the array is contiguous, in any order of axes, in memory that NumPy allocated.
 bool is_dense_heap(const py::array& array);
 
-// One axis for each of `out`. `picks` holds (indices, positions) for each, as ranges or arrays,
-// or is None to select all. `chunk_shape` is a tuple, or None for the shape of `out`.
-std::vector<Axis> axes_of(const py::array& out, py::handle chunk_shape, py::handle picks);
+// The conversion, once it is seen to lead from elements of one size to those of the other.
+Conversion conversion_between(size_t from_size, size_t to_size, py::handle held);
+
+// `threads` is None for the default. Throws if it, or an environment variable, is wrong.
+Runtime runtime_of(py::handle threads);
 
 }  // namespace fastchunk::binding

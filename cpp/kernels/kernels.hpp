@@ -25,6 +25,36 @@ struct Rows {
   size_t size;
 };
 
+// One of several runs in a row: its offset on either side.
+struct Hop {
+  int64_t from = 0;
+  int64_t to = 0;
+};
+
+// As NumPy abbreviates them.
+enum class Number : uint8_t { b1, i1, i2, i4, i8, u1, u2, u4, u8, f2, f4, f8 };
+
+// Something done to each number. Only a cast may have `to` differ from `from`. A float16 is cast
+// only to float32, and only from float32 or float64; a boolean is only ever the result of a cast.
+struct Arithmetic {
+  enum class Kind : uint8_t {
+    cast,         // as in C, and so in NumPy
+    saturate,     // a cast of floats that gives the nearest end of the range to what lies beyond it
+    clamp,        // integers, to between `first` and `second`
+    replace,      // `first` by `second`
+    add,          // `first`, to floats; and so for the next two
+    multiply,
+    divide,
+    running_sum,  // on from `first`
+  };
+
+  Kind kind;
+  Number from;
+  Number to;
+  uint64_t first = 0;  // these two hold the bytes of a number of type `from`
+  uint64_t second = 0;
+};
+
 struct Kernels {
   const char* name;
 
@@ -39,11 +69,25 @@ struct Kernels {
   // Bit b of out[i] = bit i of row b, for eight rows of `row_size` bytes.
   void (*unshuffle_bits)(const uint8_t* rows, size_t row_stride, size_t row_size, uint8_t* out);
 
+  // The inverses of those two. Planes lie `stride` apart.
+  void (*shuffle_bytes)(const uint8_t* from, size_t element_size, size_t count, uint8_t* planes,
+                        size_t stride);
+  void (*shuffle_bits)(const uint8_t* from, size_t row_size, uint8_t* rows, size_t row_stride);
+
   // Both write the rows' own bytes and no others. `stream_rows` is for a destination that is not
   // in cache and should not be; other threads see its stores after `finish_streaming`.
   void (*copy_rows)(const Rows& rows);
   void (*stream_rows)(const Rows& rows);
   void (*finish_streaming)();
+  // `copy_rows` for a source that is not in cache.
+  void (*fetch_rows)(const Rows& rows);
+
+  // Copies a run of `rows.size` bytes for each hop in each row. `rows` points at the first hop's.
+  void (*copy_hops)(const Rows& rows, const Hop* hops, size_t count);
+
+  // `total` carries a running sum from call to call.
+  void (*calculate)(const Arithmetic& step, const uint8_t* from, size_t count, uint8_t* to,
+                    uint64_t& total);
 
   // Reverses each `unit` (2, 4 or 8) bytes.
   void (*swap_bytes)(const uint8_t* from, size_t size, size_t unit, uint8_t* to);

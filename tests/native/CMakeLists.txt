@@ -1,11 +1,7 @@
 option(FASTCHUNK_FUZZ "Build the libFuzzer targets instead of the checks" OFF)
 
-add_library(liblz4 STATIC "${FASTCHUNK_LIBLZ4}/lz4.c")
-target_include_directories(liblz4 SYSTEM PUBLIC "${FASTCHUNK_LIBLZ4}")
-target_compile_options(liblz4 PRIVATE -fno-sanitize=undefined)
-
 add_library(harness STATIC harness.cpp)
-target_link_libraries(harness PUBLIC core liblz4)
+target_link_libraries(harness PUBLIC core)
 target_compile_options(harness PRIVATE -Wno-psabi)  # it passes vectors wider than the CPU's
 
 function(add_fuzzer name source)

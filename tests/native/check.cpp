@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "engine/pool.hpp"
+#include "base/pool.hpp"
 #include "harness.hpp"
 
 using namespace fastchunk;

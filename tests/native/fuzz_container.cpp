@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   // Mutations rarely keep two sizes equal, so mostly go by the one that the chunk states.
   try {
-    const size_t stated = stated_size({&sample.step, 1}, Source(sample.stored)).value_or(0);
+    const size_t stated = stated_size({&sample.step, 1}, Input(sample.stored)).value_or(0);
     if (stated != 0 && stated <= Sample::kLargest && data[0] % 8 != 0) sample.size = stated;
   } catch (const Failure&) {  // a damaged header takes the routes too
   }

@@ -1,7 +1,7 @@
 // Our LZ4 decoder against liblz4: on every instruction set, paused wherever the input says.
 #include <lz4.h>
 
-#include "formats/lz4_stream.hpp"
+#include "codecs/lz4_stream.hpp"
 #include "harness.hpp"
 
 using namespace fastchunk;

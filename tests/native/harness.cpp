@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "formats/raw.hpp"
+#include "codecs/raw.hpp"
 #include "kernels/generic/table.hpp"
 
 namespace fastchunk::testing {

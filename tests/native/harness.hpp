@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/job.hpp"
+#include "read/job.hpp"
 
 #define REQUIRE(condition)                                                         \
   do {                                                                             \

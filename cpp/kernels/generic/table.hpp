@@ -1,7 +1,10 @@
 #pragma once
 
+#include "kernels/generic/hops.hpp"
 #include "kernels/generic/lz4.hpp"
+#include "kernels/generic/numbers.hpp"
 #include "kernels/generic/rows.hpp"
+#include "kernels/generic/shuffle.hpp"
 #include "kernels/generic/unshuffle.hpp"
 #include "kernels/kernels.hpp"
 
@@ -16,9 +19,14 @@ constexpr Kernels make_kernels(const char* name) {
       .decode_lz4 = decode_lz4<Isa>,
       .unshuffle_bytes = unshuffle_bytes<Vector>,
       .unshuffle_bits = unshuffle_bits<Vector>,
+      .shuffle_bytes = shuffle_bytes<Vector>,
+      .shuffle_bits = shuffle_bits<Vector>,
       .copy_rows = copy_rows<Vector>,
       .stream_rows = stream_rows<Isa>,
       .finish_streaming = Isa::fence,
+      .fetch_rows = fetch_rows<Vector>,
+      .copy_hops = copy_hops<Isa>,
+      .calculate = calculate,
       .swap_bytes = swap_bytes<Vector>,
       .crc32c = Isa::crc32c,
   };

@@ -79,6 +79,41 @@ constexpr size_t unzipped_lanes(size_t i, size_t /*width*/) {
   return (i / 16 * 2 + Parity) * 16 + i % 16;
 }
 
+// The inverse of `unzipped_lanes`: the first (0) or second (1) half of a and b's lanes in turn.
+template <size_t Half>
+constexpr size_t zipped_lanes(size_t i, size_t width) {
+  const size_t lane = (Half * width + i) / 16;
+  return lane % 2 * width + lane / 2 * 16 + i % 16;
+}
+
+// Zips each vector of the first half with its partner in the second.
+template <auto Low, auto High, size_t N, class Vector>
+[[gnu::always_inline]] inline void zip_halves(Vector (&vectors)[N]) {
+  constexpr auto kBytes = std::make_index_sequence<sizeof(Vector)>{};
+  Vector next[N];
+#pragma GCC unroll 8
+  for (size_t j = 0; j < N / 2; ++j) {
+    next[2 * j] = mix<Low>(vectors[j], vectors[j + N / 2], kBytes);
+    next[2 * j + 1] = mix<High>(vectors[j], vectors[j + N / 2], kBytes);
+  }
+#pragma GCC unroll 16
+  for (size_t j = 0; j < N; ++j) vectors[j] = next[j];
+}
+
+// Loads vectors[j][i] = from[i * N + j]. Four rounds of zips complete the rotation that
+// `store_interleaved` starts.
+template <size_t N, class Vector>
+[[gnu::always_inline]] inline void load_deinterleaved(const uint8_t* from, Vector (&vectors)[N]) {
+#pragma GCC unroll 16
+  for (size_t j = 0; j < N; ++j) vectors[j] = load<Vector>(from + j * sizeof(Vector));
+#pragma GCC unroll 2
+  for (size_t lanes = 1; lanes < sizeof(Vector) / 16; lanes *= 2) {
+    zip_halves<zipped_lanes<0>, zipped_lanes<1>>(vectors);
+  }
+#pragma GCC unroll 4
+  for (size_t round = 0; round < 4; ++round) zip_halves<zipped_bytes<0>, zipped_bytes<1>>(vectors);
+}
+
 // Stores out[i * N + j] = vectors[j][i]. Each round of zips rotates the bits of a byte's position
 // within its lane by one; the rounds of unzips then put the lanes in order.
 template <size_t N, class Vector>
@@ -86,15 +121,7 @@ template <size_t N, class Vector>
   constexpr auto kBytes = std::make_index_sequence<sizeof(Vector)>{};
   Vector next[N];
 #pragma GCC unroll 4
-  for (size_t round = 1; round < N; round *= 2) {
-#pragma GCC unroll 8
-    for (size_t j = 0; j < N / 2; ++j) {
-      next[2 * j] = mix<zipped_bytes<0>>(vectors[j], vectors[j + N / 2], kBytes);
-      next[2 * j + 1] = mix<zipped_bytes<1>>(vectors[j], vectors[j + N / 2], kBytes);
-    }
-#pragma GCC unroll 16
-    for (size_t j = 0; j < N; ++j) vectors[j] = next[j];
-  }
+  for (size_t round = 1; round < N; round *= 2) zip_halves<zipped_bytes<0>, zipped_bytes<1>>(vectors);
 #pragma GCC unroll 2
   for (size_t lanes = 1; lanes < sizeof(Vector) / 16; lanes *= 2) {
 #pragma GCC unroll 8

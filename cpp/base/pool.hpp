@@ -1,0 +1,35 @@
+// The process's helper threads. They start when first needed, never touch Python, are not joined
+// at exit, and are forgotten in a forked child.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+
+namespace fastchunk {
+
+// One thread's access to the tasks of a `share` call.
+class Tasks {
+ public:
+  // A task that nobody has taken, next to this thread's last if possible.
+  virtual std::optional<size_t> take() = 0;
+  // Call this often. It throws when the call is to end early.
+  virtual void checkpoint() = 0;
+
+ protected:
+  ~Tasks() = default;
+};
+
+struct Threads {
+  unsigned working = 1;  // at most, the caller included
+  unsigned extra = 0;    // more, which join once storage is seen to keep a thread waiting
+};
+
+// Runs `work`, which takes tasks until none is left, on the calling thread and on idle helpers:
+// `threads` in all at most. It never waits for a helper to become free, and helpers stand back
+// while callers alone keep the CPUs busy. `poll` runs on the calling thread every so often.
+// The first exception on any thread ends the call, and is rethrown once all threads have left.
+void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>& work,
+           const std::function<void()>& poll);
+
+}  // namespace fastchunk

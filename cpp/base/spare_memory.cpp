@@ -1,0 +1,130 @@
+#include "base/spare_memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <mutex>
+#include <stdexcept>
+
+#include "base/failure.hpp"
+#include "base/per_process.hpp"
+
+namespace fastchunk::spare_memory {
+namespace {
+
+constexpr size_t kHugePage = 2 * kMiB;
+constexpr size_t kHeaderRoom = 64 * kKiB;  // a whole number of pages everywhere
+
+// Lies just before the memory, in a page that the system never takes back.
+struct Header {
+  size_t capacity;
+  bool came_zeroed;
+};
+
+Header& header_of(const void* memory) { return static_cast<Header*>(const_cast<void*>(memory))[-1]; }
+
+void unmap(uint8_t* memory) { munmap(memory - kHeaderRoom, kHeaderRoom + capacity_of(memory)); }
+
+uint8_t* map(size_t capacity) {
+  const size_t padded = kHeaderRoom + capacity + kHugePage;
+  void* mapped = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  auto* start = static_cast<uint8_t*>(mapped);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(start + kHeaderRoom) % kHugePage;
+  uint8_t* memory = start + skipped + kHeaderRoom;
+  if (skipped != 0) munmap(start, skipped);
+  munmap(memory + capacity, kHugePage - skipped);
+  system::prefer_huge_pages(memory, capacity);
+  header_of(memory) = {capacity, true};
+  return memory;
+}
+
+// A forked child forgets the spares, so it must not inherit their memory.
+void set_inherited([[maybe_unused]] uint8_t* memory, [[maybe_unused]] bool inherited) {
+#ifdef __linux__
+  madvise(memory, capacity_of(memory), inherited ? MADV_DOFORK : MADV_DONTFORK);
+#endif
+}
+
+struct Spares {
+  std::mutex mutex;
+  std::array<uint8_t*, 16> kept{};  // the oldest first
+  size_t count = 0;
+  size_t bytes = 0;
+
+  uint8_t* remove(size_t nth) {
+    uint8_t* memory = kept[nth];
+    std::copy(kept.begin() + nth + 1, kept.begin() + count--, kept.begin() + nth);
+    bytes -= capacity_of(memory);
+    return memory;
+  }
+};
+
+}  // namespace
+
+size_t limit() {
+  const char* text = std::getenv("FASTCHUNK_SPARE_BYTES");
+  if (text == nullptr || *text == '\0') {
+    return std::min<size_t>(1024 * kMiB, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8);
+  }
+  size_t bytes = 0;
+  const auto [end, error] = std::from_chars(text, text + std::strlen(text), bytes);
+  if (*end != '\0' || error != std::errc()) {
+    throw std::invalid_argument(
+        concatenate("FASTCHUNK_SPARE_BYTES is '", text, "'; expected a number of bytes"));
+  }
+  return bytes;
+}
+
+void* take(size_t size) noexcept try {
+  if (size > SIZE_MAX / 2) return nullptr;
+  const size_t capacity = round_up(std::max<size_t>(size, 1), kHugePage);
+  Spares& spares = kOnly<Spares>.get();
+  const std::scoped_lock lock(spares.mutex);
+  for (size_t nth = spares.count; nth-- > 0;) {
+    const size_t offered = capacity_of(spares.kept[nth]);
+    if (offered < capacity || offered > capacity + capacity / 4) continue;
+    uint8_t* memory = spares.remove(nth);
+    set_inherited(memory, true);
+    header_of(memory).came_zeroed = false;
+    return memory;
+  }
+  uint8_t* memory = map(capacity);
+  while (memory == nullptr && spares.count != 0) {
+    unmap(spares.remove(0));
+    memory = map(capacity);
+  }
+  return memory;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+void give_back(void* memory) noexcept {
+  if (memory == nullptr) return;
+  auto* freed = static_cast<uint8_t*>(memory);
+  try {
+    const size_t most = limit();
+    Spares& spares = kOnly<Spares>.get();
+    const std::scoped_lock lock(spares.mutex);
+    const size_t size = capacity_of(freed) <= most ? capacity_of(freed) : 0;
+    while (spares.bytes + size > most || spares.count == spares.kept.size()) {
+      unmap(spares.remove(0));
+    }
+    if (size != 0 && madvise(freed, size, MADV_FREE) == 0) {
+      set_inherited(freed, false);
+      spares.kept[spares.count++] = freed;
+      spares.bytes += size;
+      return;
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then it is not kept
+  }
+  unmap(freed);
+}
+
+size_t capacity_of(const void* memory) { return header_of(memory).capacity; }
+bool came_zeroed(const void* memory) { return header_of(memory).came_zeroed; }
+
+}  // namespace fastchunk::spare_memory

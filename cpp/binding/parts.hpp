@@ -1,0 +1,54 @@
+// The parts of fastchunk._core, each in its own file. _core.pyi describes what they define.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "read/job.hpp"
+
+namespace fastchunk::binding {
+
+namespace py = pybind11;
+
+void define_encoding(py::module_& module);
+void define_selection(py::module_& module);
+void define_targets(py::module_& module);
+void define_read(py::module_& module);
+void define_write(py::module_& module);
+void define_results(py::module_& module);
+
+// A chain, as Python describes it once for many calls.
+struct HeldChain {
+  std::vector<Step> steps;
+
+  // An element size that was described as 0 becomes this one.
+  std::vector<Step> steps_for(size_t element_size) const;
+};
+
+struct HeldConversion {
+  Conversion operations;
+};
+
+struct HeldSelection : Selection {
+  std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
+  bool has_lists = false;
+};
+
+struct HeldTargets {
+  py::object owners;  // of what the targets refer to
+  std::unique_ptr<Targets> targets;
+};
+
+HeldTargets targets_of_selection(const py::object& selection, const py::object& encoding);
+
+// Refuses what no chunk can be.
+void check_grid(const Encoding& encoding);
+
+inline py::tuple tuple_of(std::span<const int64_t> values) {
+  py::tuple tuple(values.size());
+  for (size_t i = 0; i < values.size(); ++i) tuple[i] = values[i];
+  return tuple;
+}
+
+}  // namespace fastchunk::binding

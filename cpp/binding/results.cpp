@@ -1,0 +1,78 @@
+// New arrays and bytes for results.
+#include "base/spare_memory.hpp"
+#include "binding/parts.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+// Below this, the C library reuses freed memory by itself.
+constexpr size_t kAlwaysMapped = 32 * kMiB;
+
+// NumPy's PyDataMem_Handler, version 1. An array keeps the handler that allocated it.
+struct Handler {
+  char name[127] = "fastchunk";
+  uint8_t version = 1;
+  void* context = nullptr;
+  void* (*allocate)(void*, size_t) = [](void*, size_t size) { return spare_memory::take(size); };
+  void* (*allocate_zeroed)(void*, size_t, size_t) = [](void*, size_t count, size_t size) {
+    void* memory = spare_memory::take(saturating_product(count, size));
+    return memory != nullptr ? std::memset(memory, 0, count * size) : nullptr;
+  };
+  void* (*resize)(void*, void*, size_t) = [](void*, void* old, size_t size) {
+    void* memory = spare_memory::take(size);
+    if (memory != nullptr && old != nullptr) {
+      std::memcpy(memory, old, std::min(size, spare_memory::capacity_of(old)));
+      spare_memory::give_back(old);
+    }
+    return memory;
+  };
+  void (*free)(void*, void*, size_t) = [](void*, void* old, size_t) { spare_memory::give_back(old); };
+};
+
+// Makes a handler NumPy's current one, in this context alone, for as long as this lives.
+class Handling {
+ public:
+  using SetHandler = PyObject* (*)(PyObject*);
+
+  Handling(SetHandler set, py::handle handler) : set_(set), usual_(set(handler.ptr())) {
+    if (usual_ == nullptr) throw py::error_already_set();
+  }
+  Handling(const Handling&) = delete;
+  Handling& operator=(const Handling&) = delete;
+  ~Handling() {
+    Py_XDECREF(set_(usual_));
+    Py_DECREF(usual_);
+  }
+
+ private:
+  SetHandler set_;
+  PyObject* usual_;
+};
+
+}  // namespace
+
+void define_results(py::module_& module) {
+  constexpr size_t kSetHandlerSlot = 304;  // in NumPy's table of functions, which only grows
+  static Handler handler;
+  const py::module_ numpy = py::detail::import_numpy_core_submodule("multiarray");
+  auto* const* functions = numpy.attr("_ARRAY_API").cast<py::capsule>().get_pointer<void*>();
+  const auto set = reinterpret_cast<Handling::SetHandler>(functions[kSetHandlerSlot]);
+  const py::handle capsule = py::capsule(&handler, "mem_handler").release();
+  const py::handle empty = py::object(numpy.attr("empty")).release();
+
+  module.def("large_result", [=](py::handle shape, py::handle dtype, py::handle order, size_t size) {
+    if (spare_memory::limit() == 0 && size < kAlwaysMapped) {
+      return py::make_tuple(py::array(empty(shape, dtype, order)), false);
+    }
+    const Handling handling(set, capsule);
+    const py::array array = empty(shape, dtype, order);
+    return py::make_tuple(py::array(array), spare_memory::came_zeroed(array.data()));
+  });
+  module.def("blank_bytes", [](py::ssize_t size) {
+    const py::bytes bytes(nullptr, size);
+    const auto* data = reinterpret_cast<const uint8_t*>(PyBytes_AsString(bytes.ptr()));
+    return py::make_tuple(bytes, py::array_t<uint8_t>(size, data, bytes));
+  });
+}
+
+}  // namespace fastchunk::binding

@@ -1,0 +1,184 @@
+// Selections, reduced to what is picked along each axis. This is native because in Python it would
+// take longer than a small read does.
+#include <numeric>
+
+#include "binding/parts.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+struct SelectionError : std::invalid_argument {
+  template <class... Parts>
+  explicit SelectionError(const Parts&... parts) : std::invalid_argument(concatenate(parts...)) {}
+};
+
+int64_t checked_index(py::handle item, int64_t length) {
+  if (PyBool_Check(item.ptr()) != 0) throw py::type_error("a single boolean is not an index");
+  const int64_t index = PyNumber_AsSsize_t(item.ptr(), nullptr);
+  if (index == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  if (index < -length || index >= length) {
+    throw SelectionError("index ", std::string(py::str(item)),
+                         " is out of range for an axis of length ", length);
+  }
+  return index < 0 ? index + length : index;
+}
+
+Picks picks_of_slice(py::handle slice, int64_t length) {
+  Py_ssize_t start = 0;
+  Py_ssize_t stop = 0;
+  Py_ssize_t step = 0;
+  if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) != 0) throw py::error_already_set();
+  const int64_t count = PySlice_AdjustIndices(length, &start, &stop, step);
+  if (count <= 1) return {.indices{count == 0 ? 0 : start}, .count = count};
+  if (step > 0) return {.indices{start, step}, .count = count};
+  return {{start + (count - 1) * step, -step}, {count - 1, -1}, count};
+}
+
+// Evenly spaced picks become long copies; listed ones are copied one by one.
+Sequence sequence_of(std::unique_ptr<int64_t[]> values, int64_t count, HeldSelection& owner) {
+  const Sequence even{values[0], count > 1 ? values[1] - values[0] : 1};
+  int64_t i = 1;
+  while (i < count && values[i] - values[i - 1] == even.step) ++i;
+  if (i == count && even.step != 0) return even;
+  return {.listed = owner.lists.emplace_back(std::move(values)).get()};
+}
+
+Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
+  if (list.ndim() != 1) throw SelectionError("a list or mask in a selection must have one dimension");
+  const char kind = list.dtype().kind();
+  if (kind == 'b') {
+    if (list.size() != length) {
+      throw SelectionError("a mask has length ", list.size(), ", its axis ", length);
+    }
+    list = list.attr("nonzero")().cast<py::tuple>()[0];
+  } else if (kind != 'i' && list.size() != 0) {  // the cast below could wrap around, or round
+    checked_index(list.attr("min")(), length);
+    checked_index(list.attr("max")(), length);
+  }
+  const int64_t count = list.size();
+  if (count == 0) return {};
+  const py::array_t<int64_t, py::array::c_style | py::array::forcecast> given(list);
+  auto indices = std::make_unique_for_overwrite<int64_t[]>(count);
+  auto positions = std::make_unique_for_overwrite<int64_t[]>(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = given.data()[i];
+    indices[i] = index >= 0 && index < length ? index : checked_index(py::int_(index), length);
+    positions[i] = i;
+  }
+  if (!std::is_sorted(&indices[0], &indices[0] + count)) {
+    std::vector<std::pair<int64_t, int64_t>> pairs(count);
+    for (int64_t i = 0; i < count; ++i) pairs[i] = {indices[i], i};
+    std::ranges::sort(pairs);
+    for (int64_t i = 0; i < count; ++i) std::tie(indices[i], positions[i]) = pairs[i];
+  }
+  return {sequence_of(std::move(indices), count, owner),
+          sequence_of(std::move(positions), count, owner), count};
+}
+
+Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
+  if (PySlice_Check(item.ptr()) != 0) return {picks_of_slice(item, length)};
+  if (PyLong_Check(item.ptr()) == 0) {
+    const py::array array(py::reinterpret_borrow<py::object>(item));
+    owner.has_lists |= array.ndim() != 0;
+    if (array.ndim() != 0) return {picks_of_list(array, length, owner)};
+    if (array.dtype().kind() == 'b') throw py::type_error("a single boolean is not an index");
+  }
+  return {{.indices{checked_index(item, length)}, .count = 1}, true};
+}
+
+HeldSelection selection_of(py::handle given, const py::tuple& shape) {
+  const py::tuple items =
+      PyTuple_Check(given.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(given) : py::make_tuple(given);
+  size_t ellipses = 0;
+  for (const py::handle item : items) ellipses += item.ptr() == Py_Ellipsis ? 1 : 0;
+  if (ellipses > 1) throw SelectionError("a selection can hold only one ellipsis");
+  const size_t named = items.size() - ellipses;
+  if (named > shape.size()) {
+    throw SelectionError("the selection has ", named, " axes, the array ", shape.size());
+  }
+  HeldSelection selection;
+  auto& axes = selection.axes;
+  axes.reserve(shape.size());
+  const auto next_length = [&] { return shape[axes.size()].cast<int64_t>(); };
+  const auto add_whole_axes = [&](size_t until) {
+    while (axes.size() < until) axes.push_back({{.count = next_length()}});
+  };
+  for (const py::handle item : items) {
+    if (item.ptr() == Py_Ellipsis) {
+      add_whole_axes(axes.size() + shape.size() - named);
+    } else {
+      axes.push_back(axis_of(item, next_length(), selection));
+    }
+  }
+  add_whole_axes(shape.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].length = shape[axis].cast<int64_t>();
+  return selection;
+}
+
+// An integer, a range or an array for each axis: the indices in the order of the result.
+py::list items_of(const HeldSelection& selection) {
+  const py::handle range(reinterpret_cast<PyObject*>(&PyRange_Type));
+  py::list items;
+  for (const auto& [picks, is_dropped] : selection.axes) {
+    if (is_dropped) {
+      items.append(picks.indices[0]);
+    } else if (picks.evenly_spaced()) {
+      const int64_t first = picks.indices[picks.positions[0]];  // positions rise or fall by 1
+      const int64_t step = picks.indices.step * picks.positions.step;
+      items.append(range(first, first + picks.count * step, step));
+    } else {
+      py::array_t<int64_t> listed(picks.count);
+      for (int64_t i = 0; i < picks.count; ++i) {
+        listed.mutable_data()[picks.positions[i]] = picks.indices[i];
+      }
+      items.append(listed);
+    }
+  }
+  return items;
+}
+
+// Whether it has only integers and rising slices, which every library reads alike.
+bool is_basic(const HeldSelection& selection) {
+  return !selection.has_lists && std::ranges::all_of(selection.axes, [](const auto& axis) {
+    return axis.picks.count > 0 && axis.picks.positions.step == 1;
+  });
+}
+
+py::tuple footprint_of(const HeldSelection& selection, const Encoding& encoding) {
+  size_t chunks = 1;
+  size_t elements = 1;
+  size_t first = 0;  // both wrap around in a grid of more cells than they can count
+  size_t last = 0;
+  for (size_t axis = 0; axis < selection.axes.size(); ++axis) {
+    const Picks& picks = selection.axes[axis].picks;
+    const int64_t length = encoding.grid.chunk_shape.at(axis);
+    const int64_t low = picks.indices[0] / length;
+    const int64_t high = picks.indices[std::max<int64_t>(picks.count - 1, 0)] / length;
+    chunks = saturating_product(chunks, picks.indices.listed != nullptr
+                                            ? picks.chunks(length).size()
+                                            : std::min(high - low + 1, picks.count));
+    elements = saturating_product(elements, picks.count);
+    first = first * divide_up(selection.axes[axis].length, length) + low;
+    last = last * divide_up(selection.axes[axis].length, length) + high;
+  }
+  return py::make_tuple(saturating_product(elements, encoding.element_size),
+                        saturating_product(chunks, encoding.chunk_size()), first, last);
+}
+
+}  // namespace
+
+void define_selection(py::module_& module) {
+  py::register_local_exception<SelectionError>(
+      module, "SelectionError",
+      py::make_tuple(py::handle(PyExc_IndexError), py::handle(PyExc_ValueError)));
+  py::class_<HeldSelection>(module, "Selection")
+      .def(py::init(&selection_of))
+      .def_property_readonly("shape", [](const HeldSelection& self) { return tuple_of(self.shape()); })
+      .def_property_readonly("items", items_of)
+      .def_property_readonly("is_basic", is_basic)
+      .def_readonly("has_lists", &HeldSelection::has_lists)
+      .def("footprint", footprint_of)
+      .def("targets", targets_of_selection);
+}
+
+}  // namespace fastchunk::binding

@@ -1,0 +1,134 @@
+// Targets, and what Python asks about them in order to fetch their chunks.
+#include "binding/views.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+const Grid& grid_of(py::handle encoding, size_t rank) {
+  const Grid& grid = encoding.cast<const Encoding&>().grid;
+  if (rank != grid.rank()) throw py::value_error("the encoding has another number of axes");
+  return grid;
+}
+
+HeldTargets targets_of_boxes(const py::object& encoding, const py::array& starts,
+                             const std::vector<int64_t>& shape, const py::object& lengths) {
+  Boxes boxes{span_of<const int64_t>(starts), static_cast<size_t>(starts.shape(0)), shape, {}};
+  if (!lengths.is_none()) boxes.lengths = span_of<const int64_t>(lengths);
+  if (boxes.starts.size() != boxes.count * shape.size() ||
+      (boxes.lengths && (boxes.lengths->size() != boxes.count || shape.empty()))) {
+    throw py::value_error("expected a start, and any length, for each box");
+  }
+  return {py::make_tuple(encoding, starts, lengths),
+          targets_of(grid_of(encoding, shape.size()), boxes)};
+}
+
+HeldTargets targets_of_points(const py::object& encoding, const py::tuple& indices, size_t count,
+                              py::handle positions) {
+  const auto column = [&](py::handle array) {
+    if (span_of<const int64_t>(array).size() != count) throw py::value_error("the lengths differ");
+    return span_of<const int64_t>(array).data();
+  };
+  Points points{{}, count, positions.is_none() ? nullptr : column(positions)};
+  for (const py::handle array : indices) points.indices.push_back(column(array));
+  return {encoding, targets_of(grid_of(encoding, indices.size()), points)};
+}
+
+py::array array_of(const Positions& positions) {
+  return py::array_t<int64_t>({positions.size(), positions.rank()}, positions.data());
+}
+
+py::array whole_blobs(const HeldTargets& held) {
+  const Targets& targets = *held.targets;
+  py::array_t<Extent> extents(std::ssize(targets.chunks()));
+  for (size_t i = 0; i < targets.chunks().size(); ++i) {
+    extents.mutable_data()[i] = ChunkTable().row(targets, i);
+  }
+  return extents;
+}
+
+// The numbers of the blocks of a chunk, of stored bytes before any filter, that a target wants.
+std::vector<size_t> wanted_blocks(const HeldTargets& held, size_t chunk, size_t element_size,
+                                  size_t block_size) {
+  const Targets& targets = *held.targets;
+  if (chunk >= targets.chunks().size() || block_size == 0) throw py::index_error("no such block");
+  const View nowhere{nullptr, element_size, std::vector<int64_t>(targets.shape().size())};
+  std::vector<size_t> blocks;
+  Placement placement;
+  for (size_t nth = 0; nth < targets.count_in(chunk); ++nth) {
+    targets.place(chunk, nth, nowhere, placement);
+    for (size_t at = placement.selected().begin; at < placement.selected().end;) {
+      blocks.push_back(at / block_size);
+      at = placement.next_selected((blocks.back() + 1) * block_size);
+    }
+  }
+  return blocks;
+}
+
+void enter_shard(const Encoding& encoding, const HeldTargets& held, py::handle rows,
+                 py::handle stored_index) {
+  const Sharding& sharding = encoding.shards.at(0);
+  const std::span<Extent> extents = span_of<Extent>(rows);
+  const Positions& chunks = held.targets->chunks();
+  const Buffer stored(stored_index);
+  try {
+    const Input input = sharding.find_index(Input(stored.bytes()));
+    std::vector<uint8_t> index(sharding.index_size());
+    Arena arena;
+    sharding.decode_index(input, index.data(), arena, selected_kernels());
+    for (Extent& extent : extents) {
+      if (static_cast<size_t>(extent.chunk) >= chunks.size()) throw py::index_error("no such chunk");
+      // The shard's size is not known. A reply that is short shows an entry beyond it.
+      const auto inner =
+          sharding.look_up(index.data(), sharding.entry_of(chunks[extent.chunk]), INT64_MAX / 2);
+      extent = inner ? Extent{extent.chunk, extent.blob, int64_t(inner->begin), int64_t(inner->size())}
+                     : Extent{extent.chunk, Extent::kAbsent};
+    }
+  } catch (Failure& failure) {
+    failure.chunk = extents.empty() ? 0 : extents[0].chunk;
+    throw;
+  }
+}
+
+FileIndex file_index_of(const py::array& positions, py::handle rows) {
+  const auto extents = span_of<const Extent>(rows);
+  const auto coordinates = span_of<const int64_t>(positions);
+  const auto rank = static_cast<size_t>(positions.shape(1));
+  if (coordinates.size() != extents.size() * rank) throw py::value_error("the lengths differ");
+  FileIndex index(rank);
+  for (size_t i = 0; i < extents.size(); ++i) index.add(coordinates.subspan(i * rank, rank), extents[i]);
+  return index;
+}
+
+}  // namespace
+
+HeldTargets targets_of_selection(const py::object& selection, const py::object& encoding) {
+  const Selection& picked = selection.cast<const HeldSelection&>();
+  return {py::make_tuple(selection, encoding),
+          targets_of(grid_of(encoding, picked.axes.size()), picked)};
+}
+
+void define_targets(py::module_& module) {
+  PYBIND11_NUMPY_DTYPE(Extent, chunk, blob, offset, size, skipped);
+  module.attr("EXTENT") = py::dtype::of<Extent>();
+  module.attr("ABSENT") = Extent::kAbsent;
+  module.attr("WHOLE") = Extent::kWhole;
+  py::class_<HeldTargets>(module, "Targets")
+      .def_static("of_boxes", targets_of_boxes)
+      .def_static("of_points", targets_of_points)
+      .def("__len__", [](const HeldTargets& self) { return self.targets->chunks().size(); })
+      .def_property_readonly("chunks",
+                             [](const HeldTargets& self) { return array_of(self.targets->chunks()); })
+      .def_property_readonly("blobs",
+                             [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
+      .def("whole_blobs", whole_blobs)
+      .def("wanted_blocks", wanted_blocks);
+  py::class_<FileIndex>(module, "FileIndex")
+      .def(py::init(&file_index_of))
+      .def("find", [](const FileIndex& self, const HeldTargets& held) {
+        const std::vector<Extent> found = self.find(*held.targets);
+        return py::array_t<Extent>(std::ssize(found), found.data());
+      });
+  module.def("enter_shard", enter_shard);
+}
+
+}  // namespace fastchunk::binding

@@ -1,0 +1,122 @@
+// Writing: one write, whose blobs go to files or come back as bytes.
+#include <map>
+#include <numeric>
+
+#include "binding/gil.hpp"
+#include "binding/views.hpp"
+#include "write/job.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+class MemorySink final : public Sink {
+ public:
+  struct Slot {
+    Old old;
+    std::unique_ptr<uint8_t[]> bytes{};
+    size_t size = 0;
+  };
+
+  void update(size_t blob, bool /*needs_old*/, Arena& /*arena*/, const Change& change) override {
+    Slot& slot = slots.at(blob);
+    const auto parts = change(slot.old);
+    if (parts.empty()) return;
+    for (const Bytes part : parts) slot.size += part.size();
+    slot.bytes = std::make_unique_for_overwrite<uint8_t[]>(slot.size);
+    uint8_t* to = slot.bytes.get();
+    for (const Bytes part : parts) to = std::ranges::copy(part, to).out;
+  }
+
+  std::map<size_t, Slot> slots;
+};
+
+WriteJob job_of(const Encoding& encoding, const Targets& targets, py::handle origin) {
+  const auto values = origin.attr("values").cast<py::array>();
+  auto shape = origin.attr("shape").cast<std::vector<int64_t>>();
+  if (targets.grid() != encoding.grid || shape.size() != encoding.grid.rank() ||
+      !encoding.filters.empty() || encoding.shards.size() > 1 || !can_encode(encoding.chain)) {
+    throw py::value_error("these chunks cannot be written");
+  }
+  return {encoding,
+          targets,
+          std::move(shape),
+          view_of(values, targets),
+          conversion_between(values.itemsize(), encoding.element_size, origin.attr("conversion")),
+          static_cast<WriteJob::Empty>(origin.attr("empty").cast<uint8_t>()),
+          runtime_of(origin.attr("threads"))};
+}
+
+class Writing {
+ public:
+  Writing(const py::object& encoding, const py::object& targets, const py::object& origin)
+      : owners_(py::make_tuple(encoding, targets, origin)),
+        job_(job_of(encoding.cast<const Encoding&>(), *targets.cast<HeldTargets&>().targets, origin)),
+        plan_(job_) {}
+
+  std::vector<bool> needs_old() const {
+    std::vector<bool> needs(plan_.blobs());
+    for (size_t blob = 0; blob < needs.size(); ++blob) needs[blob] = plan_.needs_old(blob);
+    return needs;
+  }
+
+  void to_files(py::handle described) const {
+    const HeldTable held(described, job_.targets, py::array());
+    const auto blobs = held.table.blobs;
+    if (std::ranges::count(blobs, Blob::Kind::path, &Blob::kind) != std::ssize(blobs)) {
+      throw py::type_error("expected paths");
+    }
+    std::vector<size_t> all(plan_.blobs());
+    std::iota(all.begin(), all.end(), 0);
+    FileSink sink(held.table, job_.targets);
+    run(all, sink);
+  }
+
+  py::list to_memory(const py::list& olds) const {
+    std::vector<size_t> blobs;
+    std::vector<Buffer> buffers;
+    MemorySink sink;
+    for (const py::handle old : olds) {
+      blobs.push_back(old.attr("blob").cast<size_t>());
+      if (blobs.back() >= plan_.blobs() || sink.slots.contains(blobs.back())) {
+        throw py::index_error("no such blob, or the same twice");
+      }
+      Sink::Old& slot = sink.slots[blobs.back()].old;
+      if (const py::object stored = old.attr("stored"); !stored.is_none()) {
+        slot = {Input(buffers.emplace_back(stored).bytes()), old.attr("skipped").cast<uint32_t>()};
+      }
+    }
+    run(blobs, sink);
+    py::list results;
+    for (const size_t blob : blobs) results.append(array_of(sink.slots[blob]));
+    return results;
+  }
+
+ private:
+  static py::object array_of(MemorySink::Slot& slot) {
+    if (!slot.bytes) return py::none();
+    const py::capsule owner(slot.bytes.get(),
+                            [](void* bytes) { delete[] static_cast<uint8_t*>(bytes); });
+    return py::array_t<uint8_t>(static_cast<py::ssize_t>(slot.size), slot.bytes.release(), owner);
+  }
+
+  void run(std::span<const size_t> blobs, Sink& sink) const {
+    Runtime runtime = job_.runtime;
+    without_gil(runtime, [&] { plan_.run(blobs, sink, runtime); });
+  }
+
+  py::object owners_;
+  WriteJob job_;
+  WritePlan plan_;
+};
+
+}  // namespace
+
+void define_write(py::module_& module) {
+  py::class_<Writing>(module, "Writing")
+      .def(py::init<py::object, py::object, py::object>())
+      .def_property_readonly("needs_old", &Writing::needs_old)
+      .def("to_files", &Writing::to_files)
+      .def("to_memory", &Writing::to_memory);
+}
+
+}  // namespace fastchunk::binding

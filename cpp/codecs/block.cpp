@@ -1,0 +1,67 @@
+#include "codecs/block.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace fastchunk {
+
+size_t Block::constant_size() const { return std::min(range.size(), kStageSize) / element_size; }
+
+bool Block::is_known_zero() const {
+  if (form == Form::repeated) {
+    return std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
+  }
+  if (data != nullptr || constant_planes != (1U << element_size) - 1) return false;
+  return std::all_of(planes, planes + element_size,
+                     [](const uint8_t* plane) { return *plane == 0; });
+}
+
+// `part` counts from the block's start. It begins at a whole group, and ends at one or at the end.
+void Block::unshuffle(Range part, uint8_t* out, const Kernels& kernels) const {
+  const size_t elements = range.size() / element_size;
+  const size_t first = part.begin / element_size;
+  const size_t count = part.end / element_size - first;
+
+  std::array<const uint8_t*, kLargestElement> from;
+  alignas(kCacheLine) std::array<uint8_t, kStageSize> bytes_from_bits;
+  for (size_t j = 0; j < element_size; ++j) {
+    const uint8_t* plane = data != nullptr ? data + j * elements : planes[j];
+    if (data == nullptr && (constant_planes >> j & 1) != 0) {
+      from[j] = plane;
+    } else if (form == Form::byte_shuffled) {
+      from[j] = plane + first;
+    } else {
+      uint8_t* bytes = element_size == 1 ? out : bytes_from_bits.data() + j * count;
+      kernels.unshuffle_bits(plane + first / 8, elements / 8, count / 8, bytes);
+      from[j] = bytes;
+    }
+  }
+  if (from[0] != out) kernels.unshuffle_bytes(from.data(), element_size, count, out);
+
+  const size_t shuffled = elements * element_size;
+  if (part.end > shuffled) std::copy(data + shuffled, data + part.end, out + shuffled - part.begin);
+}
+
+const uint8_t* Block::view(Range piece, uint8_t* stage, const Kernels& kernels) const {
+  const size_t begin = piece.begin - range.begin;
+  if (form == Form::plain) return data + begin;
+  if (form == Form::repeated) return data + begin % element_size;
+  const Range part{round_down(begin, group_size()),
+                   std::min(round_up(piece.end - range.begin, group_size()), range.size())};
+  unshuffle(part, stage, kernels);
+  return stage + (begin - part.begin);
+}
+
+void Block::copy_to(uint8_t* chunk, const Kernels& kernels) const {
+  uint8_t* out = chunk + range.begin;
+  if (form == Form::plain) {
+    if (data != out) std::copy_n(data, range.size(), out);
+    return;
+  }
+  const size_t step = round_down(kLargestPiece / 2, group_size());
+  for (size_t begin = 0; begin < range.size(); begin += step) {
+    unshuffle({begin, std::min(begin + step, range.size())}, out + begin, kernels);
+  }
+}
+
+}  // namespace fastchunk

@@ -1,0 +1,113 @@
+// Writes Blosc 1 with the blocks and streams that c-blosc would choose.
+#include <algorithm>
+#include <array>
+
+#include "codecs/blosc.hpp"
+#include "codecs/upstream.hpp"
+
+namespace fastchunk::blosc {
+namespace {
+
+using Compressor = Options::Compressor;
+
+bool splits(const Options& options, size_t block_size) {
+  return options.compressor != Compressor::zstd && options.element_size <= kMostStreams &&
+         block_size / options.element_size >= kShortestStream;
+}
+
+size_t block_size_for(const Options& options, size_t size) {
+  constexpr std::array<size_t, 10> kKiBByLevel{8, 16, 32, 64, 128, 128, 256, 256, 256, 256};
+  if (size < options.element_size) return 1;
+  size_t block = size;
+  if (options.block_size != 0) {
+    block = std::clamp(options.block_size, kShortestStream, 512 * kMiB);
+  } else if (size >= 32 * kKiB) {
+    block = kKiBByLevel.at(options.level) * kKiB;
+    if (options.compressor > Compressor::lz4) block *= options.level == 9 ? 4 : 2;
+  }
+  if (options.level > 0 && splits(options, block)) {
+    block = std::clamp(std::min(block, 256 * kKiB) * options.element_size, 64 * kKiB, kMiB);
+  }
+  block = std::min(block, size);
+  return block > options.element_size ? round_down(block, options.element_size) : block;
+}
+
+Header header_for(const Options& options, size_t size) {
+  constexpr std::array kInner{Inner::blosclz, Inner::lz4,  Inner::lz4,
+                              Inner::snappy,  Inner::zlib, Inner::zstd};
+  constexpr std::array<unsigned, 3> kShuffles{0, kByteShuffle, kBitShuffle};
+  const size_t block_size = block_size_for(options, size);
+  const unsigned flags = static_cast<unsigned>(kInner.at(size_t(options.compressor))) << 5 |
+                         kShuffles.at(size_t(options.shuffle)) |
+                         (splits(options, block_size) ? 0 : kNeverSplit);
+  return {kBlosc1Version,       1, uint8_t(flags), uint8_t(options.element_size), uint32_t(size),
+          uint32_t(block_size), 0};
+}
+
+size_t compress(const Options& options, Bytes stream, std::span<uint8_t> out, bool is_split) {
+  const int level = options.level;
+  switch (options.compressor) {
+    case Compressor::lz4:
+      return upstream::compress_lz4(stream, out, 10 - level);
+    case Compressor::lz4hc:
+      return upstream::compress_lz4hc(stream, out, level);
+    case Compressor::zlib:
+      return upstream::compress_zlib(stream, out, level);
+    case Compressor::zstd:
+      return upstream::compress_zstd(stream, out, level < 9 ? 2 * level - 1 : 22, false);
+    default:
+      return upstream::compress_blosclz(stream, out, level, is_split);
+  }
+}
+
+// Returns the stored size, or 0 once that has grown beyond the size of an uncompressed chunk.
+size_t write_blocks(const Packing& packing, const Header& header, uint8_t* out) {
+  const Shuffler shuffler(packing);
+  uint8_t* room = packing.arena.take(header.block_size);
+  const size_t blocks = divide_up(header.size, header.block_size);
+  const size_t most = kHeaderSize + header.size;
+  size_t end = kHeaderSize + kWord * blocks;
+  for (size_t index = 0; index < blocks; ++index) {
+    const size_t begin = index * header.block_size;
+    const Range range{begin, std::min<size_t>(begin + header.block_size, header.size)};
+    const uint8_t* block = shuffler.view(range, header.form_of(range.size()), room);
+    const size_t length = range.size() / header.streams_in(range.size());
+    put_little_endian(out + kHeaderSize + kWord * index, static_cast<uint32_t>(end));
+    for (size_t done = 0; done < range.size(); done += length) {
+      if (end > most) return 0;
+      uint8_t* to = out + end + kWord;
+      size_t size = compress(packing.options, {block + done, length},
+                             {to, upstream::most_compressed(length)}, !header.has(kNeverSplit));
+      if (size == 0 || size >= length) std::copy_n(block + done, size = length, to);
+      put_little_endian(out + end, static_cast<uint32_t>(size));
+      end += kWord + size;
+    }
+  }
+  return end > most ? 0 : end;
+}
+
+}  // namespace
+
+Bytes encode(const Packing& given) {
+  Packing packing = given;
+  Options& options = packing.options;
+  if (options.element_size > UINT8_MAX) options.element_size = 1;
+  Header header = header_for(options, packing.size);
+  const size_t most = kHeaderSize + packing.size;
+  uint8_t* out = packing.arena.take(most + kWord + upstream::most_compressed(header.block_size));
+  if (options.compressor == Compressor::blosclz && upstream::blosclz_chunk != nullptr) {
+    return {out, upstream::blosclz_chunk(packing.whole(), {out, most}, options)};
+  }
+  if (options.level != 0 && packing.size >= kShortestStream) {
+    header.stored_size = write_blocks(packing, header, out);
+  }
+  if (header.stored_size == 0) {
+    header.flags |= kUncompressed;
+    header.stored_size = most;
+    packing.copy({0, packing.size}, out + kHeaderSize);
+  }
+  put_little_endian(out, header);
+  return {out, header.stored_size};
+}
+
+}  // namespace fastchunk::blosc

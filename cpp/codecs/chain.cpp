@@ -1,0 +1,188 @@
+#include "codecs/chain.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "codecs/raw.hpp"
+
+namespace fastchunk {
+namespace {
+
+bool is_applied(size_t step, uint32_t skipped) { return (skipped >> step & 1) == 0; }
+
+// The size of a chunk of `expected` decoded bytes after the first `count` steps have encoded it.
+Expected after_steps(Chain chain, uint32_t skipped, size_t count, Expected expected) {
+  for (size_t i = 0; i < count; ++i) {
+    const Format* format = chain[i].format;
+    if (!is_applied(i, skipped)) continue;
+    if (format != nullptr && format->overhead) {
+      expected.size += *format->overhead;
+    } else {  // compressors add far less than this to data that they cannot shrink
+      expected = {expected.size + expected.size / 4 + 64 * kKiB, false};
+    }
+  }
+  return expected;
+}
+
+std::optional<size_t> size_stated_by(const Format& format, Input& input, const Options& options) {
+  return format.stated_size != nullptr ? format.stated_size(input, options) : std::nullopt;
+}
+
+// A format that `auto` can tell comes before one that the chunk merely resembles.
+const Format* likely_format(Input& input) {
+  for (const auto test : {&Format::recognises, &Format::resembles}) {
+    for (const Format* format : all_formats()) {
+      if (format->*test != nullptr && (format->*test)(input)) return format;
+    }
+  }
+  return nullptr;
+}
+
+// Names the format that failed and, as mix-ups are common, the one that the chunk looks like.
+[[noreturn]] void blame(Failure failure, const Format* format, Input input) {
+  if (format == nullptr || failure.kind != Failure::Kind::damaged) throw std::move(failure);
+  failure.message = concatenate(format->name, ": ", failure.message);
+  const auto fits = format->recognises != nullptr ? format->recognises : format->resembles;
+  if (fits == nullptr || !fits(input)) {
+    const Format* likely = likely_format(input);
+    if (likely != nullptr) failure.message += concatenate("; it looks like ", likely->name);
+  }
+  throw std::move(failure);
+}
+
+}  // namespace
+
+const Format* format_named(std::string_view name) {
+  std::string known = "auto";
+  if (name == known) return nullptr;
+  for (const Format* format : all_formats()) {
+    if (format->name == name) return format;
+    known += concatenate(", ", format->name);
+  }
+  throw std::invalid_argument(concatenate("unknown codec '", name, "'; the names are ", known));
+}
+
+bool may_be_divisible(Chain chain) {
+  return chain.empty() ||
+         (chain.size() == 1 && (chain[0].format == nullptr || chain[0].format->divisible));
+}
+
+bool is_divisible(Chain chain, Input input, size_t size) {
+  const bool is_auto = chain.size() == 1 && chain[0].format == nullptr;
+  return is_auto ? recognise(input, size).divisible : may_be_divisible(chain);
+}
+
+bool is_uncompressed(Chain chain) {
+  return std::ranges::all_of(chain, [](const Step& step) { return step.format == &kRaw; });
+}
+
+bool can_encode(Chain chain) {
+  return std::ranges::all_of(chain, [](const Step& step) {
+    return step.format != nullptr && step.format->encode != nullptr;
+  });
+}
+
+Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels) {
+  const Step first = chain.empty() ? Step{&kRaw, {}} : chain[0];
+  const Bytes stored = first.format->encode({supply, size, first.options, arena, kernels});
+  if (chain.size() <= 1) return stored;
+  MemorySupply between(stored.data());
+  return encode_chain(chain.subspan(1), between, stored.size(), arena, kernels);
+}
+
+std::optional<size_t> stated_size(Chain chain, Input input) {
+  std::optional<size_t> size = input.size();
+  bool visible = true;  // whether `input` is what the step was given
+  for (auto step = chain.rbegin(); step != chain.rend() && size; ++step) {
+    const Format* format = step->format;
+    try {
+      if (format != nullptr && format->overhead) {
+        const size_t overhead = std::min(*format->overhead, *size);
+        *size -= overhead;
+        visible = visible && overhead != 0;  // a checksum leaves the data as it is
+        if (visible) input = input.part(step->options.checksum_first ? overhead : 0, *size);
+      } else if (visible) {
+        if (format == nullptr) format = &recognise(input, std::nullopt);
+        size = size_stated_by(*format, input, step->options);
+        visible = false;
+      } else {
+        size.reset();
+      }
+    } catch (const Failure& failure) {
+      blame(failure, format, input);
+    }
+  }
+  return size;
+}
+
+ChunkReader::ChunkReader(Chain chain, uint32_t skipped, Input input, Expected expected,
+                         uint8_t* direct, Arena& arena, const Kernels& kernels)
+    : input_(input) {
+  size_t first = 0;
+  while (first < chain.size() && !is_applied(first, skipped)) ++first;
+  for (size_t i = chain.size(); i-- > first + 1;) {
+    if (!is_applied(i, skipped)) continue;
+    const Expected between = after_steps(chain, skipped, i, expected);
+    open(chain[i], {input, {}, between.size, nullptr, arena, kernels}, between.exact);
+    input = Input(read_all(arena, kernels));
+  }
+  open(first < chain.size() ? chain[first] : Step{&kRaw, {}},
+       {input, {}, expected.size, direct, arena, kernels}, expected.exact);
+}
+
+void ChunkReader::open(const Step& step, Decoding decoding, bool exact) {
+  input_ = decoding.input;
+  format_ = step.format;
+  position_ = 0;
+  try {
+    if (format_ == nullptr) {
+      format_ = &recognise(decoding.input, exact ? std::optional(decoding.size) : std::nullopt);
+    }
+    const auto stated = size_stated_by(*format_, decoding.input, step.options);
+    if (stated && (exact ? *stated != decoding.size : *stated > decoding.size)) {
+      damaged("decodes to ", *stated, " bytes, expected ", exact ? "" : "at most ", decoding.size);
+    }
+    decoding.options = step.options;
+    decoding.size = stated.value_or(decoding.size);
+    expected_ = {decoding.size, exact || stated};
+    decoder_ = format_->open(decoding);
+    exhausted_ = !unfinished() && (decoding.size == 0 || !stated);
+    if (exhausted_) check_size();
+  } catch (const Failure& failure) {
+    blame(failure, format_, input_);
+  }
+}
+
+Block ChunkReader::next(Range wanted) {
+  try {
+    const Block block = decoder_->next({wanted.begin, std::min(wanted.end, expected_.size)});
+    position_ = block.range.end;
+    exhausted_ = !unfinished() && (position_ == expected_.size || granule() == 0);
+    if (exhausted_) check_size();
+    return block;
+  } catch (const Failure& failure) {
+    blame(failure, format_, input_);
+  }
+}
+
+void ChunkReader::check_size() const {
+  if (expected_.exact && position_ != expected_.size) {
+    damaged("decodes to ", position_, " bytes, expected ", expected_.size);
+  }
+}
+
+// A single plain block, such as the data under a checksum, is used where it lies.
+Bytes ChunkReader::read_all(Arena& arena, const Kernels& kernels) {
+  uint8_t* whole = nullptr;
+  while (!exhausted_) {
+    const Block block = next({position_, expected_.size});
+    if (whole == nullptr && exhausted_ && block.form == Block::Form::plain) {
+      return {block.data, position_};
+    }
+    if (whole == nullptr) whole = arena.take(expected_.size);
+    block.copy_to(whole, kernels);
+  }
+  return {whole, position_};
+}
+
+}  // namespace fastchunk

@@ -1,0 +1,55 @@
+// What happens to an element between its stored bytes and its final place.
+#pragma once
+
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "kernels/kernels.hpp"
+
+namespace fastchunk {
+
+// One pass over elements: arithmetic, or else a new order of each element's bytes.
+class Operation {
+ public:
+  explicit Operation(const Arithmetic& arithmetic);
+  // Byte i of an element goes to byte `places[i]`.
+  explicit Operation(std::vector<size_t> places);
+
+  size_t from_size() const;
+  size_t to_size() const;
+  bool is_running_sum() const { return arithmetic_.kind == Arithmetic::Kind::running_sum; }
+  // What a running sum starts from.
+  uint64_t first_total() const { return arithmetic_.first; }
+  void apply(const uint8_t* from, size_t count, uint8_t* to, uint64_t& total,
+             const Kernels& kernels) const;
+
+ private:
+  Arithmetic arithmetic_{};
+  std::vector<size_t> places_;
+  size_t swap_unit_ = 0;  // set if `places_` merely reverses units of this size
+};
+
+// Operations in turn. None leaves elements as they are.
+using Conversion = std::vector<Operation>;
+
+// Throws std::invalid_argument unless each operation takes what the one before it gives.
+void check_sizes(const Conversion& conversion);
+
+// Converts a series of elements a few at a time, so that all passes meet in the first-level cache.
+class Converter {
+ public:
+  Converter(const Conversion& conversion, const Kernels& kernels);
+
+  // `from` and `to` must not overlap.
+  void convert(const uint8_t* from, size_t count, uint8_t* to);
+
+ private:
+  const Conversion* conversion_;
+  const Kernels* kernels_;
+  std::vector<uint64_t> totals_;  // of each operation that is a running sum
+};
+
+// Whether every element depends on those before it in its chunk.
+bool is_sequential(const Conversion& conversion);
+
+}  // namespace fastchunk

@@ -1,0 +1,93 @@
+// What a format provides. Each has its own file, and one row in table.cpp.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/arena.hpp"
+#include "base/failure.hpp"
+#include "io/input.hpp"
+#include "codecs/packing.hpp"
+#include "kernels/kernels.hpp"
+
+namespace fastchunk {
+
+// Everything that is needed to decode one chunk.
+struct Decoding {
+  Input input;
+  Options options;
+  size_t size;      // decoded bytes, already checked if the chunk states them; otherwise the most
+  uint8_t* direct;  // if set, `size` bytes where plain output belongs: decode there, not in scratch
+  Arena& arena;
+  const Kernels& kernels;
+
+  [[noreturn]] void overflow() const {
+    damaged("decodes to more than the ", size, " bytes expected");
+  }
+};
+
+class Decoder {
+ public:
+  explicit Decoder(const Decoding& decoding) : decoding_(decoding) {}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  // The next block, valid until the next call. Blocks that end before `wanted` may be skipped.
+  virtual Block next(Range wanted) = 0;
+
+  // Whether decoding must go on, wanted or not, for the blocks so far to be known as sound.
+  virtual bool unfinished() const { return false; }
+
+  // Decoding can start at any multiple of this. Zero if it can start only at the beginning.
+  virtual size_t granule() const { return 0; }
+
+ protected:
+  // Where a block of plain bytes, of at most `largest`, should be decoded.
+  uint8_t* room_for(Range block, size_t largest) {
+    return decoding_.direct != nullptr ? decoding_.direct + block.begin : scratch(largest);
+  }
+
+  // The same memory on every call, so `size` must not grow.
+  uint8_t* scratch(size_t size) {
+    if (scratch_ == nullptr) scratch_ = decoding_.arena.take(size);
+    return scratch_;
+  }
+
+  Decoding decoding_;
+
+ private:
+  uint8_t* scratch_ = nullptr;
+};
+
+template <class Derived>
+std::unique_ptr<Decoder> open_as(const Decoding& decoding) {
+  return std::make_unique<Derived>(decoding);
+}
+
+struct Format {
+  std::string_view name;
+  std::unique_ptr<Decoder> (*open)(const Decoding& decoding);
+  // The stored bytes, in the arena or where the supply has them. Null if the format is only read.
+  Bytes (*encode)(const Packing& packing) = nullptr;
+
+  // The decoded size, if this chunk states it.
+  std::optional<size_t> (*stated_size)(Input& input, const Options& options) = nullptr;
+  // Whether a chunk looks like this format. Formats that have this take part in "auto".
+  bool (*recognises)(Input& input) = nullptr;
+  // A weaker sign, which serves only to suggest this format in an error.
+  bool (*resembles)(Input& input) = nullptr;
+  // For formats that do not compress: stored size less decoded size.
+  std::optional<size_t> overhead = std::nullopt;
+  // Whether threads can decode parts of one chunk without repeating each other's work.
+  bool divisible = false;
+};
+
+std::span<const Format* const> all_formats();
+
+// The format that a chunk's header describes. Throws unless there is exactly one; a size that is
+// known to be expected settles a tie.
+const Format& recognise(Input& input, std::optional<size_t> expected_size);
+
+}  // namespace fastchunk

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fastchunk {
+
+// What a codec's configuration can add to its name.
+struct Options {
+  // Both as Blosc numbers them.
+  enum class Compressor : uint8_t { blosclz, lz4, lz4hc, snappy, zlib, zstd };
+  enum class Shuffle : uint8_t { none, bytes, bits };
+
+  size_t element_size = 1;
+  size_t block_elements = 0;
+  bool checksum_first = false;
+
+  // The rest matters only for encoding.
+  int level = 0;          // for LZ4, the acceleration
+  size_t block_size = 0;  // or 0 for the format's own choice
+  Compressor compressor = Compressor::lz4;
+  Shuffle shuffle = Shuffle::none;
+  bool content_checksum = false;
+};
+
+}  // namespace fastchunk

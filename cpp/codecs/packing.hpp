@@ -1,0 +1,55 @@
+// What a format is given in order to encode one chunk.
+#pragma once
+
+#include "base/arena.hpp"
+#include "codecs/block.hpp"
+#include "codecs/options.hpp"
+
+namespace fastchunk {
+
+// The plain bytes of a chunk, which need not lie anywhere until they are asked for.
+class Supply {
+ public:
+  // The bytes of `range`: where they lie, or else in `room`, which is as long.
+  virtual const uint8_t* view(Range range, uint8_t* room) = 0;
+
+ protected:
+  ~Supply() = default;
+};
+
+class MemorySupply final : public Supply {
+ public:
+  explicit MemorySupply(const uint8_t* data) : data_(data) {}
+  const uint8_t* view(Range range, uint8_t* /*room*/) override { return data_ + range.begin; }
+
+ private:
+  const uint8_t* data_;
+};
+
+struct Packing {
+  Supply& supply;
+  size_t size;
+  Options options;
+  Arena& arena;
+  const Kernels& kernels;
+
+  Bytes whole() const { return {supply.view({0, size}, arena.take(size)), size}; }
+  void copy(Range range, uint8_t* to) const;
+};
+
+// Makes blocks in a shuffled form, a piece at a time through the first-level cache.
+class Shuffler {
+ public:
+  explicit Shuffler(const Packing& packing);
+
+  // The bytes of `range` in this form: where they lie, or else in `room`.
+  const uint8_t* view(Range range, Block::Form form, uint8_t* room) const;
+
+ private:
+  const Packing& packing_;
+  size_t piece_;  // elements, in whole eights
+  uint8_t* plain_;
+  uint8_t* planes_;
+};
+
+}  // namespace fastchunk

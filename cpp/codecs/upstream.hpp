@@ -1,0 +1,53 @@
+// The decoders and compressors that upstream libraries provide. Each works on whole buffers.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/bytes.hpp"
+#include "codecs/options.hpp"
+
+namespace fastchunk::upstream {
+
+// These return the decoded size, or nothing if `out` is too small. Damage throws.
+using Decode = std::optional<size_t> (*)(Bytes stored, std::span<uint8_t> out);
+std::optional<size_t> zstd(Bytes stored, std::span<uint8_t> out);
+std::optional<size_t> gzip(Bytes stored, std::span<uint8_t> out);
+std::optional<size_t> zlib(Bytes stored, std::span<uint8_t> out);
+std::optional<size_t> blosclz(Bytes stored, std::span<uint8_t> out);
+
+void decode_exactly(Decode decode, Bytes stored, std::span<uint8_t> out);
+
+// The sum of the frames' sizes, if all of them state one.
+std::optional<size_t> zstd_stated_size(Bytes stored);
+
+// No compressor writes more than this for `size` bytes.
+constexpr size_t most_compressed(size_t size) { return size + size / 128 + 128; }
+
+// These return the compressed size, in an `out` of `most_compressed` bytes. BloscLZ gives up, and
+// returns 0, on bytes that do not shrink.
+size_t compress_lz4(Bytes plain, std::span<uint8_t> out, int acceleration);
+size_t compress_lz4hc(Bytes plain, std::span<uint8_t> out, int level);
+size_t compress_zlib(Bytes plain, std::span<uint8_t> out, int level);
+size_t compress_gzip(Bytes plain, std::span<uint8_t> out, int level);
+size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checksum);
+size_t compress_blosclz(Bytes plain, std::span<uint8_t> out, int level, bool is_split);
+
+// Set in a build that can reach BloscLZ only by having c-blosc write the whole Blosc chunk.
+using EncodeChunk = size_t (*)(Bytes plain, std::span<uint8_t> out, const Options& options);
+extern const EncodeChunk blosclz_chunk;
+
+// A library's working state.
+template <auto Destroy>
+struct Deleter {
+  void operator()(auto* state) const { Destroy(state); }
+};
+template <class State, auto Destroy>
+using Owned = std::unique_ptr<State, Deleter<Destroy>>;
+
+std::string zstd_version();
+std::string blosclz_version();
+std::string libdeflate_version();
+
+}  // namespace fastchunk::upstream

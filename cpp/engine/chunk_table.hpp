@@ -1,0 +1,80 @@
+// Where the chunks of one call are stored.
+#pragma once
+
+#include <string>
+
+#include "geometry/targets.hpp"
+#include "io/file.hpp"
+
+namespace fastchunk {
+
+// Something that holds a chunk, a shard, or many of them.
+struct Blob {
+  // An unfetched blob is not at hand: the cache serves its chunks, or else they are left undone.
+  enum class Kind : uint8_t { absent, unfetched, memory, path, file };
+
+  Kind kind = Kind::absent;
+  Bytes memory{};
+  const char* path = nullptr;
+  const File* file = nullptr;
+};
+
+// Files that are named after their position, as a Zarr store's are.
+struct Folder {
+  std::string prefix;
+  char separator;
+
+  std::string path_of(Position position) const;
+};
+
+// Where one chunk lies. Python sees these as a structured dtype.
+struct Extent {
+  static constexpr int64_t kAbsent = -1;
+  static constexpr int64_t kWhole = -1;
+
+  int64_t chunk;  // its number in the Targets
+  int64_t blob;   // or kAbsent
+  int64_t offset = 0;
+  int64_t size = kWhole;
+  int64_t skipped = 0;  // HDF5's mask of filters that were not applied
+};
+
+class Cache;
+
+// A table has a row for each chunk that is to be done.
+struct ChunkTable {
+  std::span<const Blob> blobs;
+  const Folder* folder = nullptr;  // in place of `blobs`
+  // Without these, every chunk of the Targets lies in the whole of its blob.
+  std::optional<std::span<const Extent>> extents;
+  size_t shards_entered = 0;  // levels of sharding that the extents have already looked through
+  bool paths_may_be_missing = false;
+  Cache* shard_indexes = nullptr;  // of files, kept from call to call
+  int64_t generation = 0;          // stands for the version of blobs that are not paths
+
+  std::string path_of(const Targets& targets, size_t blob) const {
+    return folder != nullptr ? folder->path_of(targets.blobs()[blob]) : blobs[blob].path;
+  }
+  size_t rows(const Targets& targets) const {
+    return extents ? extents->size() : targets.chunks().size();
+  }
+  Extent row(const Targets& targets, size_t nth) const {
+    return extents ? (*extents)[nth] : Extent{int64_t(nth), int64_t(targets.blob_of(nth))};
+  }
+};
+
+// Where the chunks of one file lie, by their position.
+class FileIndex {
+ public:
+  explicit FileIndex(size_t rank) : positions_(rank) {}
+
+  void add(Position position, const Extent& extent);
+  // A row for each chunk, in blob 0 or absent.
+  std::vector<Extent> find(const Targets& targets) const;
+
+ private:
+  Numbering positions_;
+  std::vector<Extent> extents_;
+};
+
+}  // namespace fastchunk

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "codecs/conversion.hpp"
+#include "codecs/shard_index.hpp"
+#include "geometry/targets.hpp"
+
+namespace fastchunk {
+
+// Above any address space, and low enough that no offset within a chunk can overflow.
+inline constexpr size_t kLargestChunk = size_t{1} << 56;
+
+// How the chunks of an array are stored.
+struct Encoding {
+  Grid grid;
+  size_t element_size = 1;  // of the array's dtype
+  std::vector<Step> chain{};
+  Conversion filters{};            // from what the chain yields to the array's dtype
+  std::vector<uint8_t> fill{};     // one element, or none for zeros
+  std::vector<Sharding> shards{};  // outermost first
+
+  size_t chunk_size() const { return saturating_product(grid.elements(), element_size); }
+};
+
+}  // namespace fastchunk

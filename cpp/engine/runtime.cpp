@@ -1,0 +1,29 @@
+#include "engine/runtime.hpp"
+
+#include <algorithm>
+
+#include "base/system.hpp"
+#include "base/tuning.hpp"
+
+namespace fastchunk {
+namespace {
+
+// Extra threads for storage that makes them wait, and the bytes that they may hold together.
+constexpr size_t kMostExtraThreads = 30;
+constexpr size_t kExtraThreadsBudget = 256 * kMiB;
+
+}  // namespace
+
+Threads threads_for(size_t work, const Runtime& runtime, size_t held, bool uses_files) {
+  Threads threads;
+  if (const size_t useful = work / tuning().per_thread; useful > 1) {
+    const unsigned most = runtime.threads != 0 ? runtime.threads : system::usable_cpus();
+    threads.working = std::min<size_t>(useful, most);
+  }
+  if (uses_files && runtime.threads == 0) {
+    threads.extra = std::min(kExtraThreadsBudget / std::max<size_t>(held, 1), kMostExtraThreads);
+  }
+  return threads;
+}
+
+}  // namespace fastchunk

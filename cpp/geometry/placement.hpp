@@ -1,0 +1,156 @@
+// Where the selected bytes of one chunk go: the one scatter that every format shares.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "geometry/picks.hpp"
+#include "kernels/kernels.hpp"
+
+namespace fastchunk {
+
+// A selection is reduced to equal runs, contiguous in both chunk and destination. Nested loops
+// repeat a unit, which is one run or a list of hops to runs. Axes that can lengthen the run, or
+// pick only once, need no loop. Offsets in the chunk count bytes of the destination's element.
+class Placement {
+ public:
+  // Units that lie evenly spaced on both sides. `offset` is the first one's, in the chunk.
+  struct Runs {
+    uint8_t* to;
+    int64_t to_stride;
+    int64_t offset;
+    int64_t offset_stride;
+    int64_t count;
+    int64_t size;
+    std::span<const Hop> hops{};  // if empty, a unit is one run
+  };
+
+  // A placement is built by `start`, then `add_axis` from the fastest axis on, then `finish`.
+  void start(uint8_t* out, size_t element_size);
+  void add_axis(const Picks& picks, int64_t chunk_length, int64_t out_stride);
+  void finish();
+  // Or by `start` and this. A point's `from` counts elements, and its `to` counts `out_stride`s.
+  void set_points(std::span<const Hop> points, int64_t out_stride);
+
+  size_t run_size() const { return run_; }
+  size_t runs() const { return runs_; }
+  bool has_hops() const { return !hops_.empty(); }
+  // From the first selected byte to just after the last.
+  Range selected() const { return {size_t(first_), size_t(first_ + extent(0))}; }
+  // The first selected byte at or after `offset`, or else the end of `selected`.
+  size_t next_selected(size_t offset) const;
+  // Where the selected bytes from `within.begin` on, which is one, give way to a long gap.
+  size_t end_of_cluster(Range within, size_t long_gap) const;
+  // The distance between units in the chunk, or 1 if there is a single unit.
+  size_t row_stride() const { return loops_.empty() ? 1 : loops_.back().stride; }
+
+  // Where `range` goes, if all of it goes to one place. Otherwise null.
+  uint8_t* contiguous(Range range) const;
+  // Whether `other` selects the same evenly spaced runs, and puts each `lanes` runs further on.
+  bool is_continued_by(const Placement& other, size_t lanes) const;
+
+  // Calls `emit(Runs)` for all that is selected of `range`. Runs are cut at its ends.
+  template <class Emit>
+  void scatter(Range range, const Emit& emit) const {
+    const auto begin = static_cast<int64_t>(range.begin);
+    const auto end = static_cast<int64_t>(range.end);
+    if (loops_.empty()) {
+      emit_unit(out_, first_, begin, end, emit);
+    } else {
+      scatter(0, out_, first_, begin, end, emit);
+    }
+  }
+
+ private:
+  struct Loop {
+    Picks picks;
+    int64_t stride;  // in the chunk, from one index to the next
+    int64_t out_stride;
+    int64_t extent;  // from the first selected byte under this loop to just after the last
+
+    // Both count from pick 0.
+    int64_t offset_of(int64_t i) const { return (picks.indices[i] - picks.indices[0]) * stride; }
+    int64_t out_of(int64_t i) const {
+      return (picks.positions[i] - picks.positions[0]) * out_stride;
+    }
+    // How many picks start before `offset`.
+    int64_t count_before(int64_t offset) const {
+      return offset <= 0 ? 0 : picks.count_below(picks.indices[0] + (offset - 1) / stride + 1);
+    }
+  };
+
+  int64_t extent(size_t depth) const {
+    if (depth < loops_.size()) return loops_[depth].extent;
+    return hops_.empty() ? run_ : hops_.back().from + run_;
+  }
+
+  size_t hops_before(int64_t offset) const {
+    return std::ranges::lower_bound(hops_, offset, {}, &Hop::from) - hops_.begin();
+  }
+
+  // Just after the last run that starts before `offset`. There must be one.
+  int64_t end_of_last_run_before(int64_t offset) const;
+
+  template <class Emit>
+  void emit_run(uint8_t* to, int64_t offset, int64_t begin, int64_t end, const Emit& emit) const {
+    const int64_t from = std::max(offset, begin);
+    const int64_t size = std::min(offset + run_, end) - from;
+    if (size > 0) emit(Runs{to + (from - offset), 0, from, 0, 1, size});
+  }
+
+  template <class Emit>
+  void emit_unit(uint8_t* to, int64_t offset, int64_t begin, int64_t end, const Emit& emit) const {
+    if (hops_.empty()) return emit_run(to, offset, begin, end, emit);
+    const auto emit_cut = [&](size_t from, size_t until) {
+      for (size_t i = from; i < until; ++i) {
+        emit_run(to + hops_[i].to, offset + hops_[i].from, begin, end, emit);
+      }
+    };
+    const size_t whole = hops_before(begin - offset);
+    const size_t cut = std::max(whole, hops_before(end - offset - run_ + 1));
+    emit_cut(hops_before(begin - offset - run_ + 1), whole);
+    if (whole < cut) emit(Runs{to, 0, offset, 0, 1, run_, {&hops_[whole], cut - whole}});
+    emit_cut(cut, hops_before(end - offset));
+  }
+
+  template <class Emit>
+  void scatter(size_t depth, uint8_t* to, int64_t offset, int64_t begin, int64_t end,
+               const Emit& emit) const {
+    const Loop& loop = loops_[depth];
+    const int64_t inner = extent(depth + 1);
+    int64_t first = loop.count_before(begin - offset - inner + 1);
+    int64_t last = loop.count_before(end - offset) - 1;
+    if (depth + 1 < loops_.size()) {
+      for (int64_t i = first; i <= last; ++i) {
+        scatter(depth + 1, to + loop.out_of(i), offset + loop.offset_of(i), begin, end, emit);
+      }
+      return;
+    }
+    const auto emit_one = [&](int64_t i) {
+      emit_unit(to + loop.out_of(i), offset + loop.offset_of(i), begin, end, emit);
+    };
+    if (!loop.picks.evenly_spaced()) {
+      for (int64_t i = first; i <= last; ++i) emit_one(i);
+      return;
+    }
+    if (first <= last && offset + loop.offset_of(first) < begin) emit_one(first++);
+    const bool last_is_cut = first <= last && offset + loop.offset_of(last) + inner > end;
+    if (last_is_cut) --last;
+    if (first <= last) {
+      emit(Runs{to + loop.out_of(first), loop.out_of(1), offset + loop.offset_of(first),
+                loop.offset_of(1), last - first + 1, run_, hops_});
+    }
+    if (last_is_cut) emit_one(last + 1);
+  }
+
+  std::vector<Loop> loops_;  // outermost first; each picks at least twice
+  std::vector<Hop> hops_;    // `from` starts at 0 and never falls
+  int64_t run_ = 0;
+  size_t runs_ = 1;
+  int64_t first_ = 0;       // the first selected byte's offset in the chunk
+  uint8_t* out_ = nullptr;  // and its destination
+  int64_t stride_ = 0;      // of the next axis to be added
+};
+
+}  // namespace fastchunk

@@ -1,0 +1,101 @@
+// Which chunks a call touches, and where their elements go.
+#pragma once
+
+#include <memory>
+
+#include "geometry/placement.hpp"
+#include "geometry/positions.hpp"
+
+namespace fastchunk {
+
+// How an array is cut up.
+struct Grid {
+  std::vector<int64_t> chunk_shape;
+  std::vector<size_t> order;             // the axes as a chunk stores them, slowest first
+  std::vector<int64_t> chunks_per_blob;  // along each axis; empty unless there are shards
+
+  size_t rank() const { return chunk_shape.size(); }
+  size_t elements() const;
+  bool operator==(const Grid&) const = default;
+};
+
+// The caller's array: what a read fills, or what a write takes its values from.
+struct View {
+  uint8_t* data = nullptr;
+  size_t element_size = 1;
+  std::vector<int64_t> strides;  // one for each of its own axes
+};
+
+// The chunks are numbered in the order in which they are best done, and the blobs that hold them
+// in C order. A chunk has one target or more, each with its own Placement.
+class Targets {
+ public:
+  Targets(const Targets&) = delete;
+  Targets& operator=(const Targets&) = delete;
+  virtual ~Targets() = default;
+
+  const Grid& grid() const { return grid_; }
+  // The shape that the View must have.
+  const std::vector<int64_t>& shape() const { return shape_; }
+  const Positions& chunks() const { return chunks_; }
+  const Positions& blobs() const { return blob_of_.empty() ? chunks_ : blobs_; }
+  size_t blob_of(size_t chunk) const { return blob_of_.empty() ? chunk : blob_of_[chunk]; }
+
+  // Whether the chunks form a grid that one selection cuts through.
+  virtual bool is_selection() const { return false; }
+  // Whether all of the chunk is selected, or all that lies within an array of `shape` if it is given.
+  virtual bool covers(size_t /*chunk*/, std::span<const int64_t> /*shape*/) const { return false; }
+  virtual size_t count_in(size_t /*chunk*/) const { return 1; }
+  virtual void place(size_t chunk, size_t nth, const View& view, Placement& placement) const = 0;
+
+ protected:
+  explicit Targets(const Grid& grid) : grid_(grid), chunks_(grid.rank()), blobs_(grid.rank()) {}
+
+  // Takes the distinct chunks, reorders them if shards call for it, and numbers their blobs.
+  void set_chunks(Positions chunks, bool are_in_c_order);
+  // A chunk's number in the list that `set_chunks` was given.
+  size_t as_given(size_t chunk) const { return as_given_.empty() ? chunk : as_given_[chunk]; }
+
+  const Grid& grid_;
+  std::vector<int64_t> shape_;
+
+ private:
+  Positions chunks_;
+  Positions blobs_;
+  std::vector<size_t> blob_of_;  // empty if chunk i is blob i
+  std::vector<size_t> as_given_;
+};
+
+// All of these keep references to their arguments, whose indices must lie within the array.
+
+struct Selection {
+  struct Axis {
+    Picks picks;
+    bool is_dropped = false;  // from the View, as by an integer
+    int64_t length = 0;  // of the array
+  };
+  std::vector<Axis> axes;
+
+  std::vector<int64_t> shape() const;
+};
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Selection& selection);
+
+// Boxes of one shape, stacked along a new first axis. With `lengths`, each has its own length
+// along axis 0 instead, and they are joined along that.
+struct Boxes {
+  std::span<const int64_t> starts;  // a row for each box
+  size_t count;
+  std::vector<int64_t> shape;
+  std::optional<std::span<const int64_t>> lengths;
+};
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Boxes& boxes);
+
+// Point i goes to element i of a View of one axis, or to element `positions[i]`.
+struct Points {
+  std::vector<const int64_t*> indices;  // `count` for each axis
+  size_t count;
+  const int64_t* positions = nullptr;
+};
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Points& points);
+
+}  // namespace fastchunk

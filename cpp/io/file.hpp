@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "base/bytes.hpp"
+
+namespace fastchunk {
+
+// Equal versions mean equal stored bytes.
+using Version = std::array<int64_t, 4>;
+
+// A file that is read by position, never mapped: a mapped file that shrinks kills the process.
+class File {
+ public:
+  // Throws Failure if `path` is there but is not a regular file that can be read.
+  explicit File(const char* path);
+  // Takes a duplicate, so the descriptor's owner may close it and its number may be reused.
+  explicit File(int descriptor);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  // False if the file does not exist, which for a Zarr store includes a folder in its place.
+  bool exists() const { return absence_ == 0; }
+  [[noreturn]] void report_absence() const;
+
+  int descriptor() const { return descriptor_; }
+  size_t size() const { return size_; }
+  // Nothing if the file changed so lately that another change might get the same timestamp.
+  std::optional<Version> version() const { return version_; }
+  void read(size_t offset, size_t size, uint8_t* into) const;
+
+ private:
+  void measure();
+
+  int descriptor_;
+  int absence_ = 0;  // the errno that says so
+  size_t size_ = 0;
+  std::optional<Version> version_;
+};
+
+// Throws the Failure for an errno.
+[[noreturn]] void refused_by_system(int error);
+
+}  // namespace fastchunk

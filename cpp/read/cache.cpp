@@ -1,0 +1,99 @@
+#include "read/cache.hpp"
+
+namespace fastchunk {
+
+// The bookkeeping counts too, or tiny and absent chunks would be free.
+size_t Cache::cost_of(size_t size) { return size + 256; }
+
+std::optional<Cache::Data> Cache::State::await(std::unique_lock<std::mutex>& lock,
+                                               const std::string& key, const Version& version) {
+  while (true) {
+    const auto found = by_key.find(key);
+    if (found == by_key.end() || found->second->version != version) return std::nullopt;
+    entries.splice(entries.begin(), entries, found->second);
+    if (found->second->data) return found->second->data;
+    filled.wait(lock);
+  }
+}
+
+void Cache::State::drop(std::string_view key) {
+  const auto found = by_key.find(key);
+  if (found == by_key.end()) return;
+  const auto entry = found->second;
+  counts.bytes -= entry->cost;
+  by_key.erase(found);
+  entries.erase(entry);
+}
+
+bool Cache::holds(const std::string& key) {
+  State& state = state_.get();
+  const std::scoped_lock lock(state.mutex);
+  return state.by_key.contains(key);
+}
+
+std::optional<Cache::Data> Cache::find(const std::string& key, const Version& version) {
+  State& state = state_.get();
+  std::unique_lock lock(state.mutex);
+  return state.await(lock, key, version);
+}
+
+Cache::Data Cache::get(const std::string& key, const Version& version, size_t size,
+                       const Fill& fill) {
+  State& state = state_.get();
+  std::unique_lock lock(state.mutex);
+  if (auto data = state.await(lock, key, version)) return *std::move(data);
+  state.drop(key);
+  while (state.counts.bytes + cost_of(size) > budget_) state.drop(state.entries.back().key);
+  const size_t serial = ++state.counts.fills;
+  Entries fresh{{key, version, cost_of(size), serial, std::nullopt}};
+  state.by_key.emplace(fresh.front().key, fresh.begin());
+  state.entries.splice(state.entries.begin(), fresh);
+  state.counts.bytes += cost_of(size);
+  lock.unlock();
+
+  // The entry may have been dropped, or replaced, in the meantime.
+  const auto settle = [&](const std::optional<Data>& data) {
+    lock.lock();
+    const auto found = state.by_key.find(key);
+    if (found != state.by_key.end() && found->second->serial == serial) {
+      found->second->data = data;
+      if (!data) state.drop(key);
+    }
+    state.filled.notify_all();
+  };
+  try {
+    Data data = make(size, fill);
+    settle(data);
+    return data;
+  } catch (...) {
+    settle(std::nullopt);
+    throw;
+  }
+}
+
+Cache::Data Cache::make(size_t size, const Fill& fill) {
+  if (size == 0) return nullptr;
+  std::shared_ptr<uint8_t[]> data(new uint8_t[size]);
+  if (size >= 64 * kKiB && system::is_untouched(data.get() + size / 2)) {
+    system::prefer_huge_pages(data.get(), size);
+    system::populate(data.get(), size);
+  }
+  fill(data.get());
+  return data;
+}
+
+void Cache::clear() {
+  State& state = state_.get();
+  const std::scoped_lock lock(state.mutex);
+  state.by_key.clear();
+  state.entries.clear();
+  state.counts.bytes = 0;
+}
+
+Cache::Counts Cache::counts() {
+  State& state = state_.get();
+  const std::scoped_lock lock(state.mutex);
+  return state.counts;
+}
+
+}  // namespace fastchunk

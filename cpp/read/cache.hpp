@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "base/per_process.hpp"
+#include "io/file.hpp"
+
+namespace fastchunk {
+
+// Decoded bytes within a budget, dropped least recently used first. Any threads may share one.
+class Cache {
+ public:
+  // Null for a chunk that is absent. Whoever holds one keeps it alive, even once it is dropped.
+  using Data = std::shared_ptr<const uint8_t[]>;
+  using Fill = std::function<void(uint8_t*)>;
+
+  explicit Cache(size_t budget) : budget_(budget) {}
+
+  bool has_room_for(size_t size) const { return size <= budget_ && cost_of(size) <= budget_; }
+  // Whether some version is held.
+  bool holds(const std::string& key);
+  std::optional<Data> find(const std::string& key, const Version& version);
+  // Finds the `size` bytes, or else has `fill` write them while other threads that want them wait.
+  // If `fill` throws, nothing is kept. Requires `has_room_for(size)`.
+  Data get(const std::string& key, const Version& version, size_t size, const Fill& fill);
+  void clear();
+
+  struct Counts {
+    size_t bytes = 0;
+    size_t fills = 0;
+  };
+  Counts counts();
+
+  // What `get` would give, without keeping it.
+  static Data make(size_t size, const Fill& fill);
+
+ private:
+  struct Entry {
+    std::string key;
+    Version version;
+    size_t cost;
+    size_t serial;
+    std::optional<Data> data;  // nothing while it is being filled
+  };
+  using Entries = std::list<Entry>;
+
+  struct State {
+    std::mutex mutex;
+    std::condition_variable filled;
+    Entries entries;  // the most recently used first
+    std::unordered_map<std::string_view, Entries::iterator> by_key;
+    Counts counts;
+
+    std::optional<Data> await(std::unique_lock<std::mutex>& lock, const std::string& key,
+                              const Version& version);
+    void drop(std::string_view key);
+  };
+
+  static size_t cost_of(size_t size);
+
+  size_t budget_;
+  PerProcess<State> state_;
+};
+
+}  // namespace fastchunk

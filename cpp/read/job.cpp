@@ -1,0 +1,101 @@
+// Cuts a job into tasks.
+#include "read/job.hpp"
+
+#include <numeric>
+
+#include "read/schedule.hpp"
+
+namespace fastchunk {
+namespace {
+
+// Rows of this length stream nearly as fast as endless ones.
+constexpr size_t kLongRow = 1024;
+// Each lane adds a call for every piece, and makes the pieces shorter.
+constexpr size_t kMostLanes = 32;
+// Up to this many chunks, a closer look at each may show that one thread is enough.
+constexpr size_t kFewChunks = 8;
+
+// The decoded bytes that the job must get through.
+size_t work_of(const Job& job) {
+  const size_t whole = saturating_product(job.rows(), job.encoding.chunk_size());
+  if (job.rows() > kFewChunks || !job.targets.is_selection() || whole <= 2 * job.out_size()) {
+    return std::max(whole, job.table.extents ? 0 : job.out_size());
+  }
+  const bool skips = job.cache == nullptr && may_be_divisible(job.encoding.chain);
+  size_t work = 0;
+  Placement placement;
+  for (size_t row = 0; row < job.rows(); ++row) {
+    const size_t chunk = job.row(row).chunk;
+    job.targets.place(chunk, 0, job.out, placement);
+    if (job.cache != nullptr && job.cache->holds(cache_key(job.targets.chunks()[chunk]))) {
+      work += placement.runs() * placement.run_size();
+    } else {
+      work += skips ? placement.selected().size() : job.encoding.chunk_size();
+    }
+  }
+  return work;
+}
+
+size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
+  if (!schedule.streaming() || job.rows() == 1 || !job.targets.is_selection() ||
+      job.cache != nullptr) {
+    return 1;
+  }
+  // The first chunk is often cut by the selection's start, and the second seldom by its end.
+  size_t run = 0;
+  bool mostly_selected = false;
+  for (const size_t row : {0, 1}) {
+    Placement sample;
+    job.targets.place(job.row(row).chunk, 0, job.out, sample);
+    if (sample.runs() == 1 || sample.has_hops()) return 1;
+    run = std::max(run, sample.run_size());
+    mostly_selected |= sample.runs() * sample.run_size() >= job.chunk_size() / 4;
+  }
+  if (!mostly_selected || 2 * run >= kLongRow) return 1;
+  const size_t threads = schedule.threads().working;
+  const size_t for_balance = threads == 1 ? job.rows() : job.rows() / (4 * threads);
+  return std::clamp<size_t>(std::min(divide_up(kLongRow, run), for_balance), 1, kMostLanes);
+}
+
+// The first row of each strip, and the end. Each line of neighbours is cut into even strips.
+std::vector<size_t> strips_of(const Job& job, size_t lanes) {
+  const auto follows_neighbour = [&](size_t row) {
+    const Position before = job.targets.chunks()[job.row(row - 1).chunk];
+    const Position here = job.targets.chunks()[job.row(row).chunk];
+    return std::inner_product(here.begin(), here.end(), before.begin(), 0, std::plus(),
+                              std::not_equal_to()) == 1;
+  };
+  std::vector<size_t> starts;
+  for (size_t begin = 0, end = 1; begin < job.rows(); begin = end++) {
+    while (end < job.rows() && follows_neighbour(end)) ++end;
+    const size_t count = divide_up(end - begin, lanes);
+    for (size_t i = 0; i < count; ++i) starts.push_back(begin + i * (end - begin) / count);
+  }
+  starts.push_back(job.rows());
+  return starts;
+}
+
+}  // namespace
+
+size_t Job::out_size() const {
+  return std::accumulate(targets.shape().begin(), targets.shape().end(), out.element_size,
+                         saturating_product);
+}
+
+std::vector<int64_t> run(const Job& job) {
+  if (job.rows() == 0 || job.out_size() == 0) return {};
+  const Schedule schedule(job, work_of(job));
+  schedule.populate();
+  if (const size_t lanes = lanes_of_strip(job, schedule); lanes > 1) {
+    const std::vector<size_t> starts = strips_of(job, lanes);
+    return schedule.each(starts.size() - 1, schedule.threads(), 1, [&](Worker& worker, size_t i) {
+      worker.decode_strips({starts[i], starts[i + 1]});
+    });
+  }
+  const size_t parts = schedule.parts();
+  return schedule.each(job.rows() * parts, schedule.threads(), parts, [&](Worker& worker, size_t i) {
+    worker.decode_part(i / parts, {0, job.chunk_size()}, {i % parts, parts});
+  });
+}
+
+}  // namespace fastchunk

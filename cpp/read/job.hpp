@@ -1,0 +1,39 @@
+// One call's work, as plain views of memory that the caller keeps alive.
+#pragma once
+
+#include "engine/chunk_table.hpp"
+#include "engine/encoding.hpp"
+#include "engine/runtime.hpp"
+
+namespace fastchunk {
+
+// The caller promises that `out` has the shape of the Targets, and that no two of its elements
+// overlap each other or a blob. Nothing is assumed about the stored bytes.
+struct Job {
+  const Encoding& encoding;
+  const Targets& targets;
+  ChunkTable table{};
+  Conversion conversion{};  // from the array's dtype to that of `out`
+  View out{};
+  // The elements fill the memory from `out` on, and that is no mapped file, which may exceed RAM.
+  bool out_is_dense_heap = false;
+  bool out_is_zeroed = false;  // so that absent chunks and empty background may cost nothing
+  Cache* cache = nullptr;      // of decoded chunks
+  Runtime runtime{};
+
+  size_t rows() const { return table.rows(targets); }
+  Extent row(size_t nth) const { return table.row(targets, nth); }
+  // Both in bytes of `out`.
+  size_t chunk_size() const { return encoding.grid.elements() * out.element_size; }
+  size_t out_size() const;
+};
+
+// Decodes the job's chunks. When it returns or throws, no thread is using the job any more.
+// Returns the chunks whose blob was not at hand: missing files, which have taken the fill value,
+// and unfetched blobs that the cache could not stand in for.
+std::vector<int64_t> run(const Job& job);
+
+// For Targets of one chunk, whose decoded bytes are those of all the blobs, end to end.
+void run_end_to_end(Job job);
+
+}  // namespace fastchunk

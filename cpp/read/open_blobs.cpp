@@ -1,0 +1,82 @@
+#include "read/open_blobs.hpp"
+
+namespace fastchunk {
+
+OpenBlobs::OpenBlobs(const Job& job, size_t uses) : job_(job) {
+  const ChunkTable& table = job.table;
+  if (table.folder == nullptr && table.shards_entered == job.encoding.shards.size() &&
+      std::ranges::count(table.blobs, Blob::Kind::path, &Blob::kind) == 0) {
+    return;
+  }
+  shared_ = std::vector<Shared>(table.folder != nullptr ? job.targets.blobs().size()
+                                                        : table.blobs.size());
+  for (size_t row = 0; row < job.rows(); ++row) {
+    if (const int64_t blob = job.row(row).blob; blob >= 0) shared_[blob].uses_left += uses;
+  }
+}
+
+void OpenBlobs::Release::operator()(Shared* shared) const {
+  if (--shared->uses_left != 0) return;
+  shared->file.reset();
+  shared->indexes.clear();
+  shared->path = std::string();
+}
+
+const File& OpenBlobs::open_file(Shared& shared, size_t blob) {
+  const std::scoped_lock lock(shared.mutex);
+  if (shared.file) return *shared.file;
+  shared.path = job_.table.path_of(job_.targets, blob);
+  return shared.file.emplace(shared.path.c_str());
+}
+
+OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
+  const ChunkTable& table = job_.table;
+  Opened opened{.version = Version{table.generation}};
+  if (extent.blob == Extent::kAbsent) return opened;
+  if (!shared_.empty()) opened.lease.reset(&shared_[extent.blob]);
+  const Blob blob = table.folder != nullptr ? Blob{Blob::Kind::path} : table.blobs[extent.blob];
+  const File* file = blob.file;
+  if (blob.kind == Blob::Kind::path) {
+    file = &open_file(*opened.lease, extent.blob);
+    opened.version = file->version();
+    if (!file->exists() && !table.paths_may_be_missing) file->report_absence();
+  }
+  opened.is_at_hand = blob.kind != Blob::Kind::unfetched && (file == nullptr || file->exists());
+  if (!opened.is_at_hand || blob.kind == Blob::Kind::absent) return opened;
+
+  Input whole = file != nullptr ? Input(*file, {0, file->size()}, arena) : Input(blob.memory);
+  opened.input = extent.size == Extent::kWhole ? whole : whole.part(extent.offset, extent.size);
+  enter_shards(opened, extent, arena);
+  return opened;
+}
+
+void OpenBlobs::enter_shards(Opened& opened, const Extent& extent, Arena& arena) {
+  const auto& shards = job_.encoding.shards;
+  size_t offset = extent.offset;
+  for (size_t level = job_.table.shards_entered; level < shards.size() && opened.input; ++level) {
+    const Sharding& sharding = shards[level];
+    const Input shard = *opened.input;
+    Shared& shared = *opened.lease;
+    std::unique_lock lock(shared.mutex);
+    Cache::Data& index = shared.indexes[{level, offset, shard.size()}];
+    if (!index) {
+      const Input stored = sharding.find_index(shard);
+      const size_t size = sharding.index_size();
+      const auto fill = [&](uint8_t* to) {
+        sharding.decode_index(stored, to, arena, *job_.runtime.kernels);
+      };
+      Cache* cache = job_.table.shard_indexes;
+      index = cache != nullptr && shared.file && opened.version && cache->has_room_for(size)
+                  ? cache->get(concatenate(level, ":", offset, ":", shard.size(), shared.path),
+                               *opened.version, size, fill)
+                  : Cache::make(size, fill);
+    }
+    lock.unlock();
+    const size_t entry = sharding.entry_of(job_.targets.chunks()[extent.chunk]);
+    const auto inner = sharding.look_up(index.get(), entry, shard.size());
+    opened.input = inner ? std::optional(shard.part(inner->begin, inner->size())) : std::nullopt;
+    if (inner) offset += inner->begin;
+  }
+}
+
+}  // namespace fastchunk

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+
+#include "io/input.hpp"
+#include "read/cache.hpp"
+#include "read/job.hpp"
+
+namespace fastchunk {
+
+// The blobs of one job, for all of its threads. A file is opened once, by the first task that needs
+// it, and closed by the last. So a shard's index and chunks, and all parts of a divided chunk, come
+// from one version of it.
+class OpenBlobs {
+  struct Shared;
+  struct Release {
+    void operator()(Shared* shared) const;
+  };
+
+ public:
+  // Keeps a blob open.
+  using Lease = std::unique_ptr<Shared, Release>;
+
+  struct Opened {
+    Lease lease{};
+    std::optional<Input> input{};      // the chunk's stored bytes, unless it is absent
+    std::optional<Version> version{};  // if it can be cached
+    bool is_at_hand = true;            // false for a missing file or an unfetched blob
+  };
+
+  // Each row will be opened `uses` times.
+  OpenBlobs(const Job& job, size_t uses);
+
+  Opened open(const Extent& extent, Arena& arena);
+
+ private:
+  struct Shared {
+    std::atomic<size_t> uses_left = 0;
+    std::mutex mutex;
+    std::optional<File> file;
+    std::string path;
+    // By level of sharding, and by the shard's offset and size in the blob.
+    std::map<std::array<size_t, 3>, Cache::Data> indexes;
+  };
+
+  const File& open_file(Shared& shared, size_t blob);
+  void enter_shards(Opened& opened, const Extent& extent, Arena& arena);
+
+  const Job& job_;
+  std::vector<Shared> shared_;  // for each blob; empty if none is a path or a shard
+};
+
+}  // namespace fastchunk

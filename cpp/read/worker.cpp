@@ -1,0 +1,287 @@
+#include "read/worker.hpp"
+
+#include "base/per_thread.hpp"
+
+namespace fastchunk {
+namespace {
+
+// Written between checkpoints, when a block is longer.
+constexpr size_t kLongestWrite = 4 * kMiB;
+// Reading or converting this much that is not wanted costs about as much as starting anew.
+constexpr size_t kLongGap = 4 * kKiB;
+
+}  // namespace
+
+std::string cache_key(Position chunk) {
+  return {reinterpret_cast<const char*>(chunk.data()), chunk.size_bytes()};
+}
+
+Worker::Shared::Shared(const Job& its_job, bool is_streaming, size_t uses)
+    : job(its_job), streaming(is_streaming), blobs(job, uses), conversion(job.encoding.filters) {
+  conversion.insert(conversion.end(), job.conversion.begin(), job.conversion.end());
+  check_sizes(conversion);
+}
+
+// Taken rather than borrowed, because a signal handler may start a job in the middle of another.
+std::unique_ptr<Worker::Workspace> Worker::take_workspace() {
+  auto& idle = per_thread<std::unique_ptr<Workspace>>();
+  return idle ? std::move(idle) : std::make_unique_for_overwrite<Workspace>();
+}
+
+Worker::Worker(Shared& shared, Tasks& tasks)
+    : shared_(shared),
+      job_(shared.job),
+      tasks_(tasks),
+      space_(take_workspace()),
+      scatter_(job_, shared.streaming, space_->buffers) {}
+
+Worker::~Worker() {
+  space_->lanes.clear();
+  space_->fill.clear();
+  space_->arena.trim();
+  if (!job_.targets.is_selection() || space_->placement.has_hops()) {  // these grow with the job
+    space_->placement = space_->neighbour = Placement();
+    space_->pending = std::vector<Pending>();
+  }
+  per_thread<std::unique_ptr<Workspace>>() = std::move(space_);
+}
+
+void Worker::decode_strips(Range rows) {
+  for (size_t row = rows.begin; row < rows.end;) {
+    start(row, {0, job_.chunk_size()});
+    for (bool widen = true; widen; ++row) {
+      const size_t lanes = space_->lanes.size() + 1;
+      widen = row + 1 < rows.end && continues_strip(row + 1, lanes);
+      Lane& lane = open(row);
+      auto& input = lane.opened.input;
+      if (!lane.opened.is_at_hand) note_not_at_hand(lane);
+      if (input && (widen || lanes > 1) && input->size() <= kStripBudget / 4) input->load();
+      if (!input || input->in_memory()) lane.opened.lease.reset();
+      start_reader(lane, true);
+      advance(lanes - 1, selected_);  // a decoder takes its scratch now
+      // A thread reads from one file at a time, and the next lane is likely to need as much scratch.
+      widen = widen && (!input || input->in_memory()) &&
+              space_->arena.used() / lanes * (lanes + 1) <= kStripBudget;
+    }
+    pump(stretch_);
+  }
+}
+
+void Worker::decode_part(size_t row, Range stretch, Part part) {
+  start(row, stretch);
+  Lane& lane = open(row);
+  const auto& input = lane.opened.input;
+  if (!use_cache(lane)) {
+    if (!lane.opened.is_at_hand) {
+      if (part.index == 0) note_not_at_hand(lane);
+      if (!job_.table.paths_may_be_missing) return;
+    }
+    if (part.index != 0 && input && !is_divisible(job_.encoding.chain, *input, stretch.size())) {
+      return;
+    }
+  }
+  start_reader(lane, true);
+  if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
+}
+
+size_t Worker::decode_unsized(size_t row, Range room) {
+  start(row, room);
+  Lane& lane = open(row);
+  start_reader(lane, false);
+  pump(room);
+  return lane.reader ? lane.reader->size() : room.size();
+}
+
+std::optional<size_t> Worker::stated_size_of(size_t row) {
+  space_->lanes.clear();
+  space_->arena.reset();
+  const auto& input = open(row).opened.input;
+  const auto size = input ? stated_size(job_.encoding.chain, *input) : std::nullopt;
+  const Conversion& filters = job_.encoding.filters;
+  if (!size || filters.empty()) return size;
+  return saturating_product(*size / filters.front().from_size(), filters.back().to_size());
+}
+
+void Worker::start(size_t row, Range stretch) {
+  space_->lanes.clear();
+  space_->blocks.clear();
+  space_->pending.clear();
+  space_->arena.reset();
+  chunk_ = job_.row(row).chunk;
+  stretch_ = stretch;
+  selected_ = {SIZE_MAX, 0};
+  placed_ = SIZE_MAX;
+  const size_t targets = job_.targets.count_in(chunk_);
+  for (size_t target = 0; target < targets; ++target) {
+    const Range selected = place(target).selected();
+    selected_ = {std::min(selected_.begin, selected.begin), std::max(selected_.end, selected.end)};
+    space_->pending.push_back({selected.begin, target});
+  }
+  direct_ = targets == 1 ? space_->placement.contiguous(stretch) : nullptr;
+}
+
+const Placement& Worker::place(size_t target) {
+  if (std::exchange(placed_, target) != target) {
+    job_.targets.place(chunk_, target, job_.out, space_->placement);
+  }
+  return space_->placement;
+}
+
+Worker::Lane& Worker::open(size_t row) {
+  current_row_ = row;
+  return space_->lanes.emplace_back(Lane{row, shared_.blobs.open(job_.row(row), space_->arena)});
+}
+
+void Worker::note_not_at_hand(const Lane& lane) {
+  const std::scoped_lock lock(shared_.mutex);
+  shared_.not_at_hand.push_back(job_.row(lane.row).chunk);
+}
+
+// Whether the cache has stood in for the lane's stored bytes.
+bool Worker::use_cache(Lane& lane) {
+  const Encoding& encoding = job_.encoding;
+  const auto& [lease, input, version, is_at_hand] = lane.opened;
+  if (job_.cache == nullptr || !version || !job_.cache->has_room_for(encoding.chunk_size())) {
+    return false;
+  }
+  // The system already caches a file, and of an uncompressed one little need be read.
+  if (input && !input->in_memory() && is_uncompressed(encoding.chain) && encoding.filters.empty()) {
+    return false;
+  }
+  const std::string key = cache_key(job_.targets.chunks()[chunk_]);
+  if (!is_at_hand) {
+    const auto found = job_.cache->find(key, *version);
+    lane.cached = found.value_or(nullptr);
+    return found.has_value();
+  }
+  const size_t size = input ? encoding.chunk_size() : 0;
+  lane.cached = job_.cache->get(key, *version, size, [&, stored = input](uint8_t* to) {
+    ElementReader(encoding.chain, job_.row(lane.row).skipped, encoding.filters,
+                  stored.value_or(Input({})), {size}, to, space_->arena, *job_.runtime.kernels)
+        .read_all();
+  });
+  lane.opened.input.reset();
+  return true;
+}
+
+void Worker::start_reader(Lane& lane, bool exact) {
+  const Conversion& conversion = lane.cached ? job_.conversion : shared_.conversion;
+  // Converted elements pass through the cache anyway, from where they can be streamed.
+  uint8_t* direct = shared_.streaming && !conversion.empty() ? nullptr : direct_;
+  const auto read = [&](Chain chain, const Input& input) {
+    lane.reader.emplace(chain, job_.row(lane.row).skipped, conversion, input,
+                        Expected{stretch_.size(), exact}, direct, space_->arena,
+                        *job_.runtime.kernels);
+  };
+  if (lane.cached) {
+    read({}, Input({lane.cached.get(), job_.encoding.chunk_size()}));
+  } else if (lane.opened.input) {
+    read(job_.encoding.chain, *lane.opened.input);
+  }
+  space_->blocks.push_back(lane.reader ? Block{} : fill_block());
+}
+
+bool Worker::continues_strip(size_t row, size_t lanes) {
+  job_.targets.place(job_.row(row).chunk, 0, job_.out, space_->neighbour);
+  return space_->placement.is_continued_by(space_->neighbour, lanes);
+}
+
+Block Worker::fill_block() {
+  const bool is_zero = job_.encoding.fill.empty() && job_.conversion.empty();
+  const size_t element = is_zero ? 1 : job_.out.element_size;
+  std::vector<uint8_t>& fill = space_->fill;
+  if (fill.empty()) {
+    fill.resize(round_up(std::min(kLargestPiece, job_.chunk_size()), element) + element);
+    std::vector<uint8_t> stored = job_.encoding.fill;
+    stored.resize(job_.encoding.element_size);
+    if (job_.conversion.empty()) {
+      std::copy_n(stored.begin(), std::min(element, stored.size()), fill.begin());
+    } else {
+      Converter(job_.conversion, *job_.runtime.kernels).convert(stored.data(), 1, fill.data());
+    }
+    for (size_t done = element; done < fill.size(); done *= 2) {
+      std::copy_n(fill.data(), std::min(done, fill.size() - done), &fill[done]);
+    }
+  }
+  return {stretch_, fill.data(), Block::Form::repeated, element};
+}
+
+// Cuts what is selected into even shares, then moves each cut back to where the decoder can start.
+Range Worker::share_of(Part part) const {
+  if (part.count == 1) return stretch_;
+  const auto& reader = space_->lanes[0].reader;
+  const size_t granule = reader ? reader->granule() : 1;
+  if (granule == 0) return part.index == 0 ? stretch_ : Range{};
+  const size_t begin = std::clamp(selected_.begin, stretch_.begin, stretch_.end) - stretch_.begin;
+  const size_t end = std::clamp(selected_.end, stretch_.begin, stretch_.end) - stretch_.begin;
+  const auto boundary = [&](size_t index) {
+    if (index == part.count) return stretch_.end;
+    const size_t even = begin + (end - begin) / part.count * index;
+    return stretch_.begin + round_down(even, granule);
+  };
+  return {boundary(part.index), boundary(part.index + 1)};
+}
+
+// What is worth reading or converting in one go, for decoders that can stop anywhere.
+Range Worker::wanted_from(const Pending& next, size_t end) {
+  const size_t limit = std::min(end, next.offset + std::max(tuning().block, kLongGap));
+  size_t stop = place(next.target).end_of_cluster({next.offset, limit}, kLongGap);
+  if (space_->pending.size() > 1) stop = std::max(stop, std::min(limit, next.offset + kLongGap));
+  return {next.offset, stop};
+}
+
+// Decodes until the lane's block reaches past the start of `wanted`, or the chunk ends.
+void Worker::advance(size_t lane, Range wanted) {
+  auto& reader = space_->lanes[lane].reader;
+  Block& block = space_->blocks[lane];
+  while (reader && block.range.end <= wanted.begin && !reader->exhausted()) {
+    tasks_.checkpoint();
+    const size_t origin = stretch_.begin;
+    current_row_ = space_->lanes[lane].row;
+    block = reader->next({wanted.begin - origin, wanted.end - origin});
+    // Unless it is to be streamed, a shuffled block need not stop on its way.
+    if (direct_ != nullptr && !shared_.streaming && block.form != Block::Form::plain) {
+      block.copy_to(direct_, *job_.runtime.kernels);
+      block = {block.range, direct_ + block.range.begin};
+    }
+    block.range = {block.range.begin + origin, block.range.end + origin};
+  }
+}
+
+// Goes through `range` once. A heap gives the target that wants the earliest byte: its block is
+// decoded, and goes to every target that wants some of it.
+void Worker::pump(Range range) {
+  std::vector<Pending>& pending = space_->pending;
+  const auto later = [](const Pending& a, const Pending& b) { return a.offset > b.offset; };
+  const size_t end = std::min(range.end, selected_.end);
+  std::ranges::make_heap(pending, later);
+  for (size_t stop = range.begin;;) {
+    while (!pending.empty() && pending.front().offset < stop) {
+      std::ranges::pop_heap(pending, later);
+      Pending& next = pending.back();
+      const Placement& placement = place(next.target);
+      const size_t last = placement.selected().end;
+      if (next.offset >= range.begin) {
+        scatter_.write(placement, space_->blocks, {next.offset, std::min(stop, last)});
+      }
+      next.offset = placement.next_selected(stop);
+      next.offset < last ? void(std::ranges::push_heap(pending, later)) : pending.pop_back();
+    }
+    if (pending.empty() || pending.front().offset >= end) break;
+    const Range wanted = wanted_from(pending.front(), end);
+    stop = std::min(end, wanted.begin + kLongestWrite);
+    for (size_t lane = 0; lane < space_->lanes.size(); ++lane) {
+      advance(lane, wanted);
+      stop = std::min(stop, space_->blocks[lane].range.end);
+    }
+    if (stop <= wanted.begin) break;  // a chunk that was allowed to be short
+    tasks_.checkpoint();
+  }
+  // Damage further on may be the only sign that what has been written is wrong.
+  for (Lane& lane : space_->lanes) {
+    current_row_ = lane.row;
+    while (lane.reader && lane.reader->verify_more()) tasks_.checkpoint();
+  }
+}
+
+}  // namespace fastchunk

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <memory>
+
+#include "base/pool.hpp"
+#include "codecs/element_reader.hpp"
+#include "read/open_blobs.hpp"
+#include "read/scatter.hpp"
+
+namespace fastchunk {
+
+// The scratch that the lanes of a strip may take together. It keeps a thread under 8 MiB.
+inline constexpr size_t kStripBudget = 3 * kMiB;
+
+// Share `index` of `count` equal shares of a chunk.
+struct Part {
+  size_t index = 0;
+  size_t count = 1;
+};
+
+std::string cache_key(Position chunk);
+
+// One thread's work on one job: it opens chunks, and takes their blocks to all of their targets.
+class Worker {
+ public:
+  // What the workers of a job have in common.
+  struct Shared {
+    Shared(const Job& its_job, bool is_streaming, size_t uses);
+
+    const Job& job;
+    bool streaming;
+    OpenBlobs blobs;
+    Conversion conversion;  // the encoding's filters, then the job's conversion
+    std::mutex mutex;
+    std::vector<int64_t> not_at_hand;
+  };
+
+  Worker(Shared& shared, Tasks& tasks);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  // Rows of the table, in strips as far as their chunks lie side by side.
+  void decode_strips(Range rows);
+
+  // `stretch` is the whole of a grid's chunk, or where a blob lies among those laid end to end.
+  void decode_part(size_t row, Range stretch, Part part);
+
+  // An end-to-end blob that fills some first part of `room`. Returns its size.
+  size_t decode_unsized(size_t row, Range room);
+  std::optional<size_t> stated_size_of(size_t row);
+
+  // The row whose stored bytes were last used, and so the one that a Failure is about.
+  size_t current_row() const { return current_row_; }
+
+ private:
+  // A chunk that is being decoded.
+  struct Lane {
+    size_t row;
+    OpenBlobs::Opened opened;
+    Cache::Data cached{};
+    std::optional<ElementReader> reader{};  // none for the fill value
+  };
+
+  // A target of the current chunk, and the next offset that it wants.
+  struct Pending {
+    size_t offset;
+    size_t target;
+  };
+
+  // What a thread keeps from job to job, so that its memory is mapped and in cache.
+  struct Workspace {
+    Arena arena;
+    Scatter::Buffers buffers;
+    Placement placement;
+    Placement neighbour;
+    std::vector<Pending> pending;
+    std::vector<Lane> lanes;
+    std::vector<Block> blocks;  // each lane's current one
+    std::vector<uint8_t> fill;
+  };
+
+  static std::unique_ptr<Workspace> take_workspace();
+
+  void start(size_t row, Range stretch);
+  const Placement& place(size_t target);
+  Lane& open(size_t row);
+  void note_not_at_hand(const Lane& lane);
+  bool use_cache(Lane& lane);
+  void start_reader(Lane& lane, bool exact);
+  bool continues_strip(size_t row, size_t lanes);
+  Block fill_block();
+  Range share_of(Part part) const;
+  Range wanted_from(const Pending& next, size_t end);
+  void advance(size_t lane, Range wanted);
+  void pump(Range range);
+
+  Shared& shared_;
+  const Job& job_;
+  Tasks& tasks_;
+  std::unique_ptr<Workspace> space_;
+  Scatter scatter_;
+  size_t current_row_ = 0;
+  size_t chunk_ = 0;   // of the first lane
+  size_t placed_ = 0;  // its target that the workspace's placement is of
+  Range selected_;     // by all of its targets together
+  Range stretch_;      // of the placement's offsets, which the lanes cover
+  // Where the stretch goes if that is one contiguous place, so that it can be decoded there.
+  uint8_t* direct_ = nullptr;
+};
+
+}  // namespace fastchunk

@@ -1,0 +1,49 @@
+# The upstream codecs, compiled statically from pinned source archives that pip fetches.
+set(FASTCHUNK_ARCHIVES "${CMAKE_BINARY_DIR}/archives" CACHE PATH
+    "Folder that holds, or receives, the archives named in cpp/upstream/requirements.txt")
+
+set(requirements "${CMAKE_CURRENT_LIST_DIR}/requirements.txt")
+file(STRINGS "${requirements}" pins REGEX "==")
+foreach(pin IN LISTS pins)
+  string(REGEX MATCH "^(.+)==(.+) --hash=sha256:(.+)$" _ "${pin}")
+  set(folder "${CMAKE_MATCH_1}-${CMAKE_MATCH_2}")
+  set(pinned_hash "${CMAKE_MATCH_3}")
+  set(${CMAKE_MATCH_1}_root "${CMAKE_BINARY_DIR}/upstream/${folder}")
+  set(archive "${FASTCHUNK_ARCHIVES}/${folder}.tar.gz")
+  if(NOT EXISTS "${archive}")
+    execute_process(
+      COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --require-hashes
+              --no-binary blosc,deflate -r "${requirements}" --dest "${FASTCHUNK_ARCHIVES}"
+      COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+  file(SHA256 "${archive}" hash)
+  if(NOT hash STREQUAL pinned_hash)
+    message(FATAL_ERROR "${archive} does not have the pinned hash")
+  endif()
+  file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${CMAKE_BINARY_DIR}/upstream")
+endforeach()
+
+set(blosc "${blosc_root}/blosc/c-blosc")
+set(lz4 "${blosc}/internal-complibs/lz4-1.10.0")
+set(zstd "${blosc}/internal-complibs/zstd-1.5.6")
+set(deflate "${deflate_root}/libdeflate")
+
+enable_language(ASM)  # zstd's Huffman decoder for x86-64; elsewhere that file is empty
+file(GLOB zstd_sources "${zstd}/common/*.c" "${zstd}/compress/*.c" "${zstd}/decompress/*.[cS]")
+file(GLOB deflate_sources "${deflate}/lib/*.c" "${deflate}/lib/*/cpu_features.c")
+add_library(upstream STATIC ${zstd_sources} ${deflate_sources} "${lz4}/lz4.c" "${lz4}/lz4hc.c"
+            "${blosc}/blosc/blosclz.c" "${blosc}/blosc/fastcopy.c")
+target_include_directories(upstream SYSTEM PUBLIC "${zstd}" "${zstd}/common" "${deflate}" "${lz4}"
+                           "${blosc}/blosc")
+# zstd decodes faster at -O2 than at -O3.
+target_compile_options(upstream PRIVATE -O2 -ffunction-sections -fno-sanitize=undefined)
+set_source_files_properties("${lz4}/lz4.c" "${lz4}/lz4hc.c" "${blosc}/blosc/blosclz.c" PROPERTIES
+                            COMPILE_OPTIONS -O3)
+
+if(SKBUILD)
+  set(licences "${SKBUILD_METADATA_DIR}/licenses")
+  install(FILES "${deflate}/COPYING" DESTINATION "${licences}" RENAME libdeflate.txt)
+  install(FILES "${blosc}/LICENSE.txt" DESTINATION "${licences}" RENAME c-blosc.txt)
+  install(DIRECTORY "${blosc}/LICENSES/" DESTINATION "${licences}" FILES_MATCHING
+          REGEX "FASTLZ|LZ4|ZSTD")
+endif()

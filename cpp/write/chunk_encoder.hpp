@@ -1,0 +1,30 @@
+#pragma once
+
+#include "write/job.hpp"
+
+namespace fastchunk {
+
+// One thread's way from the caller's values to the stored bytes of a chunk.
+class ChunkEncoder {
+ public:
+  explicit ChunkEncoder(const WriteJob& job);
+  ChunkEncoder(const ChunkEncoder&) = delete;
+  ChunkEncoder& operator=(const ChunkEncoder&) = delete;
+  ~ChunkEncoder();
+
+  Arena& arena() { return *arena_; }
+  // Nothing if the chunk is empty. The bytes are valid until the arena is reset.
+  std::optional<Bytes> encode(size_t chunk, const Sink::Old& old);
+
+ private:
+  uint8_t* old_values(const Sink::Old& old);
+  bool is_empty(Supply& supply);
+  bool holds_only_fill(Bytes elements) const;
+
+  const WriteJob& job_;
+  std::unique_ptr<Arena> arena_;
+  Placement placement_;
+  std::vector<uint8_t> fill_;  // a piece of whole elements
+};
+
+}  // namespace fastchunk

@@ -1,0 +1,37 @@
+// Takes a chunk's elements from the caller's array: the mirror of the scatter.
+#pragma once
+
+#include "codecs/conversion.hpp"
+#include "codecs/packing.hpp"
+#include "geometry/placement.hpp"
+
+namespace fastchunk {
+
+// All ranges here count bytes of stored elements.
+class Gather final : public Supply {
+ public:
+  // The placement's offsets count bytes of the caller's elements, which the conversion takes.
+  Gather(const Placement& placement, const Conversion& conversion, Arena& arena,
+         const Kernels& kernels);
+
+  // For a placement that selects the whole chunk.
+  const uint8_t* view(Range range, uint8_t* room) override;
+  // Writes what is selected at its offsets in `chunk`, and leaves the rest as it is.
+  void overlay(uint8_t* chunk);
+
+ private:
+  // Both take a range of the placement's offsets, of which `to` holds the first.
+  void collect(Range range, uint8_t* to) const;
+  void convert(Range range, uint8_t* to);
+
+  const Placement& placement_;
+  const Kernels& kernels_;
+  std::optional<Converter> converter_;
+  size_t from_size_ = 1;
+  size_t to_size_ = 1;
+  size_t batch_ = 0;  // elements that are converted at a time
+  uint8_t* collected_ = nullptr;
+  uint8_t* converted_ = nullptr;
+};
+
+}  // namespace fastchunk
