@@ -7,13 +7,13 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+from fastchunk._hdf5 import index
 from hypothesis import given
 from hypothesis import strategies as st
 from support.arrays import assert_same, destinations, grids, orthogonal, sample, selections
 from support.programs import run_program
 
 import fastchunk
-from fastchunk._hdf5 import index
 
 FILTERS = [
     hdf5plugin.LZ4(),

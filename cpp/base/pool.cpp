@@ -260,7 +260,8 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
   const size_t seat_count = std::min<size_t>(threads.working + threads.extra, task_count);
   Seat alone;
   std::vector<Seat> several(seat_count > 1 ? seat_count : 0);
-  Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several), threads.working, work);
+  Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several),
+            threads.working, work);
   Pool& pool = Pool::instance();
   ++pool.busy;
   call.attempt([&] {

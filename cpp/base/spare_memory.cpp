@@ -24,7 +24,9 @@ struct Header {
   bool came_zeroed;
 };
 
-Header& header_of(const void* memory) { return static_cast<Header*>(const_cast<void*>(memory))[-1]; }
+Header& header_of(const void* memory) {
+  return static_cast<Header*>(const_cast<void*>(memory))[-1];
+}
 
 void unmap(uint8_t* memory) { munmap(memory - kHeaderRoom, kHeaderRoom + capacity_of(memory)); }
 

@@ -28,10 +28,11 @@ HeldChain chain_of(const py::tuple& steps) {
                            {.element_size = field<size_t>(step, "element_size"),
                             .block_elements = field<size_t>(step, "block_elements"),
                             .checksum_first = field<bool>(step, "checksum_first"),
- .level = field<int>(step, "level"), .block_size = field<size_t>(step, "block_size"),
- .compressor = Options::Compressor{field<uint8_t>(step, "compressor")},
- .shuffle = Options::Shuffle{field<uint8_t>(step, "shuffle")},
- .content_checksum = field<bool>(step, "content_checksum")}});
+                            .level = field<int>(step, "level"),
+                            .block_size = field<size_t>(step, "block_size"),
+                            .compressor = Options::Compressor{field<uint8_t>(step, "compressor")},
+                            .shuffle = Options::Shuffle{field<uint8_t>(step, "shuffle")},
+                            .content_checksum = field<bool>(step, "content_checksum")}});
   }
   return chain;
 }
@@ -44,11 +45,11 @@ Operation operation_of(py::handle described) {
   if (py::hasattr(described, "places")) {
     return Operation(field<std::vector<size_t>>(described, "places"));
   }
-  return Operation(Arithmetic{named<Arithmetic::Kind>(kKinds, field<std::string>(described, "kind")),
-                              named<Number>(kNumbers, field<std::string>(described, "takes")),
-                              named<Number>(kNumbers, field<std::string>(described, "gives")),
-                              field<uint64_t>(described, "first"),
-                              field<uint64_t>(described, "second")});
+  return Operation(
+      Arithmetic{named<Arithmetic::Kind>(kKinds, field<std::string>(described, "kind")),
+                 named<Number>(kNumbers, field<std::string>(described, "takes")),
+                 named<Number>(kNumbers, field<std::string>(described, "gives")),
+                 field<uint64_t>(described, "first"), field<uint64_t>(described, "second")});
 }
 
 HeldConversion conversion_of(const py::tuple& operations) {
@@ -72,7 +73,8 @@ Sharding sharding_of(py::handle described, const Grid& grid) {
   size_t stride = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     const bool is_pair = *axis == grid.rank();
-    (is_pair ? sharding.size_stride : sharding.axes.at(*axis).stride) = static_cast<int64_t>(stride);
+    (is_pair ? sharding.size_stride : sharding.axes.at(*axis).stride) =
+        static_cast<int64_t>(stride);
     stride *= is_pair ? 2 : entries[*axis];
   }
   sharding.big_endian = field<bool>(described, "big_endian");
@@ -96,7 +98,8 @@ Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<
       (!operations.empty() && operations.back().to_size() != element_size)) {
     throw py::value_error("the fill value and the filters must give whole elements");
   }
-  for (const py::handle level : shards) encoding.shards.push_back(sharding_of(level, encoding.grid));
+  for (const py::handle level : shards)
+    encoding.shards.push_back(sharding_of(level, encoding.grid));
   for (size_t axis = 0; axis < chunk_shape.size() && !shards.empty(); ++axis) {
     const Sharding::Axis& outermost = encoding.shards[0].axes[axis];
     encoding.grid.chunks_per_blob.push_back(outermost.chunks_per_entry * outermost.entries);
@@ -109,7 +112,8 @@ Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<
 std::vector<Step> HeldChain::steps_for(size_t element_size) const {
   std::vector<Step> settled = steps;
   for (Step& step : settled) {
-    if (step.options.element_size == 0) step.options.element_size = std::max<size_t>(element_size, 1);
+    if (step.options.element_size == 0)
+      step.options.element_size = std::max<size_t>(element_size, 1);
   }
   return settled;
 }
@@ -132,7 +136,8 @@ void define_encoding(py::module_& module) {
   py::class_<Encoding>(module, "Encoding")
       .def(py::init(&encoding_of), py::kw_only(), "chunk_shape"_a, "order"_a, "element_size"_a,
            "chain"_a, "filters"_a, "fill"_a, "shards"_a)
-      .def_property_readonly("can_encode", [](const Encoding& self) { return can_encode(self.chain); })
+      .def_property_readonly("can_encode",
+                             [](const Encoding& self) { return can_encode(self.chain); })
       .def_property_readonly("stored_index_size", [](const Encoding& encoding) {
         return encoding.shards.at(0).stored_index_size();
       });

@@ -86,7 +86,8 @@ void read_whole(const py::list& chunks, const py::array& out, const HeldChain& c
   check_grid(encoding);
   const HeldTable held(chunks, out);
   if (!chunk_shape.is_none() && held.table.blobs.size() != cells) {
-    throw py::value_error(concatenate("got ", held.table.blobs.size(), " chunks, expected ", cells));
+    throw py::value_error(
+        concatenate("got ", held.table.blobs.size(), " chunks, expected ", cells));
   }
   const auto targets = targets_of(encoding.grid, all);
   Job job = job_for(encoding, *targets, held.table, out, threads);

@@ -26,7 +26,9 @@ struct Handler {
     }
     return memory;
   };
-  void (*free)(void*, void*, size_t) = [](void*, void* old, size_t) { spare_memory::give_back(old); };
+  void (*free)(void*, void*, size_t) = [](void*, void* old, size_t) {
+    spare_memory::give_back(old);
+  };
 };
 
 // Makes a handler NumPy's current one, in this context alone, for as long as this lives.
@@ -60,14 +62,15 @@ void define_results(py::module_& module) {
   const py::handle capsule = py::capsule(&handler, "mem_handler").release();
   const py::handle empty = py::object(numpy.attr("empty")).release();
 
-  module.def("large_result", [=](py::handle shape, py::handle dtype, py::handle order, size_t size) {
-    if (spare_memory::limit() == 0 && size < kAlwaysMapped) {
-      return py::make_tuple(py::array(empty(shape, dtype, order)), false);
-    }
-    const Handling handling(set, capsule);
-    const py::array array = empty(shape, dtype, order);
-    return py::make_tuple(py::array(array), spare_memory::came_zeroed(array.data()));
-  });
+  module.def("large_result",
+             [=](py::handle shape, py::handle dtype, py::handle order, size_t size) {
+               if (spare_memory::limit() == 0 && size < kAlwaysMapped) {
+                 return py::make_tuple(py::array(empty(shape, dtype, order)), false);
+               }
+               const Handling handling(set, capsule);
+               const py::array array = empty(shape, dtype, order);
+               return py::make_tuple(py::array(array), spare_memory::came_zeroed(array.data()));
+             });
   module.def("blank_bytes", [](py::ssize_t size) {
     const py::bytes bytes(nullptr, size);
     const auto* data = reinterpret_cast<const uint8_t*>(PyBytes_AsString(bytes.ptr()));

@@ -44,7 +44,8 @@ Sequence sequence_of(std::unique_ptr<int64_t[]> values, int64_t count, HeldSelec
 }
 
 Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
-  if (list.ndim() != 1) throw SelectionError("a list or mask in a selection must have one dimension");
+  if (list.ndim() != 1)
+    throw SelectionError("a list or mask in a selection must have one dimension");
   const char kind = list.dtype().kind();
   if (kind == 'b') {
     if (list.size() != length) {
@@ -87,8 +88,8 @@ Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
 }
 
 HeldSelection selection_of(py::handle given, const py::tuple& shape) {
-  const py::tuple items =
-      PyTuple_Check(given.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(given) : py::make_tuple(given);
+  const py::tuple items = PyTuple_Check(given.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(given)
+                                                          : py::make_tuple(given);
   size_t ellipses = 0;
   for (const py::handle item : items) ellipses += item.ptr() == Py_Ellipsis ? 1 : 0;
   if (ellipses > 1) throw SelectionError("a selection can hold only one ellipsis");
@@ -119,7 +120,7 @@ HeldSelection selection_of(py::handle given, const py::tuple& shape) {
 py::list items_of(const HeldSelection& selection) {
   const py::handle range(reinterpret_cast<PyObject*>(&PyRange_Type));
   py::list items;
-  for (const auto& [picks, is_dropped] : selection.axes) {
+  for (const auto& [picks, is_dropped, length] : selection.axes) {
     if (is_dropped) {
       items.append(picks.indices[0]);
     } else if (picks.evenly_spaced()) {
@@ -173,7 +174,8 @@ void define_selection(py::module_& module) {
       py::make_tuple(py::handle(PyExc_IndexError), py::handle(PyExc_ValueError)));
   py::class_<HeldSelection>(module, "Selection")
       .def(py::init(&selection_of))
-      .def_property_readonly("shape", [](const HeldSelection& self) { return tuple_of(self.shape()); })
+      .def_property_readonly("shape",
+                             [](const HeldSelection& self) { return tuple_of(self.shape()); })
       .def_property_readonly("items", items_of)
       .def_property_readonly("is_basic", is_basic)
       .def_readonly("has_lists", &HeldSelection::has_lists)

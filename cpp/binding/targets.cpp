@@ -76,12 +76,14 @@ void enter_shard(const Encoding& encoding, const HeldTargets& held, py::handle r
     Arena arena;
     sharding.decode_index(input, index.data(), arena, selected_kernels());
     for (Extent& extent : extents) {
-      if (static_cast<size_t>(extent.chunk) >= chunks.size()) throw py::index_error("no such chunk");
+      if (static_cast<size_t>(extent.chunk) >= chunks.size())
+        throw py::index_error("no such chunk");
       // The shard's size is not known. A reply that is short shows an entry beyond it.
       const auto inner =
           sharding.look_up(index.data(), sharding.entry_of(chunks[extent.chunk]), INT64_MAX / 2);
-      extent = inner ? Extent{extent.chunk, extent.blob, int64_t(inner->begin), int64_t(inner->size())}
-                     : Extent{extent.chunk, Extent::kAbsent};
+      extent =
+          inner ? Extent{extent.chunk, extent.blob, int64_t(inner->begin), int64_t(inner->size())}
+                : Extent{extent.chunk, Extent::kAbsent};
     }
   } catch (Failure& failure) {
     failure.chunk = extents.empty() ? 0 : extents[0].chunk;
@@ -95,7 +97,8 @@ FileIndex file_index_of(const py::array& positions, py::handle rows) {
   const auto rank = static_cast<size_t>(positions.shape(1));
   if (coordinates.size() != extents.size() * rank) throw py::value_error("the lengths differ");
   FileIndex index(rank);
-  for (size_t i = 0; i < extents.size(); ++i) index.add(coordinates.subspan(i * rank, rank), extents[i]);
+  for (size_t i = 0; i < extents.size(); ++i)
+    index.add(coordinates.subspan(i * rank, rank), extents[i]);
   return index;
 }
 
@@ -116,10 +119,10 @@ void define_targets(py::module_& module) {
       .def_static("of_boxes", targets_of_boxes)
       .def_static("of_points", targets_of_points)
       .def("__len__", [](const HeldTargets& self) { return self.targets->chunks().size(); })
-      .def_property_readonly("chunks",
-                             [](const HeldTargets& self) { return array_of(self.targets->chunks()); })
-      .def_property_readonly("blobs",
-                             [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
+      .def_property_readonly(
+          "chunks", [](const HeldTargets& self) { return array_of(self.targets->chunks()); })
+      .def_property_readonly(
+          "blobs", [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
       .def("whole_blobs", whole_blobs)
       .def("wanted_blocks", wanted_blocks);
   py::class_<FileIndex>(module, "FileIndex")

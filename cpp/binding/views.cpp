@@ -137,9 +137,9 @@ View view_of(const py::array& array, const Targets& targets) {
 
 Conversion conversion_between(size_t from_size, size_t to_size, py::handle held) {
   Conversion conversion = held.is_none() ? Conversion() : held.cast<HeldConversion&>().operations;
-  if (conversion.empty() ? from_size != to_size
-                         : conversion.front().from_size() != from_size ||
-                               conversion.back().to_size() != to_size) {
+  if (conversion.empty()
+          ? from_size != to_size
+          : conversion.front().from_size() != from_size || conversion.back().to_size() != to_size) {
     throw py::value_error("the conversion does not fit the elements");
   }
   return conversion;
@@ -151,7 +151,8 @@ Runtime runtime_of(py::handle threads) {
     limit = PyNumber_AsSsize_t(threads.ptr(), nullptr);
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();
     if (limit < 1) throw py::value_error("threads must be at least 1");
-  } else if (const char* text = std::getenv("FASTCHUNK_NUM_THREADS"); text != nullptr && *text != 0) {
+  } else if (const char* text = std::getenv("FASTCHUNK_NUM_THREADS");
+             text != nullptr && *text != 0) {
     if (*std::from_chars(text, text + std::strlen(text), limit).ptr != '\0' || limit < 1) {
       throw py::value_error(
           concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));

@@ -50,7 +50,8 @@ class Writing {
  public:
   Writing(const py::object& encoding, const py::object& targets, const py::object& origin)
       : owners_(py::make_tuple(encoding, targets, origin)),
-        job_(job_of(encoding.cast<const Encoding&>(), *targets.cast<HeldTargets&>().targets, origin)),
+        job_(job_of(encoding.cast<const Encoding&>(), *targets.cast<HeldTargets&>().targets,
+                    origin)),
         plan_(job_) {}
 
   std::vector<bool> needs_old() const {

@@ -74,23 +74,27 @@ class BitshuffleDecoder final : public Decoder {
 template <Inner Compressor>
 Bytes encode(const Packing& packing) {
   const Options& options = packing.options;
-  const size_t block_size = options.block_elements != 0 ? options.block_elements * options.element_size
-                                                        : usual_block_size(options.element_size);
+  const size_t block_size = options.block_elements != 0
+                                ? options.block_elements * options.element_size
+                                : usual_block_size(options.element_size);
   const size_t shuffled = round_down(packing.size, 8 * options.element_size);
   const Shuffler shuffler(packing);
-  uint8_t* room = packing.arena.take(Compressor == Inner::none ? packing.size : std::min(block_size, shuffled));
+  uint8_t* room =
+      packing.arena.take(Compressor == Inner::none ? packing.size : std::min(block_size, shuffled));
   if (Compressor == Inner::none) {
     for (size_t begin = 0; begin < shuffled; begin += block_size) {
-      shuffler.view({begin, std::min(begin + block_size, shuffled)}, Block::Form::bit_shuffled, room + begin);
+      shuffler.view({begin, std::min(begin + block_size, shuffled)}, Block::Form::bit_shuffled,
+                    room + begin);
     }
     packing.copy({shuffled, packing.size}, room + shuffled);
     return {room, packing.size};
   }
-  return Hdf5Blocks::encode(packing, shuffled, block_size, [&](Range range, std::span<uint8_t> out) {
-    const Bytes block(shuffler.view(range, Block::Form::bit_shuffled, room), range.size());
-    return Compressor == Inner::lz4 ? upstream::compress_lz4(block, out, 1)
-                                    : upstream::compress_zstd(block, out, options.level, false);
-  });
+  return Hdf5Blocks::encode(
+      packing, shuffled, block_size, [&](Range range, std::span<uint8_t> out) {
+        const Bytes block(shuffler.view(range, Block::Form::bit_shuffled, room), range.size());
+        return Compressor == Inner::lz4 ? upstream::compress_lz4(block, out, 1)
+                                        : upstream::compress_zstd(block, out, options.level, false);
+      });
 }
 
 }  // namespace

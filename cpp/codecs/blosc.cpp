@@ -42,7 +42,8 @@ Header read_header(Input& input) {
 
 class BloscDecoder final : public Decoder {
  public:
-  BloscDecoder(const Decoding& decoding, const Header& header) : Decoder(decoding), header_(header) {
+  BloscDecoder(const Decoding& decoding, const Header& header)
+      : Decoder(decoding), header_(header) {
     if (header.inner() == Inner::snappy) unsupported("Snappy in Blosc");
     if (header.inner_version != 1) damaged("the header has inner version ", header.inner_version);
     Input& input = decoding_.input;
@@ -70,7 +71,8 @@ class BloscDecoder final : public Decoder {
     const bool shuffled = block.form != Block::Form::plain;
     const bool streams_are_planes = streams == block.element_size && (shuffled || streams == 1);
     // Blosc2 shuffles the bits of the whole eights of elements, and the rest follows plain.
-    const size_t tail = block.form == Block::Form::bit_shuffled ? size % (8 * block.element_size) : 0;
+    const size_t tail =
+        block.form == Block::Form::bit_shuffled ? size % (8 * block.element_size) : 0;
     if (streams_are_planes && tail == 0 && decode_as_planes(block, stored)) return block;
     uint8_t* room = shuffled ? scratch(largest_block()) : room_for(block.range, largest_block());
     for (size_t j = 0; j < streams; ++j) decode(stored[j], {room + j * stream_size, stream_size});
@@ -195,7 +197,8 @@ Block::Form Header::form_of(size_t length) const {
 
 size_t Header::streams_in(size_t length) const {
   // Old writers lack the flag, and split by these rules alone.
-  const bool fits = is_blosc2() || (element_size <= kMostStreams && length / element_size >= kShortestStream);
+  const bool fits =
+      is_blosc2() || (element_size <= kMostStreams && length / element_size >= kShortestStream);
   return fits && !has(kNeverSplit) && length == block_size ? element_size : 1;
 }
 

@@ -73,7 +73,8 @@ Bytes with_checksum(const Packing& packing, const Sum& sum) {
 }
 
 Bytes encode_crc32c(const Packing& packing) {
-  return with_checksum(packing, [&](Bytes data) { return packing.kernels.crc32c(data.data(), data.size()); });
+  return with_checksum(
+      packing, [&](Bytes data) { return packing.kernels.crc32c(data.data(), data.size()); });
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checks
   ZSTD_CCtx_reset(state.get(), ZSTD_reset_session_and_parameters);
   ZSTD_CCtx_setParameter(state.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(state.get(), ZSTD_c_checksumFlag, checksum ? 1 : 0);
-  const size_t size = ZSTD_compress2(state.get(), out.data(), out.size(), plain.data(), plain.size());
+  const size_t size =
+      ZSTD_compress2(state.get(), out.data(), out.size(), plain.data(), plain.size());
   if (ZSTD_sizeof_CCtx(state.get()) > kLargestKept) state.reset();
   if (ZSTD_isError(size) != 0) throw std::bad_alloc();  // given room, nothing else can fail
   return size;

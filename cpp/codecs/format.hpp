@@ -7,8 +7,8 @@
 
 #include "base/arena.hpp"
 #include "base/failure.hpp"
-#include "io/input.hpp"
 #include "codecs/packing.hpp"
+#include "io/input.hpp"
 #include "kernels/kernels.hpp"
 
 namespace fastchunk {

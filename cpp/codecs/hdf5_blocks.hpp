@@ -18,7 +18,8 @@ class Hdf5Blocks {
                       const Compress& compress) {
     const size_t most = upstream::most_compressed(std::min(block_size, blocked));
     const Range rest{blocked, packing.size};
-    uint8_t* out = packing.arena.take(kHeaderSize + divide_up(blocked, block_size) * (4 + most) + rest.size());
+    uint8_t* out =
+        packing.arena.take(kHeaderSize + divide_up(blocked, block_size) * (4 + most) + rest.size());
     put_big_endian<uint64_t>(out, packing.size);
     put_big_endian<uint32_t>(out + 8, block_size);
     size_t end = kHeaderSize;

@@ -130,7 +130,9 @@ struct Tiling {
 };
 
 std::optional<Tiling> tiling_of(Input& input) {
-  constexpr std::string_view kMagic{"\xa8" "b2frame"};
+  constexpr std::string_view kMagic{
+      "\xa8"
+      "b2frame"};
   const auto holds = [&](size_t at, std::string_view text) {
     return std::memcmp(input.view(at, text.size()).data(), text.data(), text.size()) == 0;
   };
@@ -138,7 +140,10 @@ std::optional<Tiling> tiling_of(Input& input) {
   size_t at = kLayerCountAt + 2;
   for (size_t left = input.big<uint16_t>(kLayerCountAt); left != 0; --left) {
     const size_t offset_at = at + 2 + (input.little<uint8_t>(at) & 0x1F);
-    if (holds(at, "\xa4" "b2nd")) return Tiling(input, input.big<uint32_t>(offset_at));
+    if (holds(at,
+              "\xa4"
+              "b2nd"))
+      return Tiling(input, input.big<uint32_t>(offset_at));
     at = offset_at + 4;
   }
   return std::nullopt;
@@ -191,7 +196,8 @@ class TileDecoder final : public Decoder {
     for (size_t done = tile.begin; done < tile.end;) {
       Block block = tiles_->next({done, tile.end});
       if (block.form == Block::Form::plain) {
-        block = {{done, std::min(block.range.end, tile.end)}, block.data + (done - block.range.begin)};
+        block = {{done, std::min(block.range.end, tile.end)},
+                 block.data + (done - block.range.begin)};
       } else if (block.range.begin != done || block.range.end > tile.end) {
         damaged("a block of ", block.range.size(), " bytes is not a tile of ", tile.size());
       }

@@ -56,12 +56,13 @@ Bytes encode(const Packing& packing) {
   const size_t wanted = packing.options.block_size;
   const size_t block_size = std::min(wanted != 0 ? wanted : 1024 * kMiB, packing.size);
   uint8_t* room = packing.arena.take(block_size);
-  return Hdf5Blocks::encode(packing, packing.size, block_size, [&](Range range, std::span<uint8_t> out) {
-    const Bytes plain(packing.supply.view(range, room), range.size());
-    const size_t length = upstream::compress_lz4(plain, out, 1);
-    if (length >= plain.size()) std::ranges::copy(plain, out.begin());
-    return std::min(length, plain.size());
-  });
+  return Hdf5Blocks::encode(packing, packing.size, block_size,
+                            [&](Range range, std::span<uint8_t> out) {
+                              const Bytes plain(packing.supply.view(range, room), range.size());
+                              const size_t length = upstream::compress_lz4(plain, out, 1);
+                              if (length >= plain.size()) std::ranges::copy(plain, out.begin());
+                              return std::min(length, plain.size());
+                            });
 }
 
 }  // namespace

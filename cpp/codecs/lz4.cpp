@@ -29,7 +29,8 @@ Bytes encode(const Packing& packing) {
   const size_t most = upstream::most_compressed(packing.size);
   uint8_t* out = packing.arena.take(kSizePrefix + most);
   put_little_endian(out, static_cast<uint32_t>(packing.size));
-  return {out, kSizePrefix + upstream::compress_lz4(packing.whole(), {out + kSizePrefix, most}, packing.options.level)};
+  return {out, kSizePrefix + upstream::compress_lz4(packing.whole(), {out + kSizePrefix, most},
+                                                    packing.options.level)};
 }
 
 std::optional<size_t> stated_size(Input& input, const Options& /*options*/) {
@@ -91,7 +92,9 @@ extern const Format kLz4{
 };
 
 extern const Format kLz4Block{
-.name = "lz4_block", .open = open_as<Lz4Decoder<0>>, .resembles = resembles_bare_block,
+    .name = "lz4_block",
+    .open = open_as<Lz4Decoder<0>>,
+    .resembles = resembles_bare_block,
 };
 
 }  // namespace fastchunk

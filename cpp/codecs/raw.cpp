@@ -25,9 +25,7 @@ class RawDecoder final : public Decoder {
 
 }  // namespace
 
-std::optional<size_t> stored_size(Input& input, const Options& /*options*/) {
-  return input.size();
-}
+std::optional<size_t> stored_size(Input& input, const Options& /*options*/) { return input.size(); }
 
 std::unique_ptr<Decoder> open_raw_part(Decoding decoding, size_t offset) {
   decoding.input = decoding.input.part(offset, decoding.size);

@@ -28,7 +28,8 @@ class ShuffleDecoder final : public Decoder {
 
 Bytes encode(const Packing& packing) {
   uint8_t* room = packing.arena.take(packing.size);
-  return {Shuffler(packing).view({0, packing.size}, Block::Form::byte_shuffled, room), packing.size};
+  return {Shuffler(packing).view({0, packing.size}, Block::Form::byte_shuffled, room),
+          packing.size};
 }
 
 }  // namespace

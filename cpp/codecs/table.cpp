@@ -20,8 +20,8 @@ namespace fastchunk {
   ROW(kHdf5Lz4)                \
   ROW(kBitshuffle)             \
   ROW(kBitshuffleLz4)          \
-  ROW(kBitshuffleZstd) \
-  ROW(kLzf) \
+  ROW(kBitshuffleZstd)         \
+  ROW(kLzf)                    \
   ROW(kHdf5Blosc2)
 
 #define FASTCHUNK_DECLARE(format) extern const Format format;

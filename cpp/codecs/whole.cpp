@@ -29,7 +29,8 @@ Bytes encode(const Packing& packing) {
   if constexpr (std::is_invocable_v<decltype(Compress), Bytes, std::span<uint8_t>, int>) {
     return {out, Compress(packing.whole(), {out, most}, packing.options.level)};
   } else {
-    return {out, Compress(packing.whole(), {out, most}, packing.options.level, packing.options.content_checksum)};
+    return {out, Compress(packing.whole(), {out, most}, packing.options.level,
+                          packing.options.content_checksum)};
   }
 }
 

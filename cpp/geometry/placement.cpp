@@ -11,7 +11,7 @@ void sort_by_offset(std::vector<Hop>& hops) {
   constexpr size_t kFew = 256;
   constexpr unsigned kDigitBits = 10;
   if (std::ranges::is_sorted(hops, {}, &Hop::from)) return;
-  if (hops.size() <= kFew) return std::ranges::stable_sort(hops, {}, &Hop::from);
+  if (hops.size() <= kFew) return void(std::ranges::stable_sort(hops, {}, &Hop::from));
   std::vector<Hop> sorted(hops.size());
   const int64_t largest = std::ranges::max(hops, {}, &Hop::from).from;
   for (unsigned shift = 0; largest >> shift != 0; shift += kDigitBits) {

@@ -1,6 +1,7 @@
 #include "geometry/targets.hpp"
 
 #include <numeric>
+#include <utility>
 
 namespace fastchunk {
 namespace {
@@ -37,7 +38,8 @@ class SelectionTargets final : public Targets {
       const int64_t length = grid_.chunk_shape[axis];
       const int64_t coordinate = chunks()[chunk][axis];
       const int64_t within = shape.empty() ? length : shape[axis] - coordinate * length;
-      if (selection_.axes[axis].picks.in_chunk(coordinate, length).distinct() < std::min(length, within)) {
+      if (selection_.axes[axis].picks.in_chunk(coordinate, length).distinct() <
+          std::min(length, within)) {
         return false;
       }
     }

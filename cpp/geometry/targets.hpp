@@ -43,7 +43,8 @@ class Targets {
 
   // Whether the chunks form a grid that one selection cuts through.
   virtual bool is_selection() const { return false; }
-  // Whether all of the chunk is selected, or all that lies within an array of `shape` if it is given.
+  // Whether all of the chunk is selected, or all that lies within an array of `shape` if it is
+  // given.
   virtual bool covers(size_t /*chunk*/, std::span<const int64_t> /*shape*/) const { return false; }
   virtual size_t count_in(size_t /*chunk*/) const { return 1; }
   virtual void place(size_t chunk, size_t nth, const View& view, Placement& placement) const = 0;
@@ -72,7 +73,7 @@ struct Selection {
   struct Axis {
     Picks picks;
     bool is_dropped = false;  // from the View, as by an integer
-    int64_t length = 0;  // of the array
+    int64_t length = 0;       // of the array
   };
   std::vector<Axis> axes;
 

@@ -53,10 +53,12 @@ int write_all(int descriptor, std::span<iovec> left) {
   while (!left.empty()) {
     ssize_t count = writev(descriptor, left.data(), int(std::min(left.size(), kMostParts)));
     if (count < 0 && errno != EINTR) return errno;
-    for (; !left.empty() && count >= static_cast<ssize_t>(left[0].iov_len); left = left.subspan(1)) {
+    for (; !left.empty() && count >= static_cast<ssize_t>(left[0].iov_len);
+         left = left.subspan(1)) {
       count -= static_cast<ssize_t>(left[0].iov_len);
     }
-    if (count > 0) left[0] = {static_cast<char*>(left[0].iov_base) + count, left[0].iov_len - count};
+    if (count > 0)
+      left[0] = {static_cast<char*>(left[0].iov_base) + count, left[0].iov_len - count};
   }
   return 0;
 }

@@ -38,11 +38,11 @@ enum class Number : uint8_t { b1, i1, i2, i4, i8, u1, u2, u4, u8, f2, f4, f8 };
 // only to float32, and only from float32 or float64; a boolean is only ever the result of a cast.
 struct Arithmetic {
   enum class Kind : uint8_t {
-    cast,         // as in C, and so in NumPy
-    saturate,     // a cast of floats that gives the nearest end of the range to what lies beyond it
-    clamp,        // integers, to between `first` and `second`
-    replace,      // `first` by `second`
-    add,          // `first`, to floats; and so for the next two
+    cast,      // as in C, and so in NumPy
+    saturate,  // a cast of floats that gives the nearest end of the range to what lies beyond it
+    clamp,     // integers, to between `first` and `second`
+    replace,   // `first` by `second`
+    add,       // `first`, to floats; and so for the next two
     multiply,
     divide,
     running_sum,  // on from `first`

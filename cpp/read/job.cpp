@@ -93,9 +93,10 @@ std::vector<int64_t> run(const Job& job) {
     });
   }
   const size_t parts = schedule.parts();
-  return schedule.each(job.rows() * parts, schedule.threads(), parts, [&](Worker& worker, size_t i) {
-    worker.decode_part(i / parts, {0, job.chunk_size()}, {i % parts, parts});
-  });
+  return schedule.each(job.rows() * parts, schedule.threads(), parts,
+                       [&](Worker& worker, size_t i) {
+                         worker.decode_part(i / parts, {0, job.chunk_size()}, {i % parts, parts});
+                       });
 }
 
 }  // namespace fastchunk

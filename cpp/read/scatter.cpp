@@ -51,8 +51,8 @@ void Scatter::write_lane(const Placement& placement, const uint8_t* bytes, Range
     // Of a unit that is cut, only the hops lead into the piece.
     const Hop first = runs.hops.empty() ? Hop{} : runs.hops.front();
     const uint8_t* from = bytes + (runs.offset + first.from - piece.begin);
-    Rows rows{runs.to + first.to, runs.to_stride,    from, runs.offset_stride,
-              size_t(runs.count), size_t(runs.size)};
+    Rows rows{runs.to + first.to, runs.to_stride,     from,
+              runs.offset_stride, size_t(runs.count), size_t(runs.size)};
     if (runs.hops.empty()) {
       if (from != runs.to) copy(rows);  // or else it was decoded in place
     } else if (rows.size < kCacheLine) {

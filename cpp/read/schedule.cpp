@@ -17,8 +17,9 @@ constexpr size_t kPopulationStep = 8 * kMiB;
 Schedule::Schedule(const Job& job, size_t work)
     : job_(job), streaming_(job.out_size() >= tuning().streaming_from) {
   const auto blobs = job.table.blobs;
-  const bool uses_files = job.table.folder != nullptr ||
-                          (!blobs.empty() && (blobs[0].path != nullptr || blobs[0].file != nullptr));
+  const bool uses_files =
+      job.table.folder != nullptr ||
+      (!blobs.empty() && (blobs[0].path != nullptr || blobs[0].file != nullptr));
   const bool converts = !job.conversion.empty() || !job.encoding.filters.empty();
   if (!uses_files && !converts && is_uncompressed(job.encoding.chain)) work /= kCopiesPerDecode;
   work = std::min(work, SIZE_MAX / 2);

@@ -59,7 +59,8 @@ void Worker::decode_strips(Range rows) {
       if (!input || input->in_memory()) lane.opened.lease.reset();
       start_reader(lane, true);
       advance(lanes - 1, selected_);  // a decoder takes its scratch now
-      // A thread reads from one file at a time, and the next lane is likely to need as much scratch.
+      // A thread reads from one file at a time, and the next lane is likely to need as much
+      // scratch.
       widen = widen && (!input || input->in_memory()) &&
               space_->arena.used() / lanes * (lanes + 1) <= kStripBudget;
     }

@@ -1,6 +1,8 @@
 // Takes a chunk's elements from the caller's array: the mirror of the scatter.
 #pragma once
 
+#include <optional>
+
 #include "codecs/conversion.hpp"
 #include "codecs/packing.hpp"
 #include "geometry/placement.hpp"

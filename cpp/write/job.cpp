@@ -47,7 +47,8 @@ WritePlan::WritePlan(const WriteJob& job)
     ++starts_[targets.blob_of(chunk)];
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (size_t chunk = chunks_.size(); chunk-- > 0;) chunks_[--starts_[targets.blob_of(chunk)]] = chunk;
+  for (size_t chunk = chunks_.size(); chunk-- > 0;)
+    chunks_[--starts_[targets.blob_of(chunk)]] = chunk;
   for (size_t blob = 0; blob < covered.size(); ++blob) {
     needs_old_.push_back(covered[blob] != chunks_within(job, targets.blobs()[blob]));
   }
@@ -101,8 +102,10 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
   };
 
   const size_t chunk_size = job_.encoding.chunk_size();
-  const size_t cost = saturating_product(firsts.back(), (chunk_size + kCostOfChunk) * kDecodesPerEncode);
-  const size_t held = saturating_product(firsts.back() / std::max<size_t>(blobs.size(), 1), 3 * chunk_size);
+  const size_t cost =
+      saturating_product(firsts.back(), (chunk_size + kCostOfChunk) * kDecodesPerEncode);
+  const size_t held =
+      saturating_product(firsts.back() / std::max<size_t>(blobs.size(), 1), 3 * chunk_size);
   share(firsts.back(), threads_for(cost, runtime, held, sink.uses_files()), std::cref(work),
         runtime.poll);
 }

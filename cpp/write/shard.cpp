@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/system.hpp"
+
 namespace fastchunk {
 namespace {
 

@@ -1,18 +1,23 @@
-"""Decode compressed chunks straight into a NumPy array, on every core."""
+"""The fastest way between chunked files and NumPy: Zarr, HDF5 and netCDF-4, on every core."""
 
-from importlib import import_module
 from types import ModuleType
 
-from fastchunk._decode import decode_into
-from fastchunk._errors import DecodeError
-from fastchunk._info import info
-from fastchunk._read import explain, read
+from fastchunk._api.array import Array
+from fastchunk._api.array import open as open
+from fastchunk._api.decode import decode_into
+from fastchunk._api.info import info
+from fastchunk._api.read import explain, read
+from fastchunk._api.write import write
+from fastchunk._plan.errors import DecodeError
+from fastchunk._storage.forks import imported as _imported
 
-__all__ = ["DecodeError", "decode_into", "explain", "info", "read"]
+__version__ = "0.2.0"
+# `open` is left out so that `from fastchunk import *` does not hide the built-in.
+__all__ = ["Array", "DecodeError", "decode_into", "explain", "info", "read", "write"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    # zarr is optional, and both are slow to import.
-    if name in ("zarr", "numcodecs"):
-        return import_module(f"fastchunk.{name}")
+    # These need other libraries, which are optional or slow to import.
+    if name in ("zarr", "numcodecs", "xarray"):
+        return _imported(f"fastchunk.{name}")
     raise AttributeError(f"module 'fastchunk' has no attribute {name!r}")

@@ -4,38 +4,110 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_Indices = NDArray[np.int64]
+_Extents = NDArray[np.void]
+
+EXTENT: np.dtype[np.void]
+ABSENT: int  # as an extent's blob
+WHOLE: int  # as an extent's size
+
 class Failure(Exception):
-    """args: the chunk's row, a message, whether the format is unsupported, and errno or 0."""
+    chunk: int  # its number in the targets
+    blob: int  # its number in the table
+    unsupported: bool
+    errno: int
 
-class Codecs:
-    def __init__(self, steps: Sequence[tuple[str, int, int, bool]], /) -> None: ...
+class SelectionError(IndexError, ValueError): ...
 
-class Descriptor:
-    def __init__(self, number: int, /) -> None: ...
+class Chain:
+    def __init__(self, steps: tuple[Any, ...], /) -> None: ...
 
-_Integers = range | NDArray[np.int64]
-_Plan = tuple[
-    Sequence[tuple[_Integers, _Integers]],  # indices and positions, for each axis
-    bool,  # whether the chunks lie end to end
-    bytes,  # the fill value
-    NDArray[np.int64] | None,  # byte order
-    NDArray[np.int64] | None,  # extents
-    NDArray[np.uint8] | None,  # missing files
-    bool,  # whether `out` holds only zeros
-]
+class Conversion:
+    def __init__(self, operations: tuple[Any, ...], /) -> None: ...
 
-def decode(
+class Encoding:
+    can_encode: bool
+    stored_index_size: int
+    def __init__(
+        self,
+        *,
+        chunk_shape: Sequence[int],
+        order: Sequence[int],
+        element_size: int,
+        chain: Chain,
+        filters: Conversion,
+        fill: bytes,
+        shards: tuple[Any, ...],
+    ) -> None: ...
+
+class Selection:
+    shape: tuple[int, ...]
+    items: list[int | range | _Indices]  # for each axis, in the order of the result
+    is_basic: bool  # only integers and rising slices, none of them empty
+    has_lists: bool
+    def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
+    def targets(self, encoding: Encoding, /) -> Targets: ...
+    def footprint(self, encoding: Encoding, /) -> tuple[int, int, int, int]:
+        """The bytes selected, those of the chunks touched, and the first and last such chunk."""
+
+class Targets:
+    chunks: _Indices  # a position in the grid for each
+    blobs: _Indices  # in C order
+    @staticmethod
+    def of_boxes(
+        encoding: Encoding, starts: _Indices, shape: Sequence[int], lengths: _Indices | None, /
+    ) -> Targets: ...
+    @staticmethod
+    def of_points(
+        encoding: Encoding, indices: tuple[_Indices, ...], count: int, positions: _Indices | None, /
+    ) -> Targets: ...
+    def __len__(self) -> int: ...
+    def whole_blobs(self) -> _Extents: ...
+    def wanted_blocks(self, chunk: int, element_size: int, block_size: int, /) -> list[int]: ...
+
+class FileIndex:
+    def __init__(self, positions: _Indices, extents: _Extents, /) -> None: ...
+    def find(self, targets: Targets, /) -> _Extents: ...
+
+class File:
+    """Holds its own duplicate of a descriptor."""
+
+    def __init__(self, descriptor: int, /) -> None: ...
+
+class Folder:
+    def __init__(self, prefix: bytes, separator: str, /) -> None: ...
+
+class Cache:
+    bytes: int
+    fills: int
+    def __init__(self, budget: int, /) -> None: ...
+    def clear(self) -> None: ...
+
+class Writing:
+    needs_old: list[bool]  # for each blob
+    def __init__(self, encoding: Encoding, targets: Targets, origin: Any, /) -> None: ...
+    def to_files(self, table: Any, /) -> None: ...
+    def to_memory(self, olds: list[Any], /) -> list[NDArray[np.uint8] | None]: ...
+
+def read(
+    encoding: Encoding, targets: Targets, table: Any, destination: Any, /
+) -> _Indices | None: ...
+def read_whole(
     chunks: list[Any],
     out: NDArray[Any],
-    codecs: Codecs,
+    chain: Chain,
     chunk_shape: tuple[int, ...] | None,
     threads: int | None,
-    plan: _Plan | None,
     /,
 ) -> None:
-    """Without a plan, all of `out` is selected, and without `chunk_shape` chunks lie end to end."""
+    """All of `out` is selected. Without `chunk_shape`, the chunks lie end to end."""
 
-def apply_shard_index(entries: NDArray[np.int64], extents: NDArray[np.int64], /) -> None: ...
+def enter_shard(encoding: Encoding, targets: Targets, extents: _Extents, index: Any, /) -> None:
+    """Narrows each extent, in place, to its entry in the outermost shard."""
+
+def large_result(
+    shape: tuple[int, ...], dtype: np.dtype[Any], order: str, size: int, /
+) -> tuple[NDArray[Any], bool]: ...
 def blank_bytes(size: int, /) -> tuple[bytes, NDArray[np.uint8]]:
     """A new bytes object, and a writable view through which to fill it before it is shared."""
 

@@ -10,10 +10,14 @@ import numpy as np
 from numcodecs.compat import ensure_contiguous_ndarray
 
 from fastchunk import _core
-from fastchunk._decode import decode_into
-from fastchunk._errors import DecodeError
+from fastchunk._api.decode import decode_into
+from fastchunk._plan.errors import DecodeError
 
 __all__ = ["LZ4", "Blosc", "register"]
+
+
+class _CodecError(DecodeError, RuntimeError):
+    """Callers of numcodecs catch RuntimeError."""
 
 
 def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> Any:
@@ -21,13 +25,15 @@ def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> A
     stored = ensure_contiguous_ndarray(buf).view(np.uint8)
     size = int.from_bytes(stored[size_at : size_at + 4].tobytes(), "little")
     if size > min(most_growth * len(stored), 2**31 - 1):
-        raise DecodeError(f"chunk 0: {codec}: {len(stored)} stored bytes cannot hold {size}", 0)
+        raise _CodecError(f"chunk 0: {codec}: {len(stored)} stored bytes cannot hold {size}", 0)
     if out is None:
-        decoded, room = _core.blank_bytes(size)
+        out, room = _core.blank_bytes(size)
+    else:
+        room = ensure_contiguous_ndarray(out).view(np.uint8)[:size]  # numcodecs accepts spare room
+    try:
         decode_into([stored], room, codec=codec)
-        return decoded
-    room = ensure_contiguous_ndarray(out).view(np.uint8)
-    decode_into([stored], room[:size], codec=codec)  # like numcodecs, accept room to spare
+    except DecodeError as error:
+        raise _CodecError(str(error), error.chunk) from None
     return out
 
 

@@ -24,14 +24,18 @@ size_t look_up_rows(const Rows& rows, const Hop* hops, size_t count) {
   for (size_t j = 0; j < count; ++j) {
     if (hops[j].to - lowest + size > rows.to_stride) return 0;
     for (ptrdiff_t i = 0; i < together * size; ++i) {
-      indices[i / size * rows.to_stride + hops[j].to - lowest + i % size] =
-          static_cast<uint8_t>(i / size * rows.from_stride + hops[j].from - hops[0].from + i % size);
+      indices[i / size * rows.to_stride + hops[j].to - lowest + i % size] = static_cast<uint8_t>(
+          i / size * rows.from_stride + hops[j].from - hops[0].from + i % size);
     }
   }
   // Loads and stores reach into later rows, so the last ones are left.
   uint8_t* to = rows.to + (lowest - hops[0].to);
-  const Rows groups{to, together * rows.to_stride, rows.from, together * rows.from_stride,
-                    (rows.count - kLane) / together, 0};
+  const Rows groups{to,
+                    together * rows.to_stride,
+                    rows.from,
+                    together * rows.from_stride,
+                    (rows.count - kLane) / together,
+                    0};
   each_row(groups, [=](uint8_t* group, const uint8_t* from) {
     const auto picked = Isa::pick(from, indices);
     __builtin_memcpy(group, &picked, kLane);

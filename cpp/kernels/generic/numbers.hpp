@@ -33,7 +33,7 @@ Value operand(uint64_t bits) {
 template <class Visit>
 void with_type(Number type, const Visit& visit) {
   switch (type) {
-    // clang-format off
+      // clang-format off
     case Number::i1: return visit(int8_t{});
     case Number::i2: return visit(int16_t{});
     case Number::i4: return visit(int32_t{});
@@ -69,7 +69,7 @@ template <class Integer, class Float>
   } else if constexpr (std::is_same_v<Integer, uint64_t>) {
     constexpr Float kHalf = 0x1p63;
     const auto low = static_cast<uint64_t>(as_cpu_truncates<int64_t>(value));
-    return value >= kHalf ? as_cpu_truncates<int64_t>(value - kHalf) ^ uint64_t{1} << 63 : low;
+    return value >= kHalf ? as_cpu_truncates<int64_t>(value - kHalf) ^ uint64_t { 1 } << 63 : low;
   } else {
     return static_cast<Integer>(__builtin_fabs(value) < -kLow ? value : kLow);
   }
@@ -79,7 +79,8 @@ template <class Integer, class Float>
 template <class To, class From>
 [[gnu::always_inline]] inline To cast(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    return static_cast<To>(as_cpu_truncates<std::conditional_t<sizeof(To) < 4, int32_t, To>>(value));
+    return static_cast<To>(
+        as_cpu_truncates<std::conditional_t<sizeof(To) < 4, int32_t, To>>(value));
   } else {
     return static_cast<To>(value);
   }
@@ -92,7 +93,8 @@ template <class To, class From>
   constexpr To kLow = kToFloat ? -kMost<To> : kLeast<To>;
   constexpr To kInfinity = std::numeric_limits<To>::infinity();
   const To inside = cast<To>(value);
-  const To above = value > static_cast<From>(kMost<To>) ? (kToFloat ? kInfinity : kMost<To>) : inside;
+  const To above =
+      value > static_cast<From>(kMost<To>) ? (kToFloat ? kInfinity : kMost<To>) : inside;
   return value < static_cast<From>(kLow) ? (kToFloat ? -kInfinity : kLow) : above;
 }
 

@@ -89,9 +89,11 @@ void fetch_rows(const Rows& rows) {
   constexpr size_t kBytesAhead = 2048;
   const size_t size = rows.size;
   if (size < kLine / 4 || size > 2 * kBytesAhead || rows.count == 1) return copy_rows<Vector>(rows);
-  const ptrdiff_t ahead = static_cast<ptrdiff_t>(kBytesAhead / (size + kLine) + 1) * rows.from_stride;
+  const ptrdiff_t ahead =
+      static_cast<ptrdiff_t>(kBytesAhead / (size + kLine) + 1) * rows.from_stride;
   each_row(rows, [=](uint8_t* to, const uint8_t* from) {
-    for (size_t i = 0; i < size + kLine; i += kLine) prefetch(from, ahead + static_cast<ptrdiff_t>(i));
+    for (size_t i = 0; i < size + kLine; i += kLine)
+      prefetch(from, ahead + static_cast<ptrdiff_t>(i));
     copy_row<Vector>(to, from, size);
   });
 }

@@ -121,7 +121,8 @@ template <size_t N, class Vector>
   constexpr auto kBytes = std::make_index_sequence<sizeof(Vector)>{};
   Vector next[N];
 #pragma GCC unroll 4
-  for (size_t round = 1; round < N; round *= 2) zip_halves<zipped_bytes<0>, zipped_bytes<1>>(vectors);
+  for (size_t round = 1; round < N; round *= 2)
+    zip_halves<zipped_bytes<0>, zipped_bytes<1>>(vectors);
 #pragma GCC unroll 2
   for (size_t lanes = 1; lanes < sizeof(Vector) / 16; lanes *= 2) {
 #pragma GCC unroll 8

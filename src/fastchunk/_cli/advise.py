@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fastchunk._api.read import explain, read
 from fastchunk._cli.race import print_machine, race
-from fastchunk._read import explain, read
 
 SAMPLE_BYTES = 256 * 1024 * 1024
 SAMPLE_CHUNKS = 4096

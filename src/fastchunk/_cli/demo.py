@@ -7,8 +7,8 @@ import numpy as np
 from numcodecs import Blosc
 from numpy.typing import NDArray
 
+from fastchunk._api.decode import decode_into
 from fastchunk._cli.race import print_machine, progress, race
-from fastchunk._decode import decode_into
 
 CODEC = Blosc("lz4", 5, Blosc.SHUFFLE)  # zarr 2's default
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._info import info
+from fastchunk._api.info import info
 
 ROUNDS = 5
 SECONDS = 10  # no round starts after this, so a slow store does not keep the user waiting

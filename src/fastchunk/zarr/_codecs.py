@@ -1,13 +1,14 @@
 """zarr's codecs with fastchunk's decoding. They write the same bytes and metadata as the stock."""
 
 import asyncio
+from typing import Any
 
 import zarr.codecs
 import zarr.codecs.numcodecs
-from zarr.core.array_spec import ArraySpec
-from zarr.core.buffer import Buffer
+from zarr.abc.buffer import Buffer
 from zarr.registry import register_codec
 
+from fastchunk._storage.zarr_internals import decode_within_limit
 from fastchunk.numcodecs import LZ4, Blosc
 
 
@@ -15,11 +16,11 @@ class _DecodesWithFastchunk:
     __slots__ = ()
     _decoder: LZ4 | Blosc
 
-    def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: ArraySpec) -> Buffer:
-        decoded = self._decoder.decode(chunk_bytes.as_numpy_array())
+    def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:
+        decoded = decode_within_limit(self._decoder, chunk_bytes.as_numpy_array(), chunk_spec)
         return chunk_spec.prototype.buffer.from_bytes(decoded)
 
-    async def _decode_single(self, chunk_bytes: Buffer, chunk_spec: ArraySpec) -> Buffer:
+    async def _decode_single(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:
         return await asyncio.to_thread(self._decode_sync, chunk_bytes, chunk_spec)
 
 

@@ -1,69 +1,211 @@
-"""zarr's codec pipeline, with the reads that the core can do taken over."""
+"""zarr's codec pipeline, with the reads and writes that the core can do taken over."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
-from functools import partial
-from typing import Any, cast
+import re
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
-from zarr.core.buffer import NDBuffer
-from zarr.core.codec_pipeline import BatchedCodecPipeline
 from zarr.registry import register_pipeline
 from zarr.storage import StorePath
 
-from fastchunk._elements import differ_in_byte_order_at_most, require_destination
-from fastchunk._selection import with_every_axis
-from fastchunk.zarr._batch import picks_of
-from fastchunk.zarr._chunks import read_chunks
-from fastchunk.zarr._layout import layout_of
-from fastchunk.zarr._stores import Objects, is_local
-from fastchunk.zarr._threads import Caller, in_thread
-from fastchunk.zarr._versions import read_results
+from fastchunk import _core
+from fastchunk._plan.conversion import Conversion, converting
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.errors import Unsupported, UnsupportedChunk, log_fallback
+from fastchunk._plan.jobs import Destination, Origin, Reading
+from fastchunk._plan.results import require_distinct_elements
+from fastchunk._sources.zarr.layout import empty_chunks, encoding_of, obstacle_in_settings
+from fastchunk._storage import stores
+from fastchunk._storage import zarr_internals as internals
+from fastchunk._storage.generations import changing
+from fastchunk._storage.place import Place
+from fastchunk._storage.remote_reads import RemoteRead
+from fastchunk._storage.remote_writes import write_remote
+from fastchunk._storage.threads import in_thread
+from fastchunk.zarr._batch import Batch
+
+Result = TypeVar("Result")
+
+# A read that takes no longer than this is done on the event loop, to save two changes of thread.
+_BRIEF_SECONDS = 0.0005
+_CHUNK_NAME = re.compile(r"(^|/)(c|\d+)([./]\d+)*$")
 
 
-class Pipeline(BatchedCodecPipeline):
-    """Decodes straight into the result. Writes, and reads that it cannot do, are zarr's own."""
+class _Learnt:
+    """What one pipeline keeps from call to call."""
+
+    def __init__(self) -> None:
+        self.translated: tuple[Any, Encoding | str] | None = None
+        self.shard_indexes = _core.Cache(stores.SHARD_INDEX_BYTES)
+        self.brief_size = 0  # of the chunks of a read that is likely to be brief
+        self.fused: Any = None
+
+    def timed(self, read: Callable[[], Result], size: int) -> Result:
+        start = time.perf_counter()
+        result = read()
+        if time.perf_counter() - start < _BRIEF_SECONDS:
+            self.brief_size = max(self.brief_size, size)
+        elif size <= self.brief_size:
+            self.brief_size = size // 2
+        return result
+
+
+class Pipeline(internals.BatchedCodecPipeline):
+    """Decodes straight into the result, and encodes straight from the values.
+
+    What it cannot do goes to the fastest pipeline that zarr has for the store.
+    """
 
     __module__ = "fastchunk.zarr"  # zarr's configuration names classes by module
 
     async def read(
-        self, batch_info: Iterable[Any], out: NDBuffer, drop_axes: tuple[int, ...] = ()
+        self, batch_info: Iterable[Any], out: Any, drop_axes: tuple[int, ...] = ()
     ) -> Any:
-        batch = list(batch_info)
-        # Inside a shard that zarr has opened itself, there is no store to read from.
-        if batch and type(batch[0][0]) is StorePath:
-            read = partial(self._read_natively, batch, out.as_ndarray_like(), drop_axes)
-            with suppress(NotImplementedError):
-                return await in_thread(read, for_local_files=is_local(batch[0][0].store))
-        return await super().read(batch, out, drop_axes)
+        entries = list(batch_info)
+        if not _is_in_store(entries):
+            return await super().read(entries, out, drop_axes)
+        plan = self._planned(self._plan_read, entries, out.as_ndarray_like(), drop_axes)
+        if plan is not None:
+            try:
+                return internals.read_results(len(entries), await self._read_natively(*plan))
+            except UnsupportedChunk as obstacle:
+                _log(entries, obstacle)
+        return await self._zarrs_own(entries).read(entries, out, drop_axes)
 
-    def _read_natively(
+    async def write(
+        self, batch_info: Iterable[Any], value: Any, drop_axes: tuple[int, ...] = ()
+    ) -> None:
+        entries = list(batch_info)
+        if not _is_in_store(entries):
+            return await super().write(entries, value, drop_axes)
+        spec = entries[0][1]
+        plan = self._planned(self._plan_write, entries, value.as_ndarray_like(), drop_axes)
+        with changing((spec.shape, spec.dtype.to_native_dtype().itemsize)):
+            if plan is not None:
+                try:
+                    return await self._write_natively(*plan)
+                except UnsupportedChunk as obstacle:
+                    _log(entries, obstacle)
+            await self._zarrs_own(entries).write(entries, value, drop_axes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_learnt"}
+
+    @cached_property
+    def _learnt(self) -> _Learnt:
+        return _Learnt()
+
+    async def _read_natively(self, place: Place, reading: Reading) -> Collection[int]:
+        if not stores.is_at_hand(place.store):
+            return await RemoteRead(place, reading, in_thread).read()
+        size = len(reading.targets) * reading.encoding.chunk_size
+        read = partial(self._learnt.timed, partial(stores.read, place, reading), size)
+        return read() if size <= self._learnt.brief_size else await in_thread(read, for_files=True)
+
+    async def _write_natively(
+        self, place: Place, encoding: Encoding, writing: _core.Writing
+    ) -> None:
+        if stores.is_local(place.store):
+            await in_thread(partial(stores.write, place, encoding, writing), for_files=True)
+        else:
+            await write_remote(place, encoding, writing, in_thread)
+
+    def _planned(
         self,
-        batch: Sequence[Any],
-        out: NDArray[Any] | Any,
+        plan: Callable[..., Result],
+        entries: list[Any],
+        array: Any,
         drop_axes: tuple[int, ...],
-        caller: Caller,
-    ) -> Any:
-        store, spec = batch[0][0].store, batch[0][1]
-        layout = layout_of(self, self, spec.shape, spec.dtype, spec.fill_value, spec.order)
-        if not isinstance(out, np.ndarray):
-            raise NotImplementedError("the destination is not a NumPy array")
-        if not differ_in_byte_order_at_most(layout.encoding.dtype, out.dtype):
-            raise NotImplementedError("the values must be cast")
-        keys = [e[0].path for e in batch if e[0].store is store and e[1].shape == spec.shape]
-        if len(keys) != len(batch):
-            raise NotImplementedError("the chunks vary in shape or store")
-        picks = picks_of([e[2] for e in batch], [e[3] for e in batch], spec.shape, drop_axes)
-        if [len(p.indices) for p in picks if len(p.indices) != 1] != [
-            n for n in out.shape if n != 1
-        ]:
-            raise NotImplementedError("the chunks do not fill the destination")
-        require_destination(out)
-        objects = Objects(store, keys, spec.config, caller=caller)
-        read_chunks(layout, picks, with_every_axis(out, picks), objects)
-        return read_results(objects.missing.tolist())
+    ) -> Result | None:
+        """Decides, before any I/O, whether the core does the work."""
+        try:
+            if not isinstance(array, np.ndarray):
+                raise Unsupported("the values are not in a NumPy array")
+            return plan(self._encoding(entries[0][1]), Batch(entries, drop_axes), array)
+        except Unsupported as obstacle:
+            _log(entries, obstacle)
+            return None
+
+    def _plan_read(
+        self, encoding: Encoding, batch: Batch, out: NDArray[Any]
+    ) -> tuple[Place, Reading]:
+        if type(out) not in (np.ndarray, np.memmap):
+            raise Unsupported(f"the destination is a {type(out).__name__}")
+        require_distinct_elements(out)
+        destination = Destination(batch.fitted(out), _conversion(encoding.dtype, out.dtype))
+        place = batch.place(self._learnt.shard_indexes)
+        return place, Reading(encoding, batch.query.targets(encoding.core), destination)
+
+    def _plan_write(
+        self, encoding: Encoding, batch: Batch, values: NDArray[Any]
+    ) -> tuple[Place, Encoding, _core.Writing]:
+        place = batch.place()
+        if obstacle := encoding.obstacle_to_writing:
+            raise Unsupported(obstacle)
+        if place.store.read_only or not place.store.supports_deletes:
+            raise Unsupported("the store is read-only, or cannot delete")
+        conversion = _conversion(values.dtype, encoding.dtype)
+        if values.ndim == 0:
+            values = np.broadcast_to(values, batch.query.shape)
+        empty = empty_chunks(encoding, place.config)
+        origin = Origin(batch.fitted(values), place.shape, conversion, None, empty)
+        targets = batch.query.targets(encoding.core)
+        return place, encoding, _core.Writing(encoding.core, targets, origin)
+
+    def _encoding(self, spec: Any) -> Encoding:
+        """zarr's objects are immutable but slow to compare, so they are known by identity."""
+        known, found = self._learnt.translated or (None, "")
+        if known is None or not (
+            known.dtype is spec.dtype
+            and known.fill_value is spec.fill_value
+            and (known.shape, known.order) == (spec.shape, spec.order)
+        ):
+            try:
+                found = encoding_of(self, spec.shape, spec.dtype, spec.fill_value, spec.order)
+            except Unsupported as error:
+                found = str(error)
+            self._learnt.translated, self._learnt.fused = (spec, found), None
+        if isinstance(found, str):
+            raise Unsupported(found)
+        if obstacle := obstacle_in_settings(found):
+            raise Unsupported(obstacle)
+        return found
+
+    def _zarrs_own(self, entries: list[Any]) -> Any:
+        """The fused pipeline passes by `get` and `set`, so it serves only zarr's plain stores."""
+        if not stores.is_at_hand(entries[0][0].store):
+            return super()
+        if self._learnt.fused is None:
+            self._learnt.fused = internals.fused_pipeline(self, entries[0][1])
+        return self._learnt.fused or super()
+
+
+def _is_in_store(entries: list[Any]) -> bool:
+    """Inside a shard that zarr has opened itself, there is no store."""
+    return bool(entries) and type(entries[0][0]) is StorePath
+
+
+def _conversion(given: np.dtype[Any], wanted: np.dtype[Any]) -> _core.Conversion | None:
+    if given == wanted:
+        return None
+    if (conversion := converting(given, wanted, Conversion.astype)) is None:
+        raise Unsupported(f"{given} must be cast to {wanted}")
+    return conversion
+
+
+def _log(entries: list[Any], obstacle: Exception) -> None:
+    """A pipeline is not told its array's path, so this takes the chunk's name off a key."""
+
+    def name() -> str:
+        place = entries[0][0]
+        return f"{place.store}/{_CHUNK_NAME.sub('', place.path)}".rstrip("/")
+
+    log_fallback(name, str(obstacle))
 
 
 register_pipeline(Pipeline)

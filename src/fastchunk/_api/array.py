@@ -1,0 +1,169 @@
+"""open: an array that keeps what it has learnt from call to call."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fastchunk import _core
+from fastchunk._api.adapt import new_source
+from fastchunk._api.numpy_keys import index_as_numpy
+from fastchunk._api.read import require_threads
+from fastchunk._core import Selection
+from fastchunk._plan.queries import boxes_in, points_in, ranges_in
+from fastchunk._sources.reader import Reader, destination_of
+
+
+class Array:
+    """A Zarr array or an HDF5 data set, opened by `fastchunk.open` for many reads.
+
+    It serves many threads at once, survives `fork`, and pickles without its cache. Every method
+    that reads takes `out` and `dtype` as `fastchunk.read` does. Within one call, a chunk is
+    fetched and decoded once, however many boxes or points lie in it.
+
+    Attributes:
+        shape: As it was at `open`.
+        dtype: The source's.
+        chunks: The shape of a chunk (the inner one, in shards), or None if there is no one shape.
+    """
+
+    __module__ = "fastchunk"
+
+    def __init__(
+        self, source: Any, cache: int = 0, threads: int | None = None, strict: bool = False
+    ) -> None:
+        if operator.index(cache) < 0:
+            raise ValueError("cache must be a number of bytes, or 0")
+        require_threads(threads)
+        adapted = new_source(source)
+        if isinstance(obstacle := adapted.encoding(), str) and strict:
+            raise NotImplementedError(obstacle)
+        self.shape: tuple[int, ...] = adapted.shape
+        self.dtype: np.dtype[Any] = adapted.dtype
+        self.chunks: tuple[int, ...] | None = adapted.chunks
+        self._budget = cache
+        kept = _core.Cache(min(cache, 2**62)) if cache else None
+        self._opened: Reader | None = Reader(adapted, threads, strict, kept)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<fastchunk.Array {self.shape} {self.dtype}{'' if self._opened else ', closed'}>"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("stored values cannot be had without a copy")
+        return self.read(dtype=dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Gives what NumPy would.
+
+        Raises:
+            IndexError: The key has two lists, or an integer apart from a list. NumPy reads those
+                as points, and `read` along each axis on its own.
+        """
+        return index_as_numpy(self._reader, key)
+
+    def read(
+        self, selection: Any = ..., *, out: Any = None, dtype: DTypeLike | None = None
+    ) -> NDArray[Any]:
+        """Reads integers, slices, `...`, and lists or masks, applied to each axis on its own."""
+        return self._reader.read(Selection(selection, self.shape), out, dtype)
+
+    def boxes(
+        self,
+        starts: ArrayLike,
+        shape: Iterable[int],
+        *,
+        out: Any = None,
+        dtype: DTypeLike | None = None,
+    ) -> NDArray[Any]:
+        """Reads boxes of one shape, in any order, into an array of `(len(starts), *shape)`.
+
+        Args:
+            starts: The first corner of each box. Boxes may overlap, but not leave the array.
+            shape: A length for every axis.
+        """
+        return self._reader.read(boxes_in(self.shape, starts, shape), out, dtype)
+
+    def ranges(
+        self,
+        starts: ArrayLike,
+        stops: ArrayLike,
+        *,
+        out: Any = None,
+        dtype: DTypeLike | None = None,
+    ) -> NDArray[Any]:
+        """Reads the stretches `starts[i]:stops[i]` of axis 0, and joins them."""
+        return self._reader.read(ranges_in(self.shape, starts, stops), out, dtype)
+
+    def points(
+        self, indices: Iterable[ArrayLike], *, out: Any = None, dtype: DTypeLike | None = None
+    ) -> NDArray[Any]:
+        """Reads single elements.
+
+        Args:
+            indices: An integer array for each axis. They broadcast as in NumPy, and give the
+                result its shape.
+        """
+        reader, (points, shape) = self._reader, points_in(self.shape, indices)
+        view, wanted = destination_of(reader.source, shape, out, dtype)
+        if view is None:
+            return reader.read(points, None, wanted).reshape(shape + self.dtype.shape)
+        flat = view.reshape(points.shape + self.dtype.shape)
+        reader.read(points, flat)
+        if not np.may_share_memory(flat, view):  # its strides allow no flat view
+            view[...] = flat.reshape(view.shape)
+        return out  # type: ignore[no-any-return]
+
+    def clear_cache(self) -> None:
+        """Forgets all decoded data."""
+        if self._opened and self._opened.cache:
+            self._opened.cache.clear()
+
+    def close(self) -> None:
+        """Lets go of the cache and the source. A file that you have opened stays open."""
+        self.clear_cache()
+        self._opened = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        reader = self._reader
+        return Array, (reader.source.recipe(), self._budget, reader.threads, reader.strict)
+
+    @property
+    def _reader(self) -> Reader:
+        if (reader := self._opened) is None:
+            raise ValueError("the array is closed")
+        return reader
+
+
+def open(source: Any, *, cache: int = 0, threads: int | None = None, strict: bool = False) -> Array:
+    """Opens an array for many reads. Its metadata is read once, so a later resize is not seen.
+
+    Args:
+        source: What `read` takes.
+        cache: A budget in bytes for decoded chunks. The least recently used go first.
+        threads: The most threads for one call, the caller's included.
+        strict: Raise `NotImplementedError` rather than leave reads to the source's library.
+    """
+    return Array(source, cache, threads, strict)

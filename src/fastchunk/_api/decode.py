@@ -1,0 +1,204 @@
+"""decode_into: chunks that the caller already has."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fastchunk import _core
+from fastchunk._plan.codecs import NAMES, Config, Step, chain_of, config_of, step_named, step_of
+from fastchunk._plan.conversion import Conversion, converting, differ_in_byte_order_at_most
+from fastchunk._plan.encoding import Encoding, Shape, fill_bytes
+from fastchunk._plan.errors import ChunkName, public_error
+from fastchunk._plan.filters import split_filters
+from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.queries import as_shape
+from fastchunk._plan.results import require_distinct_elements, require_shape
+
+Out = TypeVar("Out", bound=NDArray[Any])
+
+# These need no settings, so the commonest calls cost one lookup.
+_BY_NAME = {name: chain_of(Step(name)) for name in NAMES}
+_BY_CODEC_ID = {name: _BY_NAME[name] for name in ("lz4", "blosc", "zstd", "gzip", "zlib")}
+
+
+def decode_into(
+    chunks: Iterable[Any] | Mapping[Any, Any],
+    out: Out,
+    *,
+    chunk_shape: Sequence[int] | None = None,
+    codec: Any = "auto",
+    shape: Sequence[int] | None = None,
+    selection: Any = None,
+    dtype: DTypeLike | None = None,
+    order: Literal["C", "F"] = "C",
+    fill_value: Any = 0,
+    threads: int | None = None,
+) -> Out:
+    """Decodes chunks into their places in `out`, and returns `out`.
+
+    Args:
+        chunks: An iterable in C order of the chunk grid, or a mapping from grid position to chunk.
+            A chunk is a buffer, a path, or None for `fill_value`.
+        out: A writable array of any fixed-size dtype and any strides.
+        chunk_shape: The shape of a whole chunk; those at the edges are clipped. Without it, the
+            decoded chunks lie end to end and must fill `out` exactly.
+        codec: A name, a numcodecs codec, its configuration, or a list of those in encoding order.
+        shape: The shape of the stored array, if `out` takes only a `selection` of it.
+        selection: Integers, slices, `...`, and lists or masks, applied to each axis on its own.
+        dtype: The stored dtype, which may differ from `out.dtype` in byte order only.
+        order: How the elements of a chunk are stored.
+        fill_value: The value of absent chunks.
+        threads: The most threads to use, this one included.
+
+    Raises:
+        TypeError, ValueError: An argument is wrong. Nothing has been written.
+        DecodeError: A chunk is damaged or of the wrong size. `out` may be partly written.
+        NotImplementedError: A chunk is in a format that fastchunk does not decode.
+        OSError: A path cannot be read.
+    """
+    chain = _BY_NAME.get(codec) if type(codec) is str else _BY_CODEC_ID.get(_id_of(codec))
+    if (
+        chain is not None
+        and type(chunks) is list
+        and type(out) is np.ndarray
+        and (chunk_shape is None or type(chunk_shape) is tuple)
+        and shape is selection is dtype is None
+        and order == "C"
+        and type(fill_value) is int
+        and fill_value == 0
+        and out.flags.forc
+    ):
+        # The plainest call goes straight to the core: planning takes longer than a small chunk.
+        try:
+            _core.read_whole(chunks, out, chain, chunk_shape, threads)
+        except _core.Failure as failure:
+            name: ChunkName = failure.blob
+            if chunk_shape is not None:
+                name = tuple(
+                    map(int, np.unravel_index(failure.blob, _grid(out.shape, chunk_shape)))
+                )
+            raise _error(failure, name, chunks[failure.blob]) from None
+        return out
+
+    filters, steps = _parse(codec)
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    require_distinct_elements(out)
+    if isinstance(chunks, str | bytes | bytearray | memoryview | os.PathLike):
+        raise TypeError("chunks must be a collection; put a single chunk in a list")
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    shape = out.shape if shape is None else as_shape("shape", shape, least=0)
+    chosen = _core.Selection(... if selection is None else selection, shape)
+    require_shape(out, chosen.shape)
+    stored = out.dtype if dtype is None else np.dtype(dtype)
+    if not differ_in_byte_order_at_most(stored, out.dtype):
+        raise TypeError(f"stored {stored} and out's {out.dtype} may differ in byte order only")
+    encoding = Encoding(
+        _chunk_shape(chunk_shape, shape),
+        stored,
+        steps,
+        filters=filters,
+        fill=fill_bytes(fill_value, stored),
+        order=tuple(reversed(range(len(shape)))) if order == "F" else None,
+    )
+    destination = Destination(out, converting(stored, out.dtype, Conversion.astype), threads)
+    reading = Reading(encoding, chosen.targets(encoding.core), destination)
+    if chunk_shape is None:
+        _decode_end_to_end(chunks, reading, shape)
+    else:
+        _decode_grid(chunks, reading, _grid(shape, encoding.chunk_shape))
+    return out
+
+
+def _id_of(codec: Any) -> str:
+    return getattr(codec, "codec_id", "")
+
+
+def _parse(codec: Any) -> tuple[Sequence[Config], list[Step]]:
+    """`codec` is a name, a numcodecs codec, its configuration, or a list of those."""
+    codecs = codec if isinstance(codec, list | tuple) else [codec]
+    named = {n: step_named(name) for n, name in enumerate(codecs) if isinstance(name, str)}
+    configs = [{"id": one} if n in named else config_of(one) for n, one in enumerate(codecs)]
+    filters, _ = split_filters(configs)
+    rest = range(len(filters), len(configs))
+    return filters, [named.get(n) or step_of(configs[n]) for n in rest]
+
+
+def _chunk_shape(given: Any, shape: Shape) -> Shape:
+    if given is None:
+        return tuple(max(length, 1) for length in shape)
+    chunk_shape = as_shape("chunk_shape", given, least=1)
+    if len(chunk_shape) != len(shape):
+        raise ValueError(f"chunk_shape has {len(chunk_shape)} axes, expected {len(shape)}")
+    return chunk_shape
+
+
+def _decode_end_to_end(chunks: Any, reading: Reading, shape: Shape) -> None:
+    if isinstance(chunks, Mapping):
+        raise ValueError("a mapping of chunks needs chunk_shape")
+    blobs = list(chunks)
+    if reading.destination.out.size == 0 and 0 not in shape:  # there is something, but unselected
+        return
+    try:
+        reading.decode(ChunkTable(blobs, end_to_end=True))
+    except _core.Failure as failure:
+        raise _error(failure, failure.blob, blobs[failure.blob]) from None
+
+
+def _decode_grid(chunks: Any, reading: Reading, grid: Shape) -> None:
+    positions = reading.targets.blobs
+    take = _take_from_mapping if isinstance(chunks, Mapping) else _take_in_order
+    blobs = take(chunks, grid, positions)
+    try:
+        reading.decode(ChunkTable(blobs))
+    except _core.Failure as failure:
+        raise _error(
+            failure, tuple(positions[failure.blob].tolist()), blobs[failure.blob]
+        ) from None
+
+
+def _error(failure: _core.Failure, name: ChunkName, chunk: Any) -> Exception:
+    error = public_error(failure, name)
+    if isinstance(chunk, str | os.PathLike):
+        if isinstance(error, OSError):
+            error.filename = os.fspath(chunk)
+        else:
+            error.args = (f"{error} (in {os.fspath(chunk)})",)
+    return error
+
+
+def _grid(shape: Sequence[int], chunk_shape: Sequence[int]) -> Shape:
+    return tuple(-(-n // length) for n, length in zip(shape, chunk_shape, strict=True))
+
+
+def _take_in_order(chunks: Any, grid: Shape, positions: NDArray[np.int64]) -> list[Any]:
+    count = math.prod(grid)
+    if not isinstance(chunks, list | tuple):
+        chunks = list(itertools.islice(chunks, min(count + 1, 2**62)))
+    if len(chunks) != count:
+        found = len(chunks) if len(chunks) < count else "more"
+        raise ValueError(f"got {found} chunks, expected {count} for a grid of {grid}")
+    if len(positions) == count:
+        return list(chunks)
+    return [chunks[number] for number in np.ravel_multi_index(tuple(positions.T), grid).tolist()]
+
+
+def _take_from_mapping(chunks: Any, grid: Shape, positions: NDArray[np.int64]) -> list[Any]:
+    # A key that is never looked up would silently leave the fill value in its chunk's place.
+    keys = {}
+    for key in chunks:
+        position = key if isinstance(key, tuple) else (key,)
+        if len(position) != len(grid) or not all(
+            isinstance(i, int | np.integer) and 0 <= i < n
+            for i, n in zip(position, grid, strict=True)
+        ):
+            raise ValueError(f"the key {key!r} is not a position in a grid of {grid}")
+        keys[position] = key
+    wanted = map(tuple, positions.tolist())
+    return [chunks[keys[position]] if position in keys else None for position in wanted]

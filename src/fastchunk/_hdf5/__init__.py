@@ -1,1 +1,0 @@
-"""HDF5 data sets as a source for `read`. h5py opens the file and supplies the chunk index."""

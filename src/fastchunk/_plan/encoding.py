@@ -1,0 +1,91 @@
+"""How the chunks of an array are stored."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastchunk import _core
+from fastchunk._plan.codecs import Config, Step, chain_of
+from fastchunk._plan.conversion import DType
+from fastchunk._plan.filters import undoing
+
+Shape = tuple[int, ...]
+
+# LZ4 and Blosc state sizes in 31 bits, and need some room to spare.
+_LARGEST_TO_ENCODE = 0x7E000000
+
+
+class Sharding(NamedTuple):
+    """A shard's index: an array of an offset and a size for each entry."""
+
+    entries: Shape
+    inner_shape: Shape  # of one entry's elements
+    order: tuple[int, ...]  # of the index's axes, the slowest first
+    big_endian: bool
+    at_start: bool
+    steps: tuple[Step, ...]
+
+
+class Encoding:
+    def __init__(
+        self,
+        chunk_shape: Shape,
+        dtype: DType,  # once the filters are undone, in the stored byte order
+        steps: Sequence[Step],
+        *,
+        filters: Sequence[Config] = (),
+        fill: bytes = b"",  # one element of `dtype`, or none for zeros
+        order: tuple[int, ...] | None = None,  # of a chunk's axes, the slowest first
+        shards: tuple[Sharding, ...] = (),  # the outermost first
+    ) -> None:
+        self.chunk_shape, self.dtype, self.fill = chunk_shape, dtype, fill
+        self.steps, self.filters, self.shards = steps, filters, shards
+        self.chunk_size = math.prod(chunk_shape) * dtype.itemsize
+        self.core = _core.Encoding(
+            chunk_shape=chunk_shape,
+            order=range(len(chunk_shape)) if order is None else order,
+            element_size=dtype.itemsize,
+            chain=chain_of(*steps),
+            filters=undoing(filters, dtype).core,
+            fill=fill if any(fill) else b"",
+            shards=shards,
+        )
+
+    @property
+    def blob_shape(self) -> Shape:
+        """Of a shard, if there are any, or else of a chunk."""
+        if not self.shards:
+            return self.chunk_shape
+        outermost = self.shards[0]
+        return tuple(map(math.prod, zip(outermost.entries, outermost.inner_shape, strict=True)))
+
+    @property
+    def obstacle_to_writing(self) -> str | None:
+        if self.filters:
+            return f"the filter {self.filters[0]['id']!r} is not encoded"
+        if len(self.shards) > 1:
+            return "nested shards are not written"
+        if not (self.core.can_encode and all(step.can_encode for step in self.steps)):
+            return f"{self.codec_names} is not encoded with these settings"
+        if self.steps and self.chunk_size > _LARGEST_TO_ENCODE:
+            return "the chunks are too large to compress"
+        return None
+
+    @property
+    def codec_names(self) -> str:
+        names = [config["id"] for config in self.filters] + [step.format for step in self.steps]
+        return " + ".join(names) or "uncompressed"
+
+
+def fill_bytes(value: Any, dtype: DType) -> bytes:
+    """None and 0 mean zero bytes in every dtype."""
+    if value is None or (type(value) is int and value == 0):
+        return b""
+    element = np.zeros((), dtype)
+    try:
+        element[()] = value
+    except OverflowError as error:
+        raise ValueError(f"fill_value {value!r} does not fit {dtype}") from error
+    return element.tobytes()

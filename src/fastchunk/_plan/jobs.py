@@ -1,0 +1,84 @@
+"""The records that cross into the core for a read or a write."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Encoding, Shape
+
+Extents = NDArray[np.void]  # of `_core.EXTENT`: chunk, blob, offset, size, skipped
+
+
+@dataclass(slots=True)
+class ChunkTable:
+    """Where the chunks are."""
+
+    # Buffers, paths, files, or None for what is absent. Without a list, only the cache is asked.
+    blobs: list[Any] | _core.Folder | None
+    extents: Extents | None = None  # without these, each chunk lies in the whole of its blob
+    generation: int = 0  # stands for the version of blobs that are not paths
+    paths_may_be_missing: bool = False
+    shard_indexes: _core.Cache | None = None
+    shards_entered: int = 0  # levels of shards that the extents have looked through
+    end_to_end: bool = False
+
+
+@dataclass(slots=True)
+class Destination:
+    """Where the values go, and how they get there."""
+
+    out: NDArray[Any]
+    conversion: _core.Conversion | None = None
+    threads: int | None = None
+    cache: _core.Cache | None = None
+    is_zeroed: bool = False  # so that zeros need not be written
+
+
+@dataclass(slots=True)
+class Reading:
+    encoding: Encoding
+    targets: _core.Targets
+    destination: Destination
+
+    def decode(self, table: ChunkTable) -> NDArray[np.int64] | None:
+        """Returns the numbers of any chunks that were not at hand."""
+        return _core.read(self.encoding.core, self.targets, table, self.destination)
+
+    def uncached(self, generation: int) -> Extents:
+        """Delivers what the cache holds, and returns the rest, to be fetched."""
+        extents = self.targets.whole_blobs()
+        if self.destination.cache is None:
+            return extents
+        missed = self.decode(ChunkTable(None, generation=generation))
+        return extents[:0] if missed is None else extents[missed]
+
+
+class Empty(IntEnum):
+    """Which chunks are left out of storage, as holding only the fill value."""
+
+    NONE = 0
+    SAME_BYTES = 1
+    NAN = 2
+    BIG_ENDIAN_NAN = 3
+
+
+class Origin(NamedTuple):
+    """Where the values of a write come from."""
+
+    values: NDArray[Any]
+    shape: Shape  # of the array that is written to
+    conversion: _core.Conversion | None = None
+    threads: int | None = None
+    empty: Empty = Empty.NONE
+
+
+class OldBlob(NamedTuple):
+    """What a blob holds before a write, if any of that is to be kept."""
+
+    blob: int
+    stored: Any = None
+    skipped: int = 0  # HDF5's mask of filters that were not applied

@@ -1,0 +1,121 @@
+"""What a caller can ask for: a selection, boxes or points. Each becomes the core's targets."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastchunk import _core
+from fastchunk._core import Selection, SelectionError
+from fastchunk._plan.encoding import Shape
+
+Indices = NDArray[np.int64]
+
+
+class Boxes(NamedTuple):
+    """Stacked along a new first axis; or, each with its own length, joined along axis 0."""
+
+    shape: Shape  # of the result
+    starts: Indices
+    box_shape: Shape
+    lengths: Indices | None = None
+
+    def targets(self, encoding: _core.Encoding) -> _core.Targets:
+        return _core.Targets.of_boxes(encoding, self.starts, self.box_shape, self.lengths)
+
+    def one_by_one(self) -> Iterator[tuple[tuple[slice, ...], Any]]:
+        """Each box's place in the array, and its place in the result."""
+        done = 0
+        for nth, start in enumerate(self.starts.tolist()):
+            shape: Shape = self.box_shape
+            place: Any = (nth, ...)
+            if self.lengths is not None:
+                shape = (int(self.lengths[nth]), *shape[1:])
+                place = slice(done, done := done + shape[0])
+            yield tuple(slice(i, i + n) for i, n in zip(start, shape, strict=True)), place
+
+
+class Points(NamedTuple):
+    """Point i goes to element i of a flat result, or to element `positions[i]`."""
+
+    shape: tuple[int]
+    indices: tuple[Indices, ...]
+    positions: Indices | None = None
+
+    def targets(self, encoding: _core.Encoding) -> _core.Targets:
+        return _core.Targets.of_points(encoding, self.indices, self.shape[0], self.positions)
+
+
+Query = Selection | Boxes | Points
+
+
+def boxes_in(array_shape: Shape, starts: ArrayLike, shape: Any) -> Boxes:
+    box_shape, corners = as_shape("shape", shape, least=0), _integers("starts", starts)
+    rank = len(array_shape)
+    if corners.ndim == 1 and (rank == 1 or corners.size == 0):
+        corners = corners.reshape(len(corners), rank)
+    if len(box_shape) != rank or corners.shape[1:] != (rank,):
+        raise ValueError(f"expected starts of shape (n, {rank}) and a shape of {rank} lengths")
+    outside = (corners < 0) | (corners > np.subtract(array_shape, box_shape))
+    if outside.any():
+        corner = tuple(corners[outside.any(axis=1).argmax()].tolist())
+        raise SelectionError(f"a box of {box_shape} at {corner} is not within {array_shape}")
+    return Boxes((len(corners), *box_shape), corners, box_shape)
+
+
+def ranges_in(array_shape: Shape, starts: ArrayLike, stops: ArrayLike) -> Boxes:
+    firsts, ends = _integers("starts", starts), _integers("stops", stops)
+    if not array_shape or firsts.ndim != 1 or firsts.shape != ends.shape:
+        raise ValueError("expected as many starts as stops, and an array with an axis")
+    wrong = (firsts < 0) | (ends < firsts) | (ends > array_shape[0])
+    if wrong.any():
+        span = f"{firsts[wrong.argmax()]}:{ends[wrong.argmax()]}"
+        raise SelectionError(f"{span} is not a range within an axis of length {array_shape[0]}")
+    corners, lengths = np.zeros((len(firsts), len(array_shape)), np.int64), ends - firsts
+    corners[:, 0] = firsts
+    return Boxes((int(lengths.sum()), *array_shape[1:]), corners, array_shape, lengths)
+
+
+def points_in(array_shape: Shape, indices: Iterable[ArrayLike]) -> tuple[Points, Shape]:
+    """The points, and the shape that their indices broadcast to."""
+    axes = [_integers("indices", axis) for axis in indices]
+    if len(axes) != len(array_shape) or not axes:
+        raise SelectionError(f"got indices for {len(axes)} axes, expected {len(array_shape)}")
+    try:
+        shape = np.broadcast_shapes(*(axis.shape for axis in axes))
+    except ValueError as error:
+        raise SelectionError(str(error)) from None
+    flat = tuple(
+        np.broadcast_to(_from_start(axis, length), shape).ravel()
+        for axis, length in zip(axes, array_shape, strict=True)
+    )
+    return Points((len(flat[0]),), flat), shape
+
+
+def as_shape(argument: str, lengths: Any, *, least: int) -> Shape:
+    shape = tuple(map(operator.index, lengths if isinstance(lengths, Iterable) else [lengths]))
+    if not all(least <= length < 2**62 for length in shape):
+        raise ValueError(f"{argument} must hold lengths from {least} to 2**62, not {shape}")
+    return shape
+
+
+def _integers(argument: str, values: ArrayLike) -> Indices:
+    """A copy, which no other thread can change once it has been checked."""
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{argument} must be integers, not {array.dtype}")
+    if array.size and array.dtype.kind == "u" and array.max() >= 2**63:
+        raise SelectionError(f"index {array.max()} is out of range")
+    return np.array(array, np.int64, order="C")
+
+
+def _from_start(indices: Indices, length: int) -> Indices:
+    if indices.size == 0:
+        return indices
+    least, most = indices.min(), indices.max()
+    if least < -length or most >= length:
+        wrong = most if most >= length else least
+        raise SelectionError(f"index {wrong} is out of range for an axis of length {length}")
+    return indices % length if least < 0 else indices

@@ -1,0 +1,60 @@
+"""The arrays that values are read into: the caller's own, or new ones."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._plan.conversion import DType
+from fastchunk._plan.encoding import Shape
+
+# From this size on, a result takes the memory of one that has been freed.
+_LARGE = 4 * 1024 * 1024
+
+
+def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[NDArray[Any], bool]:
+    """An array, and whether it is known to hold zeros."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _LARGE or dtype.hasobject:
+        return np.empty(shape, dtype, order), False
+    return _core.large_result(shape, dtype, order, size)
+
+
+def lent_by(out: Any) -> NDArray[Any]:
+    """The writable memory of an array, a buffer or a tensor."""
+    if isinstance(out, np.ndarray):
+        view = np.asarray(out)
+    elif hasattr(out, "__dlpack__"):
+        view = np.from_dlpack(out)
+        # Before its version 1, DLPack cannot say that memory is writable.
+        if not view.flags.writeable and np.may_share_memory(other := np.asarray(out), view):
+            view = other
+    else:
+        try:
+            view = np.asarray(memoryview(out))
+        except TypeError:
+            raise TypeError(
+                f"out must lend its memory, and a {type(out).__name__} cannot"
+            ) from None
+    if not view.flags.writeable:
+        raise ValueError("out is read-only")
+    require_distinct_elements(view)
+    return view
+
+
+def require_distinct_elements(out: NDArray[Any]) -> None:
+    if out.flags.forc:
+        return
+    # Any two elements that overlap can be shifted until they first differ at index 0 of some axis.
+    view = np.asarray(out)
+    while view.ndim and view.size:
+        if np.shares_memory(view[:1], view[1:]):
+            raise ValueError("elements of out overlap each other")
+        view = view[0, ...]
+
+
+def require_shape(out: NDArray[Any], shape: Shape) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, expected {shape}")

@@ -1,0 +1,1 @@
+"""Turns another library's metadata into an encoding, and finds its chunks."""

@@ -1,0 +1,134 @@
+"""Moves a data set's stored chunks between its file and the core."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+from h5py import h5d, h5z
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import DecodeError
+from fastchunk._plan.jobs import ChunkTable, Extents, OldBlob, Reading
+from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._sources.hdf5.file import FileAccess
+from fastchunk._sources.hdf5.index import ChunkIndex, ContiguousIndex, has_no_index, read_stored
+from fastchunk._storage.file_objects import BYTES_IN_BATCH, tables_from
+from fastchunk._storage.generations import generation_of
+
+_BLOSC_HEADER = 16
+_UNCOMPRESSED = 0x02  # a flag in that header
+_WRITTEN_PER_THREAD = 8 * 1024 * 1024
+
+
+class StoredChunks:
+    def __init__(
+        self, dataset: h5d.DatasetID, shape: Shape, encoding: Encoding, file: FileAccess
+    ) -> None:
+        self._dataset, self._encoding, self._file = dataset, encoding, file
+        self._subject = hash(dataset)
+        self._is_chunked = dataset.get_create_plist().get_layout() == h5d.CHUNKED
+        self._index = (
+            ChunkIndex(dataset, shape, encoding, file)
+            if self._is_chunked
+            else ContiguousIndex(dataset, shape, encoding)
+        )
+
+    def read(self, reading: Reading) -> None:
+        generation = generation_of(self._subject)
+        self._file.require_open()
+        if len(wanted := reading.uncached(generation)) == 0:
+            return
+        for table in self._tables(reading.targets, wanted):
+            table.generation = generation
+            reading.decode(table)
+
+    def _tables(self, targets: _core.Targets, wanted: Extents) -> Iterator[ChunkTable]:
+        file = self._file
+        file.settle()
+        if (extents := self._index.find(targets, len(wanted))) is None:
+            yield from self._fetched_by_h5py(targets, wanted)
+            return
+        if len(wanted) < len(extents):
+            extents = extents[wanted["chunk"]]
+        if file.has_descriptor:
+            yield ChunkTable([file.duplicate()], extents)
+            return
+        if not self._is_chunked:
+            self._require_whole_file()
+        yield from tables_from(
+            file.file_object, internals.lock, extents, padded=not self._is_chunked
+        )
+
+    def _require_whole_file(self) -> None:
+        """The last piece may reach beyond the data, but the data not beyond the file."""
+        with internals.lock:
+            self._file.file_object.seek(0, 2)
+            size = self._file.file_object.tell()
+            if size < (self._dataset.get_offset() or 0) + self._dataset.get_storage_size():
+                raise DecodeError(f"the file ends at {size} bytes, before its data does")
+
+    def _fetched_by_h5py(self, targets: _core.Targets, extents: Extents) -> Iterator[ChunkTable]:
+        if has_no_index(self._dataset):
+            extents["blob"] = _core.ABSENT
+            yield ChunkTable([], extents)
+            return
+        corners = (targets.chunks[extents["chunk"]] * self._encoding.chunk_shape).tolist()
+        blobs: list[bytes | None] = []
+        size = 0
+        for row, corner in enumerate(corners):
+            mask, stored = read_stored(self._dataset, corner)
+            extents[row] = extents[row][0], len(blobs), 0, _core.WHOLE, mask
+            blobs.append(stored)
+            size += len(stored or b"")
+            if size >= BYTES_IN_BATCH or row + 1 == len(corners):
+                yield ChunkTable(blobs, extents[row + 1 - len(blobs) : row + 1])
+                blobs, size = [], 0
+
+    def write(self, targets: _core.Targets, writing: _core.Writing) -> None:
+        """The core encodes a batch on every thread, and HDF5 then stores it."""
+        corners = (targets.blobs * self._encoding.chunk_shape).tolist()
+        needs_old = writing.needs_old
+        self._file.settle()
+        is_new = has_no_index(self._dataset)
+        per_thread = min(max(_WRITTEN_PER_THREAD // self._encoding.chunk_size, 2), 1024)
+        count = per_thread * _core.describe()["threads"]
+        for first in range(0, len(corners), count):
+            blobs = range(first, min(first + count, len(corners)))
+            keeps = any(needs_old[first : first + count])
+            # Another thread's write must not come between the reading and the storing.
+            with internals.lock if keeps else nullcontext():
+                if keeps:
+                    self._file.settle()
+                    is_new = is_new and has_no_index(self._dataset)
+                olds = [self._old(n, corners[n], needs_old[n] and not is_new) for n in blobs]
+                for blob, new in zip(blobs, writing.to_memory(olds), strict=True):
+                    self._store(corners[blob], new, may_exist=not is_new)
+
+    def _old(self, blob: int, corner: list[int], is_needed: bool) -> OldBlob:
+        mask, stored = read_stored(self._dataset, corner) if is_needed else (0, None)
+        return OldBlob(blob, stored, mask)
+
+    def _store(self, corner: list[int], stored: Any, *, may_exist: bool) -> None:
+        dataset, where, mask = self._dataset, tuple(corner), 0
+        if len(stored) == self._encoding.chunk_size + _BLOSC_HEADER and self._may_skip_blosc(
+            stored
+        ):
+            stored, mask = stored[_BLOSC_HEADER:], 1  # as HDF5 does when Blosc gains nothing
+        with internals.lock:
+            # HDF5 keeps a chunk's old mask unless its size changes.
+            if (
+                may_exist
+                and self._encoding.steps
+                and internals.stored_size(dataset, where) == len(stored)
+            ):
+                if read_stored(dataset, corner)[0] != mask:
+                    dataset.write_direct_chunk(where, stored[:-1], mask)
+            dataset.write_direct_chunk(where, stored, mask)
+
+    def _may_skip_blosc(self, stored: Any) -> bool:
+        if [step.format for step in self._encoding.steps] != ["blosc"] or not stored[
+            2
+        ] & _UNCOMPRESSED:
+            return False
+        return bool(self._dataset.get_create_plist().get_filter(0)[1] & h5z.FLAG_OPTIONAL)

@@ -1,0 +1,47 @@
+"""h5py's lock, and the questions for the HDF5 library that h5py does not pass on."""
+
+import ctypes
+from typing import Any
+
+import h5py
+from h5py import h5d, h5f, h5p, h5t
+
+# Held for every call into HDF5, and for every use of a file object that HDF5 shares.
+lock = h5py._objects.phil
+
+# Looking functions up through one of h5py's extensions finds the library that h5py is using.
+_HDF5 = ctypes.PyDLL(h5p.__file__)
+
+
+def _call(function: str, subject: Any, *arguments: Any) -> bool:
+    """Whether it succeeded."""
+    with lock:
+        return bool(getattr(_HDF5, function)(ctypes.c_int64(subject.id), *arguments) >= 0)
+
+
+def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
+    """No chunk's mask shows this."""
+    options = ctypes.c_uint()
+    return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
+
+
+def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes | None:
+    value = ctypes.create_string_buffer(stored_type.get_size())
+    answered = _call("H5Pget_fill_value", properties, ctypes.c_int64(stored_type.id), value)
+    return value.raw if answered else None
+
+
+def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
+    """Of one chunk. 0 may mean that there is no index, and None that the chunk is not in it."""
+    size, where = ctypes.c_uint64(), (ctypes.c_uint64 * len(corner))(*corner)
+    answered = _call("H5Dget_chunk_storage_size", dataset, where, ctypes.byref(size))
+    return size.value if answered else None
+
+
+def file_object_of(file: h5f.FileID) -> Any:
+    """h5py's driver keeps the Python object as its only setting."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
+    with lock:
+        properties = file.get_access_plist()
+        address = signature(("H5Pget_driver_info", _HDF5))(properties.id)
+        return ctypes.cast(address, ctypes.py_object).value if address else None

@@ -1,0 +1,95 @@
+"""What a data set's properties mean to the core. An obstacle raises Unsupported."""
+
+from typing import Any
+
+from h5py import h5d, h5p, h5t
+
+from fastchunk._plan.codecs import BLOSC_COMPRESSORS, ITEM_SIZE, Step, with_settings
+from fastchunk._plan.conversion import DType
+from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import Unsupported
+from fastchunk._sources.hdf5 import h5py_internals as internals
+
+# Contiguous storage is treated as chunks of about this size where it cannot be read in place.
+PIECE_BYTES = 256 * 1024
+
+_DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
+_LZF, _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD, _BLOSC2 = 32000, 32001, 32004, 32008, 32015, 32026
+_BITSHUFFLE_FORMATS = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
+_BLOSC2_FILTERS = {3: "delta"}
+
+
+def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, in_pieces: bool) -> Encoding:
+    properties, dtype, stored_type = dataset.get_create_plist(), dataset.dtype, dataset.get_type()
+    if dtype.hasobject:
+        raise Unsupported("the elements are references, or of variable length")
+    if dtype.subdtype is not None or stored_type != h5t.py_create(dtype, logical=True):
+        raise Unsupported(f"HDF5 must convert the stored type to {dtype}")
+    layout, fill = properties.get_layout(), _fill_of(properties, stored_type)
+    if layout == h5d.COMPACT or properties.get_external_count():
+        raise Unsupported(f"the storage is {'compact' if layout == h5d.COMPACT else 'external'}")
+    if layout != h5d.CHUNKED:
+        whole = tuple(max(length, 1) for length in shape)
+        return Encoding(_piece_of(whole, dtype) if in_pieces else whole, dtype, (), fill=fill)
+    steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
+    if steps and internals.leaves_edge_chunks_unfiltered(properties):
+        raise Unsupported("chunks at the edges are stored unfiltered")
+    return Encoding(properties.get_chunk(), dtype, steps, fill=fill)
+
+
+def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
+    """Where HDF5 fills nothing in, h5py's result keeps the zeros that it starts with."""
+    is_virtual = properties.get_layout() == h5d.VIRTUAL
+    if properties.get_fill_time() == h5d.FILL_TIME_NEVER and not is_virtual:
+        return b""
+    if properties.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
+        return b""
+    if (fill := internals.stored_fill_value(properties, stored_type)) is None:
+        raise Unsupported("HDF5 does not give the fill value")
+    return fill
+
+
+def _piece_of(shape: Shape, dtype: DType) -> Shape:
+    """Whole trailing axes and part of one more, so that a piece is one stretch of the file."""
+    piece: list[int] = []
+    left = PIECE_BYTES // dtype.itemsize
+    for length in reversed(shape):
+        piece.insert(0, max(min(length, left), 1))
+        left //= length
+    return tuple(piece)
+
+
+def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Step:
+    def value(nth: int, default: int = 0) -> int:
+        return values[nth] if nth < len(values) else default
+
+    def step(base: Step, **settings: Any) -> Step:
+        return with_settings(base, settings)
+
+    if number == _DEFLATE:
+        return step(Step("zlib"), level=value(0, 6))
+    if number == _SHUFFLE:
+        return Step("shuffle", value(0, ITEM_SIZE))
+    if number in (_FLETCHER32, _LZF):
+        return Step("lzf" if number == _LZF else "fletcher32")
+    if number == _LZ4:
+        return step(Step("hdf5_lz4"), block_size=value(0))
+    if number == _ZSTD:
+        return step(Step("zstd"), level=_signed(value(0, 3)))
+    if number == _BLOSC:
+        if (cname := dict(enumerate(BLOSC_COMPRESSORS)).get(value(6))) == "snappy":
+            raise Unsupported("Snappy in Blosc is not supported")
+        settings = {"typesize": value(2), "clevel": value(4, 5), "shuffle": value(5, 1)}
+        return step(Step("blosc"), cname=cname, blocksize=0, **settings)
+    if number == _BLOSC2:
+        if (feature := _BLOSC2_FILTERS.get(value(5))) is not None:
+            raise Unsupported(f"Blosc2's {feature} filter is not supported")
+        return Step("hdf5_blosc2")
+    if number == _BITSHUFFLE and value(4) in _BITSHUFFLE_FORMATS:
+        base = Step(_BITSHUFFLE_FORMATS[value(4)], value(2), value(3))
+        return step(base, level=_signed(value(5, 3)))
+    raise Unsupported(f"filter {number} ({name.decode(errors='replace')}) is not supported")
+
+
+def _signed(value: int) -> int:
+    return value - 2**32 if value >= 2**31 else value

@@ -1,0 +1,188 @@
+"""A Zarr array as a source. The grid is planned without zarr's work for each chunk."""
+
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._plan.conversion import DType
+from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.jobs import Destination, Origin, Reading
+from fastchunk._plan.queries import Indices, Query
+from fastchunk._sources.source import Items, Source
+from fastchunk._sources.zarr.layout import empty_chunks, encoding_of, obstacle_in_settings
+from fastchunk._sources.zarr.opening import open_array, open_through_obstore
+from fastchunk._storage import stores
+from fastchunk._storage import zarr_internals as internals
+from fastchunk._storage.generations import changing, generation_of
+from fastchunk._storage.place import Place
+
+_ACCESSORS = frozenset(
+    name
+    for kind in (zarr.Array, zarr.AsyncArray)
+    for name in dir(kind)
+    if name.endswith(("_selection", "etitem", "etitem__", "index"))
+)
+
+
+class ZarrSource(Source):
+    def __init__(self, array: "zarr.Array[Any]") -> None:
+        self._inner = inner = internals.async_array_of(array)
+        self._metadata = metadata = inner.metadata
+        self.is_overridden = _overrides(array, zarr.Array) or _overrides(inner, zarr.AsyncArray)
+        # An equal array, so that a source which is kept for this one does not keep it alive.
+        self._array = array if self.is_overridden else zarr.Array(inner)
+        self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
+        self.most_lists = 1 if self.is_overridden else len(self.shape)
+        self._blob_shape = internals.regular_chunk_shape(metadata)
+        self._subject = self._blob_shape, self.dtype.itemsize  # all that a pipeline is told, too
+        self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
+        pattern = internals.key_pattern(metadata)
+        self._pattern = pattern and (self._prefix + pattern[0], pattern[1])
+        self._shard_indexes: _core.Cache | None = None
+
+    def is_current_for(self, array: "zarr.Array[Any]") -> bool:
+        return (
+            internals.async_array_of(array) is self._inner
+            and self._inner.metadata is self._metadata
+            and len(vars(array)) == 1  # no method has been set on it since
+        )
+
+    @property
+    def chunks(self) -> Shape | None:
+        return self._blob_shape and self._array.chunks
+
+    def name(self) -> str:
+        return str(self._inner.store_path)
+
+    def describe(self, encoding: Encoding) -> str:
+        shards = f" in shards of {encoding.blob_shape}" if encoding.shards else ""
+        store = self._inner.store_path.store
+        is_zarrs = type(store).__module__.startswith("zarr.")
+        pace = "" if is_zarrs else "; the store's own work sets the pace"
+        return (
+            f"Zarr v{self._metadata.zarr_format}, {self.shape} {self.dtype}, "
+            f"chunks of {encoding.chunk_shape}{shards}, {encoding.codec_names}, "
+            f"in a {type(store).__name__}{pace}"
+        )
+
+    def recipe(self) -> Any:
+        return self._array
+
+    def encoding(self) -> Encoding | str:
+        found = self._encoding or super().encoding()
+        return found if isinstance(found, str) else obstacle_in_settings(found) or found
+
+    def _translate(self) -> Encoding:
+        metadata, pipeline = self._metadata, type(self._inner.codec_pipeline)
+        if self.is_overridden:
+            raise Unsupported("the array overrides how it is indexed")
+        if not pipeline.__module__.startswith(("zarr.", "zarrs.", "fastchunk.")):
+            raise Unsupported(f"the codec pipeline is a {pipeline.__qualname__}")
+        if self._blob_shape is None:
+            raise Unsupported("the chunks vary in shape")
+        if metadata.zarr_format == 2:
+            codecs = (internals.V2Codec(metadata.filters, metadata.compressor),)
+        else:
+            codecs = metadata.codecs
+        found = encoding_of(
+            codecs, self._blob_shape, metadata.dtype, metadata.fill_value, self.order
+        )
+        if found.shards:
+            self._shard_indexes = _core.Cache(stores.SHARD_INDEX_BYTES)
+        return found
+
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
+        targets = query.targets(encoding.core)
+        place = self._place(targets)
+        missing = stores.read(place, Reading(encoding, targets, destination))
+        if missing and internals.refuses_missing(place.config):
+            if destination.cache:
+                destination.cache.clear()  # or the next read would find the fill value there
+            raise internals.error_for_missing(place.keys()[min(missing)])
+
+    def read_through_library(self, items: Items) -> NDArray[Any]:
+        if not items:
+            return np.asarray(self._array[...], None if self.is_overridden else self.dtype)
+        return np.asarray(self._array[items] if self.is_overridden else self._array.oindex[items])
+
+    def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
+        return np.asarray(self._array[indices])
+
+    def obstacle_to_writing(self, encoding: Encoding, given: DType) -> str | None:
+        if internals.has_repaired_metadata(self._metadata):
+            return "zarr must store its repairs to the metadata first"
+        return encoding.obstacle_to_writing
+
+    def require_writable(self) -> None:
+        if self._array.read_only:
+            raise ValueError(f"{self.name()} is read-only")
+
+    def assignable(self, values: Any) -> NDArray[Any]:
+        is_array = hasattr(values, "shape") and not np.isscalar(values)
+        return np.asarray(values, None if is_array else self.dtype)
+
+    def write(
+        self,
+        encoding: Encoding,
+        selection: _core.Selection,
+        values: NDArray[Any],
+        conversion: _core.Conversion | None,
+        threads: int | None,
+    ) -> None:
+        targets = selection.targets(encoding.core)
+        empty = empty_chunks(encoding, self._inner.config)
+        origin = Origin(values, self.shape, conversion, threads, empty)
+        with changing(self._subject):
+            stores.write(
+                self._place(targets), encoding, _core.Writing(encoding.core, targets, origin)
+            )
+
+    def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
+        with changing(self._subject):
+            (self._array if self.is_overridden else self._array.oindex)[items] = values
+
+    def _place(self, targets: _core.Targets) -> Place:
+        return Place(
+            self._inner.store_path.store,
+            self._inner.config,
+            self.shape,
+            partial(self._keys, targets),
+            self._pattern,
+            generation_of(self._subject),
+            self._shard_indexes,
+        )
+
+    def _keys(self, targets: _core.Targets) -> list[str]:
+        encode = self._metadata.encode_chunk_key
+        return [self._prefix + encode(tuple(position)) for position in targets.blobs.tolist()]
+
+
+class LocatedSource(ZarrSource):
+    """An array that fastchunk has opened itself. Connections serve only the process that made them."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(open_through_obstore(location) or open_array(location))
+        self._location, self._process = location, os.getpid()
+
+    def encoding(self) -> Encoding | str:
+        if self._process != os.getpid() and not stores.is_local(self._array.store):
+            self._array = open_array(self._location)
+            self._inner, self._process = internals.async_array_of(self._array), os.getpid()
+        return super().encoding()
+
+    def recipe(self) -> Any:
+        return self._array if stores.is_local(self._array.store) else self._location
+
+
+def _overrides(instance: Any, kind: type) -> bool:
+    if not _ACCESSORS.isdisjoint(vars(instance)):
+        return True
+    return type(instance) is not kind and any(
+        getattr(type(instance), name, None) is not getattr(kind, name, None) for name in _ACCESSORS
+    )

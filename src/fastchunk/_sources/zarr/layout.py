@@ -1,0 +1,173 @@
+"""What zarr's parsed codecs mean to the core. An obstacle raises Unsupported."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from zarr.codecs import BytesCodec, ShardingCodec, TransposeCodec
+
+from fastchunk._plan.codecs import Config, Step, step_of, with_settings
+from fastchunk._plan.conversion import DType
+from fastchunk._plan.encoding import Encoding, Shape, Sharding, fill_bytes
+from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.filters import FILTERS, dtypes_of, split_filters
+from fastchunk._plan.jobs import Empty
+from fastchunk._storage import zarr_internals as internals
+
+MOST_AXES = 32
+MOST_SHARD_LEVELS = 8
+_SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
+
+
+class _Layout(NamedTuple):
+    """Shapes keep the array's order of axes."""
+
+    shape: Shape
+    order: tuple[int, ...]  # that the transposes so far have left
+    dtype: DType
+    filters: Sequence[Config] = ()
+    steps: Sequence[Step] = ()
+    shards: tuple[Sharding, ...] = ()
+
+
+def encoding_of(
+    codecs: Iterable[Any], shape: Shape, data_type: Any, fill_value: Any, v2_order: str
+) -> Encoding:
+    """`shape` is that of what is stored under one key."""
+    dtype, chain = data_type.to_native_dtype(), tuple(codecs)
+    if dtype.hasobject or dtype.itemsize == 0:
+        raise Unsupported(f"the elements, of dtype {dtype}, have no fixed size")
+    if len(shape) > MOST_AXES:
+        raise Unsupported(f"the array has more than {MOST_AXES} axes")
+    whole = _Layout(shape, tuple(range(len(shape))), dtype)
+    fill_value = data_type.default_scalar() if fill_value is None else fill_value
+    try:
+        is_v2 = type(chain[0]) is internals.V2Codec
+        layout = _v2_layout(chain[0], whole, v2_order) if is_v2 else _v3_layout(chain, whole)
+        return Encoding(
+            layout.shape,
+            layout.dtype,
+            layout.steps,
+            filters=layout.filters,
+            fill=fill_bytes(fill_value, layout.dtype),
+            order=layout.order,
+            shards=layout.shards,
+        )
+    except (TypeError, ValueError, OverflowError) as error:  # zarr opens more than it can read
+        raise Unsupported(f"the codecs' settings are not understood: {error}") from error
+
+
+def obstacle_in_settings(encoding: Encoding) -> str | None:
+    """zarr's limit may apply to these chunks, and only zarr knows how it is to be reported."""
+    limit = internals.decompression_limit()
+    if limit is None or (type(limit) is int and limit >= 8 * encoding.chunk_size + 1024):
+        return None
+    if type(limit) is int and limit >= encoding.chunk_size:
+        if len(encoding.steps) <= 1 and not encoding.filters:
+            return None
+    return "zarr's limit on the decompressed size is near that of a chunk, or below it"
+
+
+def empty_chunks(encoding: Encoding, config: Any) -> Empty:
+    if config.write_empty_chunks:
+        return Empty.NONE
+    dtype = encoding.dtype
+    if dtype.kind == "f" and encoding.fill and np.isnan(np.frombuffer(encoding.fill, dtype)[0]):
+        return Empty.NAN if dtype.isnative else Empty.BIG_ENDIAN_NAN
+    return Empty.SAME_BYTES
+
+
+def _v2_layout(codec: Any, layout: _Layout, order: str) -> _Layout:
+    chain = [part for part in (*(codec.filters or ()), codec.compressor) if part is not None]
+    filters, rest = split_filters([_numcodecs_config(part) for part in chain])
+    return layout._replace(
+        order=layout.order[::-1] if order == "F" else layout.order,
+        filters=filters,
+        # numcodecs shuffles by the size of what it is given: elements at first, then bytes.
+        steps=[_step(c, layout.dtype.itemsize if n == 0 else 1) for n, c in enumerate(rest)],
+    )
+
+
+def _v3_layout(codecs: Sequence[Any], layout: _Layout) -> _Layout:
+    while type(codecs[0]) is TransposeCodec:
+        layout = layout._replace(order=tuple(layout.order[axis] for axis in codecs[0].order))
+        codecs = codecs[1:]
+    if type(codecs[0]) is ShardingCodec:
+        if codecs[1:]:
+            raise Unsupported("other codecs wrap whole shards")
+        return _v3_layout(codecs[0].codecs, _inside_shard(codecs[0], layout))
+
+    filters: list[Config] = []
+    stored = layout.dtype
+    while type(codecs[0]) is not BytesCodec:
+        filters.append(config := _v3_config(codecs[0]))
+        stored, codecs = _stored_by_filter(config, stored), codecs[1:]
+    if (endian := internals.setting(codecs[0].endian)) is not None:
+        reordered = stored.newbyteorder(endian)
+        if reordered != stored and (filters or (stored.names and internals.VERSION < (3, 3))):
+            raise Unsupported("zarr's versions differ on the byte order of these elements")
+        layout = layout if filters else layout._replace(dtype=reordered)
+    return layout._replace(filters=filters, steps=[_step(_v3_config(c), 1) for c in codecs[1:]])
+
+
+def _stored_by_filter(config: Config, given: DType) -> DType:
+    name = config["id"]
+    if name not in FILTERS:
+        raise Unsupported(f"the codec {name!r} is not supported at this place in the chain")
+    if name == "bitround":
+        return given
+    stored, decoded = dtypes_of(config)
+    if decoded != given or not stored.isnative or (name == "quantize" and stored != given):
+        raise Unsupported(f"the filter {name!r} is set up for another dtype than {given}")
+    return stored
+
+
+def _inside_shard(codec: ShardingCodec, layout: _Layout) -> _Layout:
+    if len(layout.shards) == MOST_SHARD_LEVELS:
+        raise Unsupported(f"shards nest more than {MOST_SHARD_LEVELS} deep")
+    rank = len(layout.shape)
+    inner = tuple(codec.chunk_shape[layout.order.index(axis)] for axis in range(rank))
+    if any(n % length for n, length in zip(layout.shape, inner, strict=True)):
+        raise Unsupported("the inner chunks do not divide the shard")
+    entries = tuple(n // length for n, length in zip(layout.shape, inner, strict=True))
+    index = _Layout((*entries, 2), (*layout.order, rank), np.dtype("u8"))
+    index = _v3_layout(codec.index_codecs, index)
+    checksums = all(step.format in ("crc32c", "fletcher32") for step in index.steps)
+    if index.filters or index.shards or not checksums:
+        raise Unsupported("the shard index is compressed")
+    at_start = internals.setting(codec.index_location) == "start"
+    level = Sharding(
+        entries, inner, index.order, not index.dtype.isnative, at_start, tuple(index.steps)
+    )
+    return layout._replace(shape=inner, shards=(*layout.shards, level))
+
+
+def _v3_config(codec: Any) -> Config:
+    described = codec.to_dict()
+    _require_known_class(codec, name := described["name"])
+    if name.startswith("numcodecs."):
+        return _numcodecs_config(internals.wrapped_codec(codec))
+    config = {**described.get("configuration", {}), "id": name}
+    if name == "blosc":
+        config["shuffle"] = _SHUFFLES.get(config["shuffle"])
+    return config
+
+
+def _numcodecs_config(codec: Any) -> Config:
+    config: Config = codec.get_config()
+    _require_known_class(codec, config["id"])
+    return config
+
+
+def _require_known_class(codec: Any, name: str) -> None:
+    """Somebody else's class may do anything under a familiar name."""
+    if not type(codec).__module__.startswith(("zarr.", "numcodecs.", "fastchunk.")):
+        raise Unsupported(f"the codec {name!r} is a {type(codec).__qualname__}")
+
+
+def _step(config: Config, typesize: int) -> Step:
+    if config.get("cname") == "snappy":
+        raise Unsupported("Snappy in Blosc is not supported")
+    return with_settings(
+        step_of(config), {**config, "typesize": config.get("typesize") or typesize}
+    )

@@ -1,0 +1,36 @@
+"""Opens a Zarr array by its path or URL."""
+
+import json
+import os
+from importlib.util import find_spec
+from typing import Any
+
+import zarr
+from zarr.storage import LocalStore, ObjectStore, StorePath
+
+from fastchunk._storage.forks import imported, may_be_forked
+
+
+def open_array(location: str) -> "zarr.Array[Any]":
+    # For a folder, zarr's trips through its event loop take longer than reading many chunks.
+    for name in ("zarr.json", ".zarray"):
+        if os.path.isfile(path := os.path.join(location, name)):
+            with open(path, "rb") as file:
+                metadata = json.load(file)
+            if metadata.get("node_type", "array") == "array":
+                store = LocalStore(os.path.abspath(location), read_only=True)
+                return zarr.Array.from_dict(StorePath(store), metadata)
+    return zarr.open_array(location, mode="r")
+
+
+def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
+    """obstore is faster than fsspec on a plain web address, but hangs in a forked child."""
+    if not location.startswith(("http://", "https://")) or any(c in location for c in "?@#%"):
+        return None
+    if "::" in location or may_be_forked() or find_spec("obstore") is None:
+        return None
+    if find_spec("fsspec") and imported("fsspec.config").conf.keys() & {"http", "https"}:
+        return None  # settings such as headers, which only fsspec would send
+    options = {"allow_http": True, "timeout": "5m"}
+    remote = imported("obstore.store").HTTPStore.from_url(location, client_options=options)
+    return zarr.open_array(ObjectStore(remote, read_only=True), mode="r")

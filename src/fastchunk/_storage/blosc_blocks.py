@@ -1,0 +1,130 @@
+"""Fetches only the selected blocks of a large Blosc chunk."""
+
+import asyncio
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from zarr.abc.store import RangeByteRequest
+from zarr.storage import FsspecStore, ObjectStore
+
+from fastchunk import _core
+from fastchunk._plan.jobs import Reading
+from fastchunk._storage.place import Bytes, Place, get, is_plain
+from fastchunk._storage.ranges import Span, merged
+from fastchunk._storage.threads import for_each
+
+# A smaller chunk arrives in less time than one more request takes.
+LEAST_CHUNK = 8_000_000
+_HEAD = 256 * 1024  # holds the offsets of 65,000 blocks
+_HEADER = struct.Struct("<BxBxiii")  # version, flags, decoded size, block size, stored size
+_UNCOMPRESSED = 0x02
+_LEAST_BLOCK = 8 * 1024  # the core may decode across shorter gaps
+_LARGEST_GAP = 512 * 1024
+_LARGEST_REQUEST = 4 * 1024 * 1024
+
+
+class _Part(NamedTuple):
+    data: Bytes
+    tag: str | None  # of the version that it came from
+
+
+class _Unusable(Exception):
+    """The chunk is missing, odd, or was replaced meanwhile. One plain request settles each."""
+
+
+def is_worth_trying(store: Any, reading: Reading) -> bool:
+    encoding, destination = reading.encoding, reading.destination
+    return (
+        encoding.chunk_size >= LEAST_CHUNK
+        and [step.format for step in encoding.steps] == ["blosc"]
+        and not (encoding.shards or encoding.filters or destination.cache)
+        and 4 * destination.out.size * encoding.dtype.itemsize
+        < len(reading.targets) * encoding.chunk_size
+        and (
+            is_plain(store, ObjectStore)
+            # fsspec's caches and archives have the whole file at hand, or must unpack it.
+            or (is_plain(store, FsspecStore) and not hasattr(store.fs, "sync_fs"))
+        )
+    )
+
+
+async def fetch(
+    place: Place, key: str, reading: Reading, chunk: int, requests: asyncio.Semaphore
+) -> Bytes | None:
+    """The stored chunk with the unselected blocks left blank, or None if it is better got whole."""
+
+    async def part(start: int, stop: int) -> _Part:
+        async with requests:
+            return await _get_part(place.store, key, start, stop)
+
+    async def fill(span: Span) -> None:
+        data, tag = await part(span.start, span.stop)
+        if tag != head.tag or len(data) != span.stop - span.start:
+            raise _Unusable
+        stored[span.start : span.stop] = data
+
+    async def compare(span: tuple[int, int]) -> None:
+        if not np.array_equal((await part(*span)).data, stored[slice(*span)]):
+            raise _Unusable
+
+    try:
+        head = await part(0, _HEAD)
+        size, spans = _plan(head, reading, chunk)
+        stored = np.zeros(size, np.uint8)  # pages that stay blank take no memory
+        stored[: len(head.data)] = head.data
+        await for_each(spans, fill, len(spans))
+        if spans and head.tag is None:  # only reading again shows that nothing has changed
+            again = [(0, _HEAD), *((span.start, span.stop) for span in spans if len(spans) > 1)]
+            await for_each(again, compare, len(again))
+    except _Unusable:
+        return None
+    return stored
+
+
+def _plan(head: _Part, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
+    """The stored size, and what is needed beyond the head."""
+    if len(head.data) < _HEADER.size:
+        raise _Unusable
+    version, flags, size, block_size, stored_size = _HEADER.unpack_from(head.data.data)
+    if len(head.data) == stored_size:
+        return stored_size, []
+    element_size = reading.encoding.dtype.itemsize
+    if not (
+        (version, size, len(head.data)) == (2, reading.encoding.chunk_size, _HEAD)
+        and _HEAD < stored_size <= size + _HEADER.size
+        and block_size >= _LEAST_BLOCK
+        and block_size % element_size == 0
+        and _HEADER.size + 4 * (count := -(-size // block_size)) <= _HEAD
+    ):
+        raise _Unusable
+    if flags & _UNCOMPRESSED:
+        starts = _HEADER.size + np.arange(count) * block_size
+    else:
+        starts = np.frombuffer(head.data, "<i4", count, _HEADER.size)
+    if starts.min() < _HEADER.size or starts.max() >= stored_size:
+        raise _Unusable
+    # Writers with threads store blocks in any order, so a block ends where any other starts.
+    edges = np.append(np.unique(starts), stored_size)
+    wanted = starts[np.unique(reading.targets.wanted_blocks(chunk, element_size, block_size))]
+    blocks = np.zeros(len(wanted), _core.EXTENT)
+    blocks["offset"] = np.maximum(wanted, _HEAD)
+    blocks["size"] = edges[edges.searchsorted(wanted, "right")] - blocks["offset"]
+    spans = merged(blocks[blocks["size"] > 0], _LARGEST_GAP, _LARGEST_REQUEST)
+    if 2 * sum(span.stop - span.start for span in spans) > stored_size:
+        raise _Unusable
+    return stored_size, spans
+
+
+async def _get_part(store: Any, key: str, start: int, stop: int) -> _Part:
+    try:
+        if isinstance(store, ObjectStore):  # zarr does not pass on the version
+            reply = await store.store.get_async(key, options={"range": (start, stop)})
+            tag = reply.meta["e_tag"]
+            return _Part(np.frombuffer(await reply.bytes_async(), np.uint8), tag)
+        data = await get(store, key, RangeByteRequest(start, stop))
+    except Exception as error:  # a server may refuse ranges; any other error will come again
+        raise _Unusable from error
+    if data is None:
+        raise _Unusable
+    return _Part(data, None)

@@ -1,0 +1,72 @@
+"""A place in a Zarr store, and the questions and requests that go to its store."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from zarr.abc.store import ByteRequest, Store
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Shape
+from fastchunk._plan.errors import public_error
+from fastchunk._storage.zarr_internals import buffer_prototype, merging_limits
+
+Bytes = NDArray[np.uint8]
+
+_METHODS = frozenset(("get", "get_sync", "get_ranges", "set", "delete"))
+
+
+@dataclass(slots=True)
+class Place:
+    """Where the blobs of one call are."""
+
+    store: Any
+    config: Any  # the array's
+    shape: Shape  # the array's, or more where that is not known
+    keys: Callable[[], list[str]]  # one for each blob
+    pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
+    generation: int = 0
+    shard_indexes: _core.Cache | None = None
+
+    def blame(self, failure: _core.Failure) -> Exception:
+        return public_error(failure, self.keys()[failure.blob])
+
+
+def is_plain(store: Store, kind: type) -> bool:
+    """Whether it is zarr's own class, unchanged. Any other may decrypt, count or cache."""
+    if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
+        return False
+    module, methods = vars(sys.modules[kind.__module__]), vars(kind)
+    for name in ("get", "set", "delete"):
+        if getattr(methods[name], "__globals__", None) is not module:
+            return False
+    return True
+
+
+async def get(store: Store, key: str, byte_range: ByteRequest | None = None) -> Bytes | None:
+    if byte_range is None:
+        data = await store.get(key, prototype=buffer_prototype)
+    else:
+        data = await store.get(key, prototype=buffer_prototype, byte_range=byte_range)
+    return None if data is None else data.as_numpy_array()
+
+
+async def get_inner_chunks(place: Place, key: str, byte_range: ByteRequest) -> Bytes | None:
+    """zarr asks `get_ranges` for these. Its own wrappers pass that on, past a subclass's `get`."""
+    method: Any = getattr(place.store, "get_ranges", None)
+    if method is None or getattr(method, "__module__", "").startswith("zarr."):
+        return await get(place.store, key, byte_range)
+    gap, size = merging_limits(place.config)
+    groups = method(
+        key, [byte_range], prototype=buffer_prototype, max_gap_bytes=gap, max_coalesced_bytes=size
+    )
+    try:
+        (data,) = [data async for group in groups for _, data in group]
+    except BaseExceptionGroup as errors:
+        if errors.split(FileNotFoundError)[1] is None:  # how it says "not found"
+            return None
+        raise errors.exceptions[0] from None
+    return None if data is None else data.as_numpy_array()

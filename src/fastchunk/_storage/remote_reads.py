@@ -1,0 +1,178 @@
+"""Reads through a store's `get`, with many requests under way while the cores decode."""
+
+import asyncio
+import math
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.abc.store import ByteRequest, RangeByteRequest, SuffixByteRequest
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Shape
+from fastchunk._plan.errors import DecodeError, public_error
+from fastchunk._plan.jobs import ChunkTable, Extents, Reading
+from fastchunk._storage import blosc_blocks
+from fastchunk._storage.place import Bytes, Place, get, get_inner_chunks
+from fastchunk._storage.ranges import Span, joined, merged
+from fastchunk._storage.threads import Batcher, Run, for_each
+from fastchunk._storage.zarr_internals import merging_limits
+
+# Requested and not yet decoded, counted at the decoded size. Two requests are always allowed.
+BYTES_IN_FLIGHT = 1024 * 1024 * 1024
+# A store that never yields to the loop holds it up for this many.
+REQUESTS_IN_FLIGHT = 256
+# No codec stores this much more than twice what it was given.
+_MOST_OVERHEAD = 1024 * 1024
+# A shard that keeps vanishing after its index was read is then fetched in one piece.
+_TRIES_BY_INDEX = 3
+
+
+class _Reply(NamedTuple):
+    key: str
+    data: Bytes | None
+    extents: Extents
+    shards_entered: int = 0
+
+
+def requests_at_once(size: int) -> int:
+    return min(max(BYTES_IN_FLIGHT // max(size, 1), 2), REQUESTS_IN_FLIGHT)
+
+
+def concurrency_limit() -> asyncio.Semaphore:
+    return asyncio.Semaphore(zarr.config.get("async.concurrency") or REQUESTS_IN_FLIGHT)
+
+
+class RemoteRead:
+    def __init__(self, place: Place, reading: Reading, run: Run) -> None:
+        self._place, self._reading, self._run = place, reading, run
+        self._encoding, self._keys = reading.encoding, place.keys()
+        self._decoder = Batcher(run, self._decode)
+        self._requests = concurrency_limit()
+        self._missing: set[int] = set()
+        self._blob_size = math.prod(self._encoding.blob_shape) * self._encoding.dtype.itemsize
+        self._chunks_held = _chunks_held(reading, place.shape)
+        self._in_parts = blosc_blocks.is_worth_trying(place.store, reading)
+        reading.destination.is_zeroed = False  # a second try may write over the first
+
+    async def read(self) -> Collection[int]:
+        """Returns the blobs that are not in the store."""
+        uncached = partial(self._reading.uncached, self._place.generation)
+        extents = await self._run(uncached) if self._reading.destination.cache else uncached()
+        if len(extents) == 0:
+            return ()
+        extents = extents[np.argsort(extents["blob"], kind="stable")]
+        edges = [0, *(np.flatnonzero(np.diff(extents["blob"])) + 1).tolist(), len(extents)]
+        blobs = [extents[edges[i] : edges[i + 1]] for i in range(len(edges) - 1)]
+        largest = self._blob_size
+        if not any(map(self._is_mostly_wanted, blobs)):
+            span = min(merging_limits(self._place.config)[1], self._blob_size)
+            largest = max(span, self._entry_size())
+        self._room = asyncio.Semaphore(requests_at_once(largest))
+        await for_each(blobs, self._read_blob, min(len(blobs), REQUESTS_IN_FLIGHT))
+        return self._missing
+
+    def _is_mostly_wanted(self, extents: Extents) -> bool:
+        if not self._encoding.shards:
+            return True
+        is_most = 2 * len(extents) > self._chunks_held[extents["blob"][0]]
+        return bool(is_most) and self._blob_size <= BYTES_IN_FLIGHT
+
+    def _entry_size(self) -> int:
+        return math.prod(self._encoding.shards[0].inner_shape) * self._encoding.dtype.itemsize
+
+    async def _read_blob(self, extents: Extents) -> None:
+        blob = int(extents["blob"][0])
+        key = self._keys[blob]
+        for _ in range(0 if self._is_mostly_wanted(extents) else _TRIES_BY_INDEX):
+            if await self._read_by_index(blob, extents.copy()):
+                return
+        async with self._room:
+            data = None
+            if self._in_parts:
+                chunk = int(extents["chunk"][0])
+                data = await blosc_blocks.fetch(
+                    self._place, key, self._reading, chunk, self._requests
+                )
+            if data is None:
+                async with self._requests:
+                    data = await get(self._place.store, key)
+            if data is None:
+                self._missing.add(blob)
+            await self._decoder.result_of(_Reply(key, data, extents))
+
+    async def _read_by_index(self, blob: int, extents: Extents) -> bool:
+        """False if the shard went away after its index was read."""
+        key, size = self._keys[blob], self._encoding.core.stored_index_size
+        at_start = self._encoding.shards[0].at_start
+        where = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
+        async with self._requests:
+            index = _checked(key, await get(self._place.store, key, where), size, where)
+        if index is None:
+            self._missing.add(blob)
+            await self._decoder.result_of(_Reply(key, None, extents))
+            return True
+        self._enter(key, extents, index)
+        absent = extents["blob"] == _core.ABSENT
+        spans = merged(extents[~absent], *merging_limits(self._place.config))
+        gone = False
+
+        async def read_span(span: Span) -> None:
+            nonlocal gone
+            where = RangeByteRequest(span.start, span.stop)
+            async with self._room:
+                async with self._requests:
+                    data = await get_inner_chunks(self._place, key, where)
+                if _checked(key, data, span.stop - span.start, where) is None:
+                    gone = True
+                else:
+                    await self._decoder.result_of(_Reply(key, data, span.extents, 1))
+
+        await for_each(spans, read_span, min(len(spans), REQUESTS_IN_FLIGHT))
+        if absent.any() and not gone:
+            await self._decoder.result_of(_Reply(key, None, extents[absent], 1))
+        return not gone
+
+    def _enter(self, key: str, extents: Extents, index: Bytes) -> None:
+        try:
+            _core.enter_shard(self._encoding.core, self._reading.targets, extents, index)
+        except _core.Failure as failure:
+            raise public_error(failure, key) from None
+        # Filters may store eight bytes for one, and a nested shard has its indexes too.
+        growth = 32 if self._encoding.filters or len(self._encoding.shards) > 1 else 2
+        if (size := extents["size"].max()) > growth * self._entry_size() + _MOST_OVERHEAD:
+            cause = f"the shard index states {size} stored bytes for {self._entry_size()} decoded"
+            raise DecodeError(f"chunk {key}: {cause}", key)  # the store would allocate them
+
+    def _decode(self, replies: list[_Reply]) -> list[None]:
+        for entered in {reply.shards_entered for reply in replies}:
+            alike = [reply for reply in replies if reply.shards_entered == entered]
+            table = ChunkTable(
+                [reply.data for reply in alike],
+                joined([reply.extents for reply in alike]),
+                self._place.generation,
+                shards_entered=entered,
+            )
+            try:
+                self._reading.decode(table)
+            except _core.Failure as failure:
+                raise public_error(failure, alike[failure.blob].key) from None
+        return [None] * len(replies)
+
+
+def _chunks_held(reading: Reading, array_shape: Shape) -> NDArray[np.float64]:
+    """For each blob. One at the array's edge has fewer."""
+    blob_shape = np.array(reading.encoding.blob_shape, float)
+    within = np.minimum(blob_shape, array_shape - reading.targets.blobs * blob_shape)
+    return np.asarray(np.ceil(within / reading.encoding.chunk_shape).prod(axis=1))
+
+
+def _checked(key: str, data: Bytes | None, size: int, where: ByteRequest) -> Bytes | None:
+    """More bytes are as bad as fewer: a server that ignores ranges sends the wrong ones."""
+    if data is not None and len(data) != size:
+        cause = f"the store gave {len(data)} bytes, expected {size} ({where})"
+        raise DecodeError(f"chunk {key}: {cause}", key)
+    return data

@@ -1,0 +1,73 @@
+"""Reads and writes a Zarr store by the shortest way that gives what the store itself would."""
+
+import os
+from collections.abc import Collection
+from functools import partial
+
+from zarr.abc.store import Store
+from zarr.storage import LocalStore, MemoryStore
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.jobs import ChunkTable, Reading
+from fastchunk._storage.place import Place, is_plain
+from fastchunk._storage.remote_reads import RemoteRead
+from fastchunk._storage.remote_writes import write_remote
+from fastchunk._storage.threads import serving
+from fastchunk._storage.zarr_internals import buffer_prototype, event_loop
+
+# Of local shards, kept from call to call for each array.
+SHARD_INDEX_BYTES = 16 * 1024 * 1024
+
+
+def is_local(store: Store) -> bool:
+    return is_plain(store, LocalStore)
+
+
+def is_at_hand(store: Store) -> bool:
+    """Whether it can be read without an event loop."""
+    return is_local(store) or is_plain(store, MemoryStore)
+
+
+def read(place: Place, reading: Reading) -> Collection[int]:
+    """Returns the blobs that are not in the store. Their chunks have taken the fill value."""
+    try:
+        if is_local(place.store):
+            return _read_files(place, reading)
+        if is_plain(place.store, MemoryStore):
+            return _read_memory(place, reading)
+    except _core.Failure as failure:
+        raise place.blame(failure) from None
+    return serving(event_loop(), lambda run: RemoteRead(place, reading, run).read())
+
+
+def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
+    if not is_local(place.store):
+        return serving(event_loop(), partial(write_remote, place, encoding, writing))
+    try:
+        # Writers of one file take turns by its path, however each has spelled that.
+        writing.to_files(ChunkTable(_files(place, os.path.realpath(place.store.root))))
+    except _core.Failure as failure:
+        raise place.blame(failure) from None
+
+
+def _files(place: Place, root: str) -> list[str] | _core.Folder:
+    if place.pattern is None:
+        return [f"{root}/{key}" for key in place.keys()]
+    prefix, separator = place.pattern
+    return _core.Folder(os.fsencode(f"{root}/{prefix}"), separator)
+
+
+def _read_files(place: Place, reading: Reading) -> Collection[int]:
+    files = _files(place, str(place.store.root))
+    table = ChunkTable(files, paths_may_be_missing=True, shard_indexes=place.shard_indexes)
+    if (missing := reading.decode(table)) is None:
+        return ()
+    return set(reading.targets.whole_blobs()["blob"][missing].tolist())
+
+
+def _read_memory(place: Place, reading: Reading) -> Collection[int]:
+    buffers = [place.store.get_sync(key, prototype=buffer_prototype) for key in place.keys()]
+    blobs = [None if buffer is None else buffer.as_numpy_array() for buffer in buffers]
+    reading.decode(ChunkTable(blobs, generation=place.generation))
+    return [nth for nth, blob in enumerate(blobs) if blob is None]

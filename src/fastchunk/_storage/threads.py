@@ -1,0 +1,137 @@
+"""Which thread calls the core while an event loop does the waiting. It is never the loop's."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Semaphore, Thread
+from typing import Any, Generic, TypeVar
+
+from fastchunk import _core
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # has some thread call a function
+
+
+class _Threads:
+    """An executor would hold up the exit for a stalled read, and when it cannot start a thread it
+    raises but leaves the work queued."""
+
+    def __init__(self, most: int) -> None:
+        self._unstarted = most
+        self._idle = Semaphore(0)
+        self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def submit(self, work: Callable[[], None]) -> None:
+        if not self._idle.acquire(blocking=False) and self._unstarted > 0:
+            Thread(target=self._serve, name="fastchunk", daemon=True).start()
+            self._unstarted -= 1
+        self._work.put(work)
+
+    def _serve(self) -> None:
+        while True:
+            self._work.get()()
+            self._idle.release()
+
+
+@cache
+def _threads(for_files: bool) -> _Threads:
+    """Work on files may wait, which must not keep other stores' replies from being decoded."""
+    return _Threads(_core.describe()["threads"] + (16 if for_files else 0))
+
+
+os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+async def in_thread(function: Callable[[], Result], *, for_files: bool = False) -> Result:
+    return await _hand_over(_threads(for_files).submit, function)
+
+
+def serving(
+    loop: asyncio.AbstractEventLoop, start: Callable[[Run], Coroutine[Any, Any, Result]]
+) -> Result:
+    """Runs a coroutine on the loop, and whatever it hands back on this thread."""
+    work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+    task = asyncio.run_coroutine_threadsafe(start(partial(_hand_over, work.put)), loop)
+    try:
+        task.add_done_callback(lambda _: work.put(None))
+        while (call := work.get()) is not None:
+            call()
+        return task.result()
+    finally:
+        task.cancel()
+
+
+async def _hand_over(
+    submit: Callable[[Callable[[], None]], None], function: Callable[[], Result]
+) -> Result:
+    """Even if this is cancelled, `function` has ended or will never start."""
+    outcome: Future[Result] = Future()
+
+    def call() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function())
+            except Exception as error:
+                outcome.set_exception(error)
+            except BaseException:  # Ctrl-C belongs to this thread, and would stop the loop
+                outcome.set_exception(InterruptedError())
+                raise
+
+    submit(call)
+    try:
+        return await asyncio.wrap_future(outcome)
+    except asyncio.CancelledError:
+        while not outcome.cancel() and not outcome.done():
+            with suppress(Exception, asyncio.CancelledError):
+                await asyncio.wrap_future(outcome)
+        raise
+
+
+class Batcher(Generic[Item, Result]):
+    """Passes all the items that are waiting to one call, which can then use every core."""
+
+    def __init__(self, run: Run, process: Callable[[list[Item]], list[Result]]) -> None:
+        self._run, self._process = run, process
+        self._turn = asyncio.Lock()
+        self._waiting: list[Item] = []
+        self._results: list[Result] = []
+
+    async def result_of(self, item: Item) -> Result:
+        batch, results, nth = self._waiting, self._results, len(self._waiting)
+        batch.append(item)
+        async with self._turn:
+            if batch is self._waiting:
+                await asyncio.sleep(0)  # lets in the replies that have come with this one
+                self._waiting, self._results = [], []
+                results += await self._run(partial(self._process, batch))
+                batch.clear()
+        if not results:  # the call failed, which ends all of these tasks
+            await asyncio.Future()
+        return results[nth]
+
+
+async def for_each(
+    items: Iterable[Item], action: Callable[[Item], Awaitable[None]], at_once: int
+) -> None:
+    """The first error ends the rest. Nothing is still running when this returns or raises."""
+    waiting = iter(items)
+
+    async def in_turn() -> None:
+        for item in waiting:
+            await action(item)
+
+    if at_once == 1:
+        return await in_turn()
+    tasks = [asyncio.create_task(in_turn()) for _ in range(at_once)]
+    try:
+        await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
