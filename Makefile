@@ -34,14 +34,14 @@ lint: build $(VENV)/lint.group $(VENV)/test.group
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	@$(BIN)/clang-format --dry-run --Werror $(CPP)
 	find cpp -name '*.cpp' | grep -Ff - $(BUILD)/compile_commands.json | sed -n 's/.*"file": "\(.*\)".*/\1/p' \
 	  | xargs -n 1 -P $$(getconf _NPROCESSORS_ONLN) $(BIN)/clang-tidy --quiet -p $(BUILD)
 
 format: $(VENV)/lint.group
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
-	$(BIN)/clang-format -i $(CPP)
+	@$(BIN)/clang-format -i $(CPP)
 
 # PEERS= leaves out the other readers. They need Python 3.12 or later.
 PEERS ?= peers

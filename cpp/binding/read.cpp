@@ -98,7 +98,9 @@ void read_whole(const py::list& chunks, const py::array& out, const HeldChain& c
 }  // namespace
 
 void define_read(py::module_& module) {
-  py::class_<File>(module, "File").def(py::init<int>());
+  py::class_<File>(module, "File")
+      .def(py::init<int>())
+      .def_property_readonly("descriptor", &File::descriptor);
   py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
   py::class_<Cache>(module, "Cache")
       .def(py::init<size_t>())

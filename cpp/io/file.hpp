@@ -22,6 +22,7 @@ class File {
   ~File();
 
   // False if the file does not exist, which for a Zarr store includes a folder in its place.
+  int descriptor() const { return descriptor_; }
   bool exists() const { return absence_ == 0; }
   [[noreturn]] void report_absence() const;
 

@@ -10,9 +10,11 @@ from fastchunk._cli.demo import demo
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m fastchunk",
-        description="Times fastchunk beside a naive loop on sample data, or beside zarr on yours.",
+        description="Times fastchunk beside a naive loop on sample data, or on yours beside its library.",
     )
-    parser.add_argument("path", nargs="?", help="the path or URL of a Zarr array")
+    parser.add_argument(
+        "path", nargs="?", help="a Zarr array, group or zip, or an HDF5 or netCDF-4 file"
+    )
     path = parser.parse_args().path
     try:
         demo() if path is None else advise(path)

@@ -72,6 +72,7 @@ class FileIndex:
 class File:
     """Holds its own duplicate of a descriptor."""
 
+    descriptor: int
     def __init__(self, descriptor: int, /) -> None: ...
 
 class Folder:

@@ -118,8 +118,9 @@ def test_a_zarr_read_whose_thread_could_not_start_never_runs_later(tmp_path):
     program = """
         import zarr
         from unittest import mock
+        zarr.create_array("array", data=np.ones(10))
         fastchunk.zarr.enable()
-        array = zarr.create_array("array", data=np.ones(10))
+        array = zarr.open_array("array")
         out = zarr.core.buffer.cpu.NDBuffer.from_numpy_array(np.zeros(10))
         with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError("no thread")):
             try:

@@ -2,29 +2,36 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
+import pytest
 import zarr
 
 import fastchunk.zarr
+from fastchunk.zarr import _pipeline
 
 
 @contextmanager
-def counting_reads():
-    """Counts the reads of a store that were native, and the reasons for the rest."""
+def counting_calls():
+    """Counts the reads and writes of a store that were native, and the reasons for the rest."""
     counts = Counter()
-    read_natively = fastchunk.zarr.Pipeline._read_natively
 
-    def counted(*arguments):
-        try:
-            results = read_natively(*arguments)
-        except NotImplementedError as reason:
-            counts[str(reason)] += 1
-            raise
-        counts["native"] += 1
-        return results
+    def counted(name, label):
+        method = getattr(fastchunk.zarr.Pipeline, name)
 
-    with mock.patch.object(fastchunk.zarr.Pipeline, "_read_natively", counted):
+        async def count(*arguments):
+            result = await method(*arguments)
+            counts[label] += 1
+            return result
+
+        return mock.patch.object(fastchunk.zarr.Pipeline, name, count)
+
+    with (
+        counted("_read_natively", "native"),
+        counted("_write_natively", "native write"),
+        mock.patch.object(_pipeline, "log_fallback", lambda _, reason: counts.update([reason])),
+    ):
         yield counts
 
 
@@ -38,7 +45,12 @@ def piped(array):
 
 def read_piped(array, selection=...):
     """Through the pipeline, which must do the read itself."""
-    with counting_reads() as counts:
+    with counting_calls() as counts:
         result = piped(array).oindex[selection]
     assert counts == {"native": 1}
     return result
+
+
+readers = pytest.mark.parametrize(
+    "read", [partial(fastchunk.read, strict=True), read_piped], ids=["read", "pipeline"]
+)

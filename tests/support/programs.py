@@ -37,7 +37,7 @@ def run_program(code, folder, *arguments, prelude=PRELUDE, silent=True):
         [sys.executable, "-W", "ignore::DeprecationWarning", script, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=180,
+        timeout=120,
         cwd=folder,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
     )

@@ -17,7 +17,7 @@ from support.arrays import (
     tuned,
     tunings,
 )
-from support.pipeline import counting_reads, piped
+from support.pipeline import counting_calls, piped
 from zarr import codecs as v3
 from zarr.codecs import numcodecs as wrapped
 
@@ -135,7 +135,7 @@ def test_read_and_the_pipeline(tmp_path, data, tuning):
     selection = data.draw(selections(array.shape, backwards=False))
     selection = tuple(np.array(item) if isinstance(item, list) else item for item in selection)
     expected = orthogonal(values, selection)
-    with tuned(tuning), counting_reads() as counts:
+    with tuned(tuning), counting_calls() as counts:
         result = piped(array).oindex[selection]
     assert_same(np.asarray(result, array.dtype), expected)
     assert counts == ({"native": 1} if expected.size else {})

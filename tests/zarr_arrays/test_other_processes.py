@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray
 import zarr
-from support.pipeline import counting_reads, piped
+from support.pipeline import counting_calls, piped
 from support.programs import run_program
 
 import fastchunk.zarr
@@ -50,7 +50,7 @@ def dataset(tmp_path):
 
 
 def test_xarray_with_threads(dataset):
-    with fastchunk.zarr.enable(), counting_reads() as counts:
+    with fastchunk.zarr.enable(), counting_calls() as counts:
         assert xarray.open_zarr(dataset, consolidated=False).t.sum().compute() == VALUES.sum()
     assert counts == {"native": 8}
 

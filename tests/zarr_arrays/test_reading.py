@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 from support.arrays import assert_same
-from support.pipeline import counting_reads, piped, read_piped
+from support.pipeline import counting_calls, piped, read_piped, readers
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec
 from zarr.storage import LocalStore, WrapperStore
 
@@ -17,7 +17,6 @@ import fastchunk.zarr
 
 VALUES = np.arange(8 * 12, dtype="i4").reshape(8, 12)
 ONES = (1,) * 33
-readers = pytest.mark.parametrize("read", [fastchunk.read, read_piped], ids=["read", "pipeline"])
 newer_zarr = pytest.mark.skipif(zarr.__version__.startswith("3.1."), reason="needs zarr 3.4")
 
 
@@ -110,7 +109,7 @@ def test_a_large_sparse_array(store, fill_value, chunks):
     array[:3000] = 0
     array[1000:2000, :1100] = 512
     array[2500, 2950] = 1
-    assert_same(fastchunk.read(array, np.s_[1:, 1:]), array[1:, 1:])
+    assert_same(fastchunk.read(array, np.s_[1:, 1:], strict=True), array[1:, 1:])
 
 
 def test_paths_and_urls(tmp_path):
@@ -161,7 +160,7 @@ class ReversedBlosc(BloscCodec):
     ("options", "reason"),
     [
         ({"data": VALUES.astype(np.dtypes.StringDType())}, "no fixed size"),
-        ({"zarr_format": 2, "filters": [numcodecs.Delta("i4")]}, "'delta'"),
+        ({"zarr_format": 2, "filters": [numcodecs.Base64()]}, "'base64'"),
         ({"serializer": ShardingCodec(chunk_shape=(2, 3)), "compressors": GzipCodec()}, "wrap"),
         ({"compressors": ReversedBlosc()}, "ReversedBlosc"),
         ({"serializer": nested(9), "compressors": None}, "more than 8 deep"),
@@ -170,8 +169,9 @@ class ReversedBlosc(BloscCodec):
 )
 def test_what_is_left_to_zarr(options, reason):
     expected = create({}, **options)[...]
-    with fastchunk.zarr.enable(), counting_reads() as counts:
+    with fastchunk.zarr.enable():
         array = create({}, **options)
+    with counting_calls() as counts:
         assert_same(array[...], expected)
     assert [reason in found for found in counts] == [True]
     assert_same(fastchunk.read(array), expected)
@@ -185,12 +185,12 @@ def test_what_is_left_to_zarr(options, reason):
 @pytest.mark.parametrize("make", [create, sharded])
 def test_points_blocks_and_writes(make):
     array = piped(make({}))
-    with counting_reads() as counts:
+    with counting_calls() as counts:
         assert_same(array.vindex[[1, 7], [0, 11]], VALUES[[1, 7], [0, 11]])
         assert_same(array.vindex[VALUES % 5 == 0], VALUES[VALUES % 5 == 0])
         assert_same(array.blocks[1, 1], VALUES[4:, 6:])
-    assert counts == {"points are selected": 2, "native": 1}
-    array[1:3, 2:9] = -1
+        array[1:3, 2:9] = -1
+    assert counts == {"native": 3, "native write": 1}
     assert (zarr.open_array(array.store)[1:3, 2:9] == -1).all()
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import weakref
-from typing import Any
+from typing import Any, cast
 
 from fastchunk._sources.source import Source
 from fastchunk._storage.forks import imported
@@ -13,7 +13,6 @@ _kept: dict[int, Source] = {}
 
 
 def new_source(given: Any) -> Source:
-    source: Source
     if isinstance(given, getattr(sys.modules.get("h5py"), "Dataset", ())):
         source = imported("fastchunk._sources.hdf5.dataset").Hdf5Source(given)
     elif isinstance(given, getattr(sys.modules.get("zarr"), "Array", ())):
@@ -23,7 +22,7 @@ def new_source(given: Any) -> Source:
     else:
         kind = type(given).__name__
         raise TypeError(f"expected a zarr.Array, its path or URL, or an h5py.Dataset, not {kind}")
-    return source
+    return cast(Source, source)
 
 
 def source_for(given: Any) -> Source:

@@ -1,32 +1,48 @@
-"""Whether fastchunk helps a given Zarr array."""
+"""Whether fastchunk helps the arrays at a given path."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastchunk._api.read import explain, read
 from fastchunk._cli.race import print_machine, race
+from fastchunk._cli.survey import arrays_in
 
 SAMPLE_BYTES = 256 * 1024 * 1024
 SAMPLE_CHUNKS = 4096
 
 
 def advise(path: str) -> None:
-    try:
-        import zarr
-    except ImportError:
-        raise ImportError("reading a Zarr array needs the package zarr") from None
+    with arrays_in(path) as (library, arrays):
+        if not arrays:
+            raise ValueError(f"{path} holds no array")
+        native = {}
+        for name, array in arrays.items():
+            explanation = explain(array)
+            verdict = "native" if explanation.native else f"left to {library}"
+            listed = f"{name}: {verdict}: {explanation.reason}"
+            print(explanation if len(arrays) == 1 else listed, flush=True)
+            if explanation.native and array.size:
+                native[name] = array
+        if native:
+            name = max(native, key=lambda name: native[name].nbytes)
+            _time(name, native[name], library)
 
-    array = zarr.open_array(path, mode="r")
-    explanation = explain(array)
-    print(explanation)
-    if not explanation.native or array.size == 0:
-        return
-    shape = _sample_shape(array.shape, array.chunks, array.dtype.itemsize)
+
+def _time(name: str, array: Any, library: str) -> None:
+    shape = _sample_shape(array.shape, array.chunks or _rows(array.shape), array.dtype.itemsize)
     corner = tuple(map(slice, shape))
     print_machine()
-    print(f"\nThe first {shape} elements, read repeatedly, so from any cache:", flush=True)
-    race("zarr", lambda: np.asarray(array[corner], array.dtype), lambda: read(array, corner))
+    print(
+        f"\nThe first {shape} elements of {name}, read repeatedly, so from any cache:", flush=True
+    )
+    race(library, lambda: np.asarray(array[corner], array.dtype), lambda: read(array, corner))
+
+
+def _rows(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Stands for the chunks of an array that has none."""
+    return (*[1] * (len(shape) - 2), *(min(length, 1024) or 1 for length in shape[-2:]))
 
 
 def _sample_shape(

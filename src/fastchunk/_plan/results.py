@@ -17,7 +17,7 @@ _LARGE = 4 * 1024 * 1024
 def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[NDArray[Any], bool]:
     """An array, and whether it is known to hold zeros."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _LARGE or dtype.hasobject:
+    if not _LARGE <= size < 2**62 or dtype.hasobject:
         return np.empty(shape, dtype, order), False
     return _core.large_result(shape, dtype, order, size)
 

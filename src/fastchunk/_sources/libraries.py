@@ -62,8 +62,8 @@ def write(source: Source, selection: Selection, values: NDArray[Any]) -> None:
             singles = enumerate(distinct.tolist())
             choices.append([(slice(i, i + 1), slice(n, n + 1)) for n, i in singles])
     for choice in itertools.product(*choices):
-        part = values[(*(place for _, place in choice), ...)]
-        source.write_through_library(tuple(item for item, _ in choice), part)
+        places: Any = (*(place for _, place in choice), ...)
+        source.write_through_library(tuple(item for item, _ in choice), values[places])
 
 
 def _rising(item: int | range) -> tuple[slice, slice]:

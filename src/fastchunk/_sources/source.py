@@ -16,19 +16,30 @@ from fastchunk._plan.queries import Indices, Query
 Items = tuple[slice | Indices, ...]  # one for each axis, rising strictly
 
 
-class Source(ABC):
-    """An array of another library, whose metadata has been read."""
+class Readable(ABC):
+    """An array whose chunks the core may be able to read."""
 
     shape: Shape
-    dtype: DType
     order: Literal["C", "F"] = "C"  # of a new result
+
+    @abstractmethod
+    def encoding(self) -> Encoding | str:
+        """Or the reason why its library must do the reading. No chunk is read to find out."""
+
+    @abstractmethod
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None: ...
+
+
+class Source(Readable):
+    """An array of another library, whose metadata has been read."""
+
+    dtype: DType
     is_overridden: bool  # by a subclass, whose indexing must not be passed by
     most_lists = 1  # how many axes the library can select by list at once
     rule: Rule = staticmethod(Conversion.astype)  # how the library converts values
     _encoding: Encoding | str | None = None
 
     def encoding(self) -> Encoding | str:
-        """Or the reason why the library must do the reading. No chunk is read to find out."""
         if self._encoding is None:
             try:
                 self._encoding = self._translate()
@@ -39,7 +50,7 @@ class Source(ABC):
     def reads_faster_by_library(self, selection: _core.Selection) -> bool:
         return False
 
-    def distrust_library(self) -> None:  # noqa: B027
+    def distrust_library(self) -> None:
         """It has failed a read that it was to be faster at."""
 
     def read_into_through_library(self, selection: _core.Selection, out: NDArray[Any]) -> bool:
@@ -75,9 +86,6 @@ class Source(ABC):
     @abstractmethod
     def _translate(self) -> Encoding:
         """Raises Unsupported."""
-
-    @abstractmethod
-    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None: ...
 
     @abstractmethod
     def read_through_library(self, items: Items) -> NDArray[Any]: ...

@@ -1,7 +1,7 @@
 """zarr's codecs with fastchunk's decoding. They write the same bytes and metadata as the stock."""
 
 import asyncio
-from typing import Any
+from typing import Any, cast
 
 import zarr.codecs
 import zarr.codecs.numcodecs
@@ -18,7 +18,7 @@ class _DecodesWithFastchunk:
 
     def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:
         decoded = decode_within_limit(self._decoder, chunk_bytes.as_numpy_array(), chunk_spec)
-        return chunk_spec.prototype.buffer.from_bytes(decoded)
+        return cast(Buffer, chunk_spec.prototype.buffer.from_bytes(decoded))
 
     async def _decode_single(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:
         return await asyncio.to_thread(self._decode_sync, chunk_bytes, chunk_spec)

@@ -4,6 +4,7 @@ import io
 import os
 from typing import Any
 
+import h5py
 from h5py import h5d, h5f, h5fd, h5i
 
 from fastchunk import _core
@@ -27,7 +28,7 @@ class FileAccess:
             if driver == h5fd.SEC2:
                 self._descriptor = file.get_vfd_handle()
             elif driver != h5fd.fileobj_driver:
-                raise Unsupported("the file is open with a driver other than 'sec2' and 'fileobj'")
+                raise Unsupported(f"the file is open with the driver {h5py.File(file).driver!r}")
             elif (given := internals.file_object_of(file)) is None:
                 raise Unsupported("h5py does not give the file object")
             else:

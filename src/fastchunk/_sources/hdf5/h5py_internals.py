@@ -25,6 +25,13 @@ def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
     return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
 
 
+def may_have_extensible_array(dataset: h5d.DatasetID) -> bool:
+    """As its chunk index."""
+    kind, extensible_array = ctypes.c_int(), 4
+    answered = _call("H5Dget_chunk_index_type", dataset, ctypes.byref(kind))
+    return not answered or kind.value == extensible_array
+
+
 def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes | None:
     value = ctypes.create_string_buffer(stored_type.get_size())
     answered = _call("H5Pget_fill_value", properties, ctypes.c_int64(stored_type.id), value)

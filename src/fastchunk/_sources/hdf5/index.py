@@ -53,7 +53,7 @@ class ChunkIndex:
         self._dataset, self._encoding, self._file = dataset, encoding, file
         grid = zip(shape, encoding.chunk_shape, strict=True)
         self._entries = math.prod(-(-n // length) for n, length in grid)
-        self._has_addresses = _can_trust_addresses(dataset, file)
+        self._has_addresses = can_walk(dataset, file)
         self._walked: _core.FileIndex | None = None
         self._spent = 0.0
 
@@ -66,46 +66,47 @@ class ChunkIndex:
         visits = self._encoding.chunk_size / BYTES_PER_VISIT
         cost = wanted * (LOOKUP_COST + visits)
         self._spent = cost if self._file.may_change else self._spent + cost
-        if self._spent >= self._entries and hasattr(self._dataset, "chunk_iter"):
-            walked = self._walk()
+        if self._spent >= self._entries:
+            walked = walk(self._dataset, self._encoding.chunk_shape)
             self._walked = None if self._file.may_change else walked
             return walked.find(targets)
         if not self._encoding.steps and self._entries / _SEARCH_SPEED < visits:
             return self._search(targets)
         return None
 
-    def _walk(self) -> _core.FileIndex:
-        found: list[tuple[int, ...]] = []
-        self._dataset.chunk_iter(lambda chunk: found.append((*chunk[1:], *chunk[0])))
-        return self._index_of(found)
-
     def _search(self, targets: _core.Targets) -> Extents:
         corners = (targets.chunks * self._encoding.chunk_shape).tolist()
         chunks = [(self._dataset.get_chunk_info_by_coord(tuple(at)), at) for at in corners]
         found = [(*chunk[1:], *at) for chunk, at in chunks if chunk.byte_offset is not None]
-        return self._index_of(found).find(targets)
-
-    def _index_of(self, found: list[tuple[int, ...]]) -> _core.FileIndex:
-        """Each row has a chunk's mask, offset, size and corner."""
-        chunk_shape = self._encoding.chunk_shape
-        table = np.array(found, np.uint64).reshape(-1, 3 + len(chunk_shape))
-        # A damaged index must not wrap around into the meanings of negative values.
-        rows = np.minimum(table, _BEYOND_ANY_FILE).astype(np.int64)
-        extents = np.zeros(len(rows), _core.EXTENT)
-        extents["skipped"], extents["offset"], extents["size"] = rows.T[:3]
-        return _core.FileIndex(np.ascontiguousarray(rows[:, 3:] // chunk_shape), extents)
+        return index_of(found, self._encoding.chunk_shape).find(targets)
 
 
-def _can_trust_addresses(dataset: h5d.DatasetID, file: FileAccess) -> bool:
-    """HDF5 reports wrong coordinates if the only unlimited axis is not the first, and some
-    versions leave the user block out of addresses."""
+def can_walk(dataset: h5d.DatasetID, file: FileAccess) -> bool:
+    """HDF5 reports wrong coordinates from an extensible array whose unlimited axis is not the
+    first, and some versions leave the user block out of addresses."""
     most = dataset.get_space().get_simple_extent_dims(True)
-    unlimited = [axis for axis, length in enumerate(most) if length == h5py.h5s.UNLIMITED]
     return bool(
         h5py.version.hdf5_version_tuple >= (1, 14)
-        and (len(unlimited) != 1 or unlimited == [0])
+        and hasattr(dataset, "chunk_iter")
+        and (most[0] == h5py.h5s.UNLIMITED or not internals.may_have_extensible_array(dataset))
         and not file.has_user_block
     )
+
+
+def walk(dataset: h5d.DatasetID, chunk_shape: Shape) -> _core.FileIndex:
+    found: list[tuple[int, ...]] = []
+    dataset.chunk_iter(lambda chunk: found.append((*chunk[1:], *chunk[0])))
+    return index_of(found, chunk_shape)
+
+
+def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileIndex:
+    """Each row has a chunk's mask, offset, size and corner."""
+    table = np.array(found, np.uint64).reshape(-1, 3 + len(chunk_shape))
+    # A damaged index must not wrap around into the meanings of negative values.
+    rows = np.minimum(table, _BEYOND_ANY_FILE).astype(np.int64)
+    extents = np.zeros(len(rows), _core.EXTENT)
+    extents["skipped"], extents["offset"], extents["size"] = rows.T[:3]
+    return _core.FileIndex(np.ascontiguousarray(rows[:, 3:] // chunk_shape), extents)
 
 
 def has_no_index(dataset: h5d.DatasetID) -> bool:

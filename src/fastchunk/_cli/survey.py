@@ -1,0 +1,52 @@
+"""Lists the arrays of a Zarr store or an HDF5 file."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastchunk._storage.forks import imported
+
+Arrays = dict[str, Any]  # by name
+
+
+@contextmanager
+def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
+    """The name of the library that opens them, and the arrays."""
+    if not os.path.isfile(path):
+        yield "zarr", _zarr_arrays(path)
+        return
+    with open(path, "rb") as file:
+        if file.read(3) == b"CDF":
+            raise ValueError(f"{path} is netCDF-3, which has no chunks and is read the usual way")
+    if zipfile.is_zipfile(path):
+        with imported("zarr.storage", "zarr").ZipStore(path, mode="r") as store:
+            yield "zarr", _zarr_arrays(store, _root_in_zip(path))
+        return
+    h5py = imported("h5py", "hdf5")
+    if not h5py.is_hdf5(path):
+        raise ValueError(f"{path} is neither a Zarr store nor an HDF5 or netCDF-4 file")
+    with suppress(ImportError):
+        imported("hdf5plugin")  # so that h5py can join the race
+    with h5py.File(path, "r") as file:
+        found: Arrays = {}
+        file.visititems(found.__setitem__)
+        yield "h5py", {name: item for name, item in found.items() if isinstance(item, h5py.Dataset)}
+
+
+def _zarr_arrays(store: Any, root: str | None = None) -> Arrays:
+    zarr = imported("zarr", "zarr")
+    node = zarr.open(store, mode="r", path=root)
+    if isinstance(node, zarr.Array):
+        return {"/": node}
+    members = sorted(node.members(max_depth=None), key=lambda member: member[0])
+    return {name: member for name, member in members if isinstance(member, zarr.Array)}
+
+
+def _root_in_zip(path: str) -> str:
+    """A zip of a folder has that folder's name before every key."""
+    with zipfile.ZipFile(path) as archive:
+        keys = [name.rpartition("/") for name in archive.namelist()]
+    roots = [folder for folder, _, name in keys if name in ("zarr.json", ".zgroup", ".zarray")]
+    return min(roots, key=len, default="")

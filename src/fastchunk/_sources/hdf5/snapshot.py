@@ -1,0 +1,59 @@
+"""A data set whose index has been copied, so that reading it needs no call into HDF5."""
+
+from typing import Any
+
+import h5py
+from h5py import h5d
+
+from fastchunk import _core
+from fastchunk._plan.conversion import DType, differ_in_byte_order_at_most
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.errors import Unsupported, public_error
+from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.queries import Query
+from fastchunk._sources.hdf5.file import FileAccess
+from fastchunk._sources.hdf5.index import can_walk, index_of, walk
+from fastchunk._sources.hdf5.layout import encoding_of
+from fastchunk._sources.source import Readable
+
+
+class Snapshot(Readable):
+    def __init__(
+        self, stream: Any, file: _core.File, names: list[str], dtype: DType, path: str
+    ) -> None:
+        """Of the first of `names` that exists. `stream` and `file` read the same file."""
+        self._file, self._name = file, f"{names[-1]} in {path}"
+        self._encoding: Encoding | str
+        try:
+            with h5py.File(stream, "r") as opened:
+                self._take(opened[next(filter(opened.__contains__, names), names[-1])], dtype)
+        except (Unsupported, OSError, KeyError, RuntimeError) as obstacle:
+            self._encoding = str(obstacle)
+
+    def _take(self, dataset: h5py.Dataset, dtype: DType) -> None:
+        self.shape, handle = dataset.shape, dataset.id
+        encoding = encoding_of(handle, self.shape, in_pieces=False)
+        layout = handle.get_create_plist().get_layout()
+        if not differ_in_byte_order_at_most(encoding.dtype, dtype):
+            raise Unsupported(f"{encoding.dtype} is stored for {dtype}")
+        if layout == h5d.CHUNKED and can_walk(handle, FileAccess(handle)):
+            self._index = walk(handle, encoding.chunk_shape)
+        elif layout == h5d.CONTIGUOUS:
+            size = handle.get_storage_size()
+            found = [(0, handle.get_offset(), size, *[0] * dataset.ndim)] if size else []
+            self._index = index_of(found, encoding.chunk_shape)
+        else:
+            raise Unsupported("HDF5 does not say where the chunks are")
+        self._encoding = encoding
+
+    def encoding(self) -> Encoding | str:
+        return self._encoding
+
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
+        targets = query.targets(encoding.core)
+        table = ChunkTable([self._file], self._index.find(targets))
+        try:
+            Reading(encoding, targets, destination).decode(table)
+        except _core.Failure as failure:
+            position = tuple(targets.chunks[failure.chunk].tolist())
+            raise public_error(failure, position, self._name) from None

@@ -1,0 +1,59 @@
+"""xarray's masking, scaling and casts, as conversions that give the same bits."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastchunk._plan.conversion import Conversion
+from fastchunk._plan.errors import Unsupported
+from fastchunk.xarray import _internals as internals
+
+
+def fused(conversion: Conversion, layer: Any) -> Conversion | None:
+    """The conversion, followed by what one of xarray's lazy arrays does. None if that is unknown."""
+    try:
+        result = _followed_by(conversion, layer)
+    except (Unsupported, TypeError, ValueError, OverflowError):  # xarray reports odd attributes
+        return None
+    return result if result.dtype == layer.dtype else None
+
+
+def _followed_by(conversion: Conversion, layer: Any) -> Conversion:
+    if type(layer) is internals.TO_NATIVE_ORDER:
+        return conversion.astype(layer.dtype)
+    function = getattr(layer, "func", None)
+    if isinstance(function, partial) and not function.args:
+        if function.func is internals.APPLY_MASK:
+            return _masked(conversion, **function.keywords)
+        if function.func is internals.SCALE_AND_OFFSET:
+            return _scaled(conversion, **function.keywords)
+        if function.func is np.asarray and function.keywords.keys() == {"dtype"}:  # `_Unsigned`
+            return conversion.astype(layer.dtype)
+    raise Unsupported
+
+
+def _masked(
+    conversion: Conversion, encoded_fill_values: Any, decoded_fill_value: Any, dtype: Any
+) -> Conversion:
+    conversion = conversion.astype(dtype := np.dtype(dtype))
+    for value in encoded_fill_values:
+        # An integer that is compared as a float may equal many.
+        compared_as = np.result_type(dtype, np.asarray(value).dtype)
+        if compared_as.kind != dtype.kind or np.ndim(value) != 0:
+            raise Unsupported
+        with np.errstate(all="ignore"):
+            nearest = np.array([value]).astype(dtype)
+            if (nearest == value)[0]:  # or else no element can
+                conversion = conversion.replaced(nearest[0], decoded_fill_value)
+    return conversion
+
+
+def _scaled(conversion: Conversion, scale_factor: Any, add_offset: Any, dtype: Any) -> Conversion:
+    if (dtype := np.dtype(dtype)).kind != "f":
+        raise Unsupported
+    conversion = conversion.astype(dtype)
+    for kind, operand in (("multiply", scale_factor), ("add", add_offset)):
+        if operand is not None:
+            conversion = conversion.calculated(kind, operand).astype(dtype)
+    return conversion
