@@ -26,7 +26,6 @@ class File {
   bool exists() const { return absence_ == 0; }
   [[noreturn]] void report_absence() const;
 
-  int descriptor() const { return descriptor_; }
   size_t size() const { return size_; }
   // Nothing if the file changed so lately that another change might get the same timestamp.
   std::optional<Version> version() const { return version_; }

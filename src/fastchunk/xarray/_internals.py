@@ -25,15 +25,15 @@ SCALE_AND_OFFSET = getattr(coding, "_scale_offset_decoding", None)
 TO_NATIVE_ORDER = getattr(coding, "NativeEndiannessArray", None)
 
 
-def layers_of(variable: Variable) -> list[Any]:
+def layers_of(variable: "Variable[Any, Any]") -> list[Any]:
     """The lazy arrays that wrap each other, starting from the backend's own."""
-    layers = [variable._data]
+    layers: list[Any] = [variable._data]
     while isinstance(layers[0], indexing.ExplicitlyIndexedNDArrayMixin):
         layers.insert(0, getattr(layers[0], "array", None))
     return layers
 
 
-def replace_layer(variable: Variable, outer: list[Any], new: Any) -> None:
+def replace_layer(variable: "Variable[Any, Any]", outer: list[Any], new: Any) -> None:
     """`outer` are the layers that stay, the innermost first."""
     if outer:
         outer[0].array = new

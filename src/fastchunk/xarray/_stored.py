@@ -94,7 +94,7 @@ class _Stream(io.RawIOBase):
 
 class NetcdfValues(Values):
     def __init__(
-        self, array: Any, file: "CachingFileManager[NetcdfFile]", variable: Variable
+        self, array: Any, file: "CachingFileManager[NetcdfFile]", variable: "Variable[Any, Any]"
     ) -> None:
         super().__init__(array)
         self._file, self._group = file, internals.netcdf_group(array)

@@ -80,7 +80,7 @@ def take_over(datasets: Iterable[Dataset]) -> None:
 
 
 def _take_over_variable(
-    variable: Variable, files: dict[str, CachingFileManager[NetcdfFile]]
+    variable: "Variable[Any, Any]", files: dict[str, CachingFileManager[NetcdfFile]]
 ) -> None:
     backend, *layers = internals.layers_of(variable)
     if not layers or not _is_whole(layers[0]) or not backend.shape:
@@ -101,7 +101,7 @@ def _is_whole(layer: Any) -> bool:
 
 
 def _values_of(
-    backend: Any, variable: Variable, files: dict[str, CachingFileManager[NetcdfFile]]
+    backend: Any, variable: "Variable[Any, Any]", files: dict[str, CachingFileManager[NetcdfFile]]
 ) -> Values | None:
     if type(backend) is internals.ZarrArrayWrapper:
         return ZarrValues(backend)
