@@ -21,3 +21,18 @@ settings.load_profile("seeded")
 def isa(request, monkeypatch):
     monkeypatch.setenv("FASTCHUNK_ISA", request.param)
     assert fastchunk.info().isa == request.param
+
+
+@pytest.fixture
+def server(tmp_path):
+    from support.server import serving
+
+    with serving(tmp_path) as state:
+        yield state
+
+
+@pytest.fixture(params=["fsspec", "obstore"])
+def remote(request, server):
+    from support.server import remote_store
+
+    return remote_store(request.param, server.url)

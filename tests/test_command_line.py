@@ -1,7 +1,9 @@
 import re
+import shutil
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -49,3 +51,24 @@ def test_the_sample_is_bounded():
 def test_different_results_are_not_timed():
     with pytest.raises(SystemExit, match="different values"):
         race("rival", lambda: np.zeros(3), lambda: np.ones(3))
+
+
+@pytest.mark.parametrize("form", ["group", "zip", "h5"])
+def test_every_array_is_listed_and_the_largest_timed(tmp_path, form):
+    arrays = {
+        "small": np.ones(9),
+        "inner/large": np.arange(9000.0),
+        "words": np.array(["a"], object),
+    }
+    if form == "h5":
+        with h5py.File(path := tmp_path / "data.h5", "w") as file:
+            file.update(arrays | {"words": ["a"], "nothing": h5py.Empty("f4")})
+    else:
+        group = zarr.create_group(path := tmp_path / "data")
+        for name, values in arrays.items():
+            group.create_array(name, data=values.astype("T") if name == "words" else values)
+    if form == "zip":
+        path = shutil.make_archive(tmp_path / "data", "zip", tmp_path, "data")
+    report = command(path).stdout
+    assert re.search(r"inner/large: native.*small: native.*words: left to", report, re.S)
+    assert re.search(r"elements of \S*inner/large.*results equal", report, re.S)

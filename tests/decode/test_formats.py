@@ -257,3 +257,18 @@ def test_bitshuffle_takes_its_element_size_from_the_configuration():
     chunk = ENCODERS["bitshuffle_lz4"][1](DATA[:-5])
     codec = {"id": "bitshuffle_lz4", "elem_size": 4}
     assert decoded(chunk, DATA.nbytes - 20, codec=codec) == DATA[:-5].tobytes()
+
+
+def test_auto_reads_blosc_that_is_followed_by_spare_bytes():
+    values = np.arange(999)
+    stored = numcodecs.Blosc().encode(values) + bytes(16)
+    assert_same(fastchunk.decode_into([stored], np.empty_like(values)), values)
+
+
+@pytest.mark.parametrize(
+    ("actual", "given"), [("hdf5_lz4", "lz4_block"), ("lz4_block", "hdf5_lz4")]
+)
+def test_an_error_names_the_likely_format(actual, given):
+    values = np.arange(999)
+    with pytest.raises(fastchunk.DecodeError, match=f"{given}.*{actual}"):
+        fastchunk.decode_into([ENCODERS[actual][1](values)], np.empty_like(values), codec=given)

@@ -93,3 +93,11 @@ def test_only_register_and_the_configuration_change_what_zarr_uses(tmp_path):
     """
     before, after = run_program(program, tmp_path).splitlines()
     assert (before, after) == ("numcodecs numcodecs zarr zarr zarr", " ".join(["fastchunk"] * 5))
+
+
+@pytest.mark.parametrize("codec", [fastchunk.numcodecs.LZ4(), fastchunk.numcodecs.Blosc()])
+def test_damage_is_a_runtime_error_too_as_in_numcodecs(codec):
+    for stored in (codec.encode(np.arange(999))[:-9], b"\xff" * 20):
+        with pytest.raises(RuntimeError) as raised:
+            codec.decode(stored)
+        assert isinstance(raised.value, fastchunk.DecodeError)

@@ -3,81 +3,25 @@
 import asyncio
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import numpy as np
-import obstore
 import pytest
 import zarr
 from support.arrays import assert_same, sample
-from support.pipeline import piped, read_piped
-from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
+from support.pipeline import piped, readers
+from zarr.storage import LocalStore, MemoryStore, WrapperStore, ZipStore
 
 import fastchunk
-from fastchunk.zarr import _fetch, _requests, _stores
+from fastchunk._plan.jobs import Reading
+from fastchunk._storage import remote_reads
 
 VALUES = sample((64, 96), "u2", 3)
-readers = pytest.mark.parametrize("read", [fastchunk.read, read_piped], ids=["read", "pipeline"])
 layouts = pytest.mark.parametrize("shards", [None, (32, 48)])
 
 
 def create(store, shards=None):
     options = {"config": {"write_empty_chunks": True}, "chunks": (8, 12), "shards": shards}
     return zarr.create_array(store, data=VALUES, **options)
-
-
-@pytest.fixture
-def server(tmp_path):
-    state = SimpleNamespace(requests=[], statuses={}, honours_ranges=True)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            state.requests.append((self.path, self.headers["Range"]))
-            path = tmp_path / self.path[1:]
-            status = state.statuses.get(self.path, 200 if path.is_file() else 404)
-            body = path.read_bytes() if status == 200 else b"no"
-            size, sent = len(body), None
-            if status == 200 and self.headers["Range"] and state.honours_ranges:
-                first, last = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"]).groups()
-                sent = range(size)[
-                    slice(int(first), int(last) + 1) if first else slice(-int(last), None)
-                ]
-                status, body = 206, body[sent.start : sent.stop]
-            self.send_response(status)
-            self.send_header("Content-Length", len(body))
-            if sent:
-                self.send_header("Content-Range", f"bytes {sent.start}-{sent[-1]}/{size}")
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(body)
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 64
-
-        def handle_error(self, *_):  # a client that gave up after an error
-            pass
-
-    with Server(("127.0.0.1", 0), Handler) as http:
-        threading.Thread(target=http.serve_forever, args=[0.01]).start()
-        state.url = f"http://127.0.0.1:{http.server_port}"
-        yield state
-        http.shutdown()
-
-
-@pytest.fixture(params=["fsspec", "obstore"])
-def remote(request, server):
-    if request.param == "fsspec":
-        return FsspecStore.from_url(server.url, read_only=True)
-    client = obstore.store.HTTPStore(
-        server.url, client_options={"allow_http": True}, retry_config={"max_retries": 0}
-    )
-    return ObjectStore(client, read_only=True)
 
 
 @readers
@@ -113,9 +57,9 @@ def test_only_the_needed_ranges_of_a_shard_are_fetched(tmp_path, server, read, m
     assert index == f"bytes=-{16 * 16 + 4}"
     first, last = map(int, re.findall(r"\d+", inner))
     assert last - first < 8 * 12 * 2 + 32
-    assert len(requests_for(np.s_[:32, :48])) == 2
+    assert len(requests_for(np.s_[:16, :48])) == 2
     assert len(requests_for(np.s_[:32:24, :48:36])) == 2
-    monkeypatch.setattr(_requests, "merging_limits", lambda _: (0, 2**20))
+    monkeypatch.setattr(remote_reads, "merging_limits", lambda _: (0, 2**20))
     assert len(requests_for(np.s_[:32:24, :48:36])) == 5
 
 
@@ -124,7 +68,7 @@ def test_a_server_that_ignores_ranges_is_not_believed(tmp_path, server, read):
     create(tmp_path, (32, 48))
     server.honours_ranges = False
     with pytest.raises(fastchunk.DecodeError, match="the store gave"):
-        read(zarr.open_array(server.url, mode="r"))
+        read(zarr.open_array(server.url, mode="r"), np.s_[:8])
 
 
 @readers
@@ -157,13 +101,13 @@ def test_fetching_overlaps_decoding_within_its_bound(read, monkeypatch):
                 ahead.append(len(fetched) - len(decoded))
             return await super().get(key, prototype, byte_range)
 
-    def decode_grid(*arguments, real=_stores.decode_grid, **options):
-        real(*arguments, **options)
-        decoded.extend(options["extents"])
+    def decode(reading, table, real=Reading.decode):
+        real(reading, table)
+        decoded.extend(table.extents)
 
     array = zarr.open_array(Counting(create(MemoryStore()).store))
-    monkeypatch.setattr(_stores, "decode_grid", decode_grid)
-    monkeypatch.setattr(_fetch, "BYTES_IN_FLIGHT", 6 * 8 * 12 * 2)
+    monkeypatch.setattr(Reading, "decode", decode)
+    monkeypatch.setattr(remote_reads, "BYTES_IN_FLIGHT", 6 * 8 * 12 * 2)
     assert_same(read(array), VALUES)
     assert (len(fetched), len(decoded), max(ahead)) == (64, 64, 6)
 
@@ -177,7 +121,7 @@ def test_the_event_loop_runs_during_a_read_and_cancelling_waits_for_it(tmp_path,
         resume.wait(30)
         finished.set()
 
-    monkeypatch.setattr(_stores, "decode_grid", held_up)
+    monkeypatch.setattr(Reading, "decode", held_up)
 
     async def cancel_a_read():
         reading = asyncio.ensure_future(array.getitem(...))

@@ -38,7 +38,7 @@ def main(folder):
         "pytest",
         "-q",
         "-p",
-        "count_reads",
+        "count_calls",
         "-k",
         f"not ({' or '.join(LEFT_OUT)})",
     ]

@@ -1,4 +1,4 @@
-"""A pytest plugin that reports how many of a run's reads were native, and fails it if none were."""
+"""A pytest plugin that reports how many reads and writes were native, and fails the run on none."""
 
 import pytest
 from support.pipeline import counting_calls
@@ -8,8 +8,8 @@ from support.pipeline import counting_calls
 def pytest_runtestloop(session):
     with counting_calls() as counts:
         result = yield
-    print(f"\n{counts['native']} of {counts.total()} reads were native")
+    print(f"\nof {counts.total()} reads and writes:")
     for reason, count in counts.most_common():
         print(f"{count:8}  {reason}")
-    session.testsfailed += not counts["native"]
+    session.testsfailed += not (counts["native"] and counts["native write"])
     return result

@@ -2,18 +2,20 @@
 
 import ctypes
 import hashlib
+from unittest import mock
 
 import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from fastchunk._hdf5 import index
 from hypothesis import given
 from hypothesis import strategies as st
 from support.arrays import assert_same, destinations, grids, orthogonal, sample, selections
 from support.programs import run_program
 
 import fastchunk
+from fastchunk._sources.hdf5 import chunks as stored_chunks
+from fastchunk._sources.hdf5 import index
 
 FILTERS = [
     hdf5plugin.LZ4(),
@@ -25,6 +27,7 @@ FILTERS = [
     hdf5plugin.Blosc(),
     hdf5plugin.Blosc("zstd", 1, hdf5plugin.Blosc.BITSHUFFLE),
     hdf5plugin.Zstd(),
+    {"compression": "lzf"},
     {"compression": "gzip"},
     {},
 ]
@@ -39,7 +42,14 @@ def path(tmp_path):
 
 @pytest.fixture(params=["walk", "look up"])
 def either_way(request, monkeypatch):
+    """Reads must go the way that is asked for, and not the other."""
     monkeypatch.setattr(index, "LOOKUP_COST", 10**9 if request.param == "walk" else -(10**9))
+    with (
+        mock.patch.object(index, "walk", wraps=index.walk) as walk,
+        mock.patch.object(stored_chunks, "has_no_index", wraps=index.has_no_index) as look_up,
+    ):
+        yield
+    assert (walk.called, look_up.called) == (request.param == "walk", request.param == "look up")
 
 
 @given(
@@ -84,7 +94,7 @@ def test_random_layouts(path, data, grid, dtype, compression):
 def test_what_is_left_to_h5py_takes_the_same_selections(path, data, grid):
     values = sample(grid[0], "i2")
     selection = data.draw(selections(values.shape))
-    with h5py.File(path, "w") as file:
+    with h5py.File(path, "w", driver="core", backing_store=False) as file:
         found = fastchunk.read(file.create_dataset("d", data=values), selection)
     assert_same(found, orthogonal(values, selection))
 
@@ -197,21 +207,13 @@ def twelve_bits(file):
     return file.create_dataset("d", data=-VALUES, dtype=h5py.Datatype(stored), chunks=(8, 8))
 
 
-def virtual(file):
-    layout = h5py.VirtualLayout(VALUES.shape, "i4")
-    layout[...] = h5py.VirtualSource(file.create_dataset("source", data=VALUES))
-    return file.create_virtual_dataset("d", layout)
-
-
 def with_options(**options):
     return lambda file: file.create_dataset("d", **{"data": VALUES, "chunks": (8, 8), **options})
 
 
 LEFT_TO_H5PY = {
-    "contiguous": with_options(chunks=None),
     "external": lambda file: file.create_dataset("d", data=VALUES, external=file.filename + ".raw"),
-    "virtual": virtual,
-    "filter 32000": with_options(compression="lzf"),
+    "Blosc2's delta": with_options(**hdf5plugin.Blosc2(filters=hdf5plugin.Blosc2.DELTA)),
     "filter 6": with_options(scaleoffset=0),
     "Snappy": with_options(**hdf5plugin.Blosc("snappy")),
     "variable length": with_options(

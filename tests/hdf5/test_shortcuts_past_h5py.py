@@ -1,0 +1,102 @@
+"""A shortcut past h5py gives what h5py would."""
+
+import threading
+import time
+from contextlib import suppress
+
+import h5py
+import numpy as np
+import pytest
+from support.arrays import assert_same
+
+import fastchunk
+
+VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
+
+
+@pytest.fixture
+def file(tmp_path):
+    with h5py.File(tmp_path / "data.h5", "w") as opened:
+        yield opened
+
+
+def test_a_file_that_is_closed_during_a_read_is_not_taken_for_the_next(tmp_path):
+    for number in (1, 2):
+        with h5py.File(tmp_path / f"{number}.h5", "w") as file:
+            file.create_dataset(
+                "d", data=np.full((64, 512, 512), number, "i4"), chunks=(1, 512, 512)
+            )
+
+    def read(dataset):
+        with suppress(ValueError, RuntimeError, OSError):
+            found.append(
+                np.unique(fastchunk.read(dataset, strict=True, threads=1)[:, 0, 0]).tolist()
+            )
+
+    found = []
+    for attempt in range(12):
+        first = h5py.File(tmp_path / "1.h5")
+        (reader := threading.Thread(target=read, args=[first["d"]])).start()
+        time.sleep(0.001 * 1.5**attempt)
+        first.close()
+        with h5py.File(tmp_path / "2.h5"):
+            reader.join()
+    assert found
+    assert found == [[1]] * len(found)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_narrowing_saturates(file, strict):
+    dataset = file.create_dataset("d", data=[300, -300, 5], chunks=(2,))
+    assert fastchunk.read(dataset, out=np.empty(3, "i1"), strict=strict).tolist() == [127, -128, 5]
+
+
+def test_a_subclass_gives_its_own_result(file):
+    class Doubling(h5py.Dataset):
+        def __getitem__(self, selection):
+            return 2 * super().__getitem__(selection)
+
+    dataset = Doubling(file.create_dataset("d", data=VALUES, chunks=(5, 5)).id)
+    assert_same(fastchunk.read(dataset), 2 * VALUES)
+    assert_same(fastchunk.read(dataset, 3, out=np.empty(30, "f4")), 2 * VALUES[3].astype("f4"))
+
+
+def test_a_data_set_without_a_dataspace(file):
+    dataset = file.create_dataset("d", data=h5py.Empty("f4"))
+    assert "no dataspace" in fastchunk.explain(dataset).reason
+    assert "h5py.Empty" in fastchunk.read.__doc__
+    with pytest.raises(ValueError, match="no dataspace"):
+        fastchunk.read(dataset)
+
+
+def test_a_build_of_hdf5_that_cannot_walk_an_index(tmp_path):
+    class WithoutWalk(h5py.h5d.DatasetID):
+        @property
+        def chunk_iter(self):
+            raise AttributeError("chunk_iter")
+
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("written", data=VALUES, chunks=(5, 5), compression="gzip")
+        file.create_dataset("unwritten", (4, 4), "i2", chunks=(2, 2), fillvalue=3)
+    with h5py.File(tmp_path / "a.h5") as file:
+        for dataset in file.values():
+            h5py.h5i.inc_ref(dataset.id)
+            limited = h5py.Dataset(WithoutWalk(dataset.id.id))
+            assert_same(fastchunk.read(limited, strict=True), dataset[...])
+
+
+def test_each_read_sees_a_resize_and_a_closed_file(file):
+    dataset = file.create_dataset("d", data=VALUES, chunks=(5, 5), maxshape=(None, 30))
+    assert_same(fastchunk.read(dataset, strict=True), VALUES)
+    dataset.resize(7, 0)
+    assert_same(fastchunk.read(dataset, strict=True), VALUES[:7])
+    opened = fastchunk.open(dataset)
+    file.close()
+    with pytest.raises(ValueError, match="closed"):
+        opened[0]
+
+
+def test_a_read_that_is_left_to_h5py_shows_no_old_values(file):
+    dataset = file.create_dataset("d", (8,), "i4", chunks=(2,), fill_time="never")
+    dataset[:2] = 5
+    assert fastchunk.read(dataset, out=np.ones(8, "i4")).tolist() == [5, 5, 0, 0, 0, 0, 0, 0]

@@ -1,0 +1,66 @@
+"""Large results take the memory of freed ones, and stay ordinary arrays."""
+
+import pickle
+
+import numpy as np
+import pytest
+import zarr
+from support.programs import on_linux, run_program, without_sanitizers
+
+import fastchunk
+
+SHAPE = (2048, 2048)
+
+
+def test_old_values_never_show():
+    full = zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=-1)
+    empty = zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=0)
+    address = fastchunk.read(full, strict=True).ctypes.data
+    result = fastchunk.read(empty, strict=True)
+    assert result.ctypes.data == address
+    assert not result.any()
+    assert fastchunk.read(full, strict=True).ctypes.data != address
+
+
+def test_a_result_is_an_ordinary_array():
+    result = fastchunk.read(zarr.create_array({}, shape=SHAPE, dtype="i4", fill_value=3))
+    assert (type(result), result.base, result.flags.owndata) == (np.ndarray, None, True)
+    assert (pickle.loads(pickle.dumps(result)) == 3).all()
+    result.resize((4096, 2048), refcheck=False)
+    assert (result[:2048] == 3).all()
+    assert not result[2048:].any()
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize(("limit", "kept"), [(0, 0), (40 * 2**20, 2)])
+def test_what_is_kept_is_bounded_and_the_system_may_take_it(tmp_path, monkeypatch, limit, kept):
+    monkeypatch.setenv("FASTCHUNK_SPARE_BYTES", str(limit))
+    program = f"""
+        import zarr
+        array = zarr.create_array({{}}, shape={SHAPE}, dtype="i4", fill_value=3)
+        results = [fastchunk.read(array) for _ in range(4)]
+        del results
+        lazy = next(line for line in open("/proc/self/smaps_rollup") if line.startswith("LazyFree"))
+        print(round(int(lazy.split()[1]) / 16384))
+    """
+    assert run_program(program, tmp_path) == str(kept)
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_result_asks_for_huge_pages(tmp_path, monkeypatch, order):
+    monkeypatch.setenv("NUMPY_MADVISE_HUGEPAGE", "0")  # as np.zeros was before NumPy 2.2
+    program = f"""
+        import zarr
+        array = zarr.create_array({{}}, shape=(4096, 4096), dtype="i4", order="{order}", zarr_format=2)
+        result = fastchunk.read(array)
+        middle, within = result.ctypes.data + result.nbytes // 2, False
+        for words in map(str.split, open("/proc/self/smaps")):
+            if "-" in words[0]:
+                within = middle in range(*(int(end, 16) for end in words[0].split("-")))
+            elif within and words[0] == "VmFlags:":
+                print("hg" in words or not os.path.exists("/sys/kernel/mm/transparent_hugepage"))
+    """
+    assert run_program(program, tmp_path) == "True"

@@ -1,0 +1,71 @@
+"""A folder served over HTTP on loopback, with a record of what was asked for."""
+
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import obstore
+from zarr.storage import FsspecStore, ObjectStore
+
+
+@contextmanager
+def serving(folder):
+    state = SimpleNamespace(
+        requests=[],
+        statuses={},
+        honours_ranges=True,
+        sends_tags=True,
+        bytes_sent=0,
+        before_reply=lambda path, span: None,
+    )
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.requests.append((self.path, span := self.headers["Range"]))
+            state.before_reply(self.path, span)
+            path = folder / self.path[1:]
+            status = state.statuses.get(self.path, 200 if path.is_file() else 404)
+            whole = body = path.read_bytes() if status == 200 else b"no"
+            sent = None
+            if status == 200 and span and state.honours_ranges:
+                first, last = re.fullmatch(r"bytes=(\d*)-(\d*)", span).groups()
+                wanted = slice(int(first), int(last) + 1) if first else slice(-int(last), None)
+                status, body, sent = 206, whole[wanted], range(len(whole))[wanted]
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            if state.sends_tags:
+                self.send_header("ETag", f'"{hash(whole)}"')
+            if sent:
+                self.send_header("Content-Range", f"bytes {sent.start}-{sent[-1]}/{len(whole)}")
+            self.end_headers()
+            if self.command == "GET":
+                state.bytes_sent += len(body)
+                self.wfile.write(body)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+        def handle_error(self, *_):  # a client that gave up after an error
+            pass
+
+    with Server(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=[0.01]).start()
+        state.url = f"http://127.0.0.1:{http.server_port}"
+        try:
+            yield state
+        finally:
+            http.shutdown()
+
+
+def remote_store(client, url):
+    if client == "fsspec":
+        return FsspecStore.from_url(url, read_only=True)
+    options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
+    return ObjectStore(obstore.store.HTTPStore(url, **options), read_only=True)

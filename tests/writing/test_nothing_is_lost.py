@@ -1,0 +1,108 @@
+"""After a kill, a full disk, a failing store or a race, every chunk is whole."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zarr
+from support.pipeline import piped
+from support.programs import on_linux, run_program, without_sanitizers
+from zarr.storage import LocalStore, MemoryStore, WrapperStore
+
+import fastchunk
+
+
+def test_a_writer_that_is_killed_200_times(tmp_path):
+    program = """
+        import random, signal, zarr
+        random.seed(0)
+        noise = np.random.default_rng(0).integers(0, 1000, (4, 20_000))
+        arrays = [
+            zarr.create_array(name, data=noise, chunks=(1, 10_000), shards=shards)
+            for name, shards in (("chunks", None), ("shards", (1, 20_000)))
+        ]
+        mixed = 0
+        for kill in range(200):
+            array = arrays[kill % 2]
+            ready, tell = os.pipe()
+            if (child := os.fork()) == 0:
+                for version in range(1000 * kill + 1, 2**40):
+                    fastchunk.write(array, noise + version, strict=True)
+                    os.write(tell, b".")
+            os.read(ready, 1)
+            time.sleep(random.random() * 0.004)
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0), os.close(ready), os.close(tell)
+            versions = (array[...] - noise).reshape(4 if array.shards else 8, -1)
+            assert (versions == versions[:, :1]).all()
+            mixed += len(np.unique(versions)) > 1
+        print(mixed > 0)
+    """
+    assert run_program(program, tmp_path) == "True"
+
+
+@pytest.mark.parametrize("shards", [None, (2, 10_000)])
+def test_a_full_disk(tmp_path, shards):
+    program = f"""
+        import pathlib, resource, signal, zarr
+        array = zarr.create_array("a", data=np.ones((4, 10_000)), chunks=(1, 10_000), shards={shards})
+        files = sorted(pathlib.Path("a").rglob("*"))
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        try:
+            fastchunk.write(array, np.random.default_rng(0).random(array.shape), strict=True)
+        except OSError as error:
+            print("chunk c/" in str(error), sorted(pathlib.Path("a").rglob("*")) == files, array[...].sum())
+    """
+    assert run_program(program, tmp_path) == "True True 40000.0"
+
+
+@pytest.mark.parametrize(
+    "write", [fastchunk.write, lambda array, values: piped(array).__setitem__(..., values)]
+)
+def test_a_store_that_fails(write):
+    class Failing(WrapperStore):
+        async def set(self, key, value):
+            if key == "c/2":
+                raise ConnectionError("no route")
+            await super().set(key, value)
+
+    plain = zarr.create_array(MemoryStore(), data=np.ones(8, "i4"), chunks=(2,))
+    with pytest.raises(ConnectionError, match="c/2"):
+        write(zarr.open_array(Failing(plain.store)), 2)
+    assert plain[4:6].tolist() == [1, 1]
+    assert (plain[::2] == plain[1::2]).all()
+
+
+@pytest.mark.parametrize("wrap", [lambda store: store, WrapperStore])
+def test_threads_that_write_different_parts_of_one_shard(tmp_path, wrap):
+    store = wrap(LocalStore(tmp_path))
+    zarr.create_array(store, shape=(64, 500), chunks=(2, 500), shards=(64, 500), dtype="i4")
+
+    arrays = piped(zarr.open_array(store)), zarr.open_array(store)
+
+    def write(row):
+        if row % 3:
+            arrays[0][row] = row
+        else:
+            fastchunk.write(arrays[1], row, row, strict=True)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(64)))
+    assert arrays[1][:, -1].tolist() == list(range(64))
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize("shards", [None, (8, 2**17)])
+def test_memory_does_not_grow_with_the_write(tmp_path, shards):
+    program = f"""
+        import zarr
+        array = zarr.create_array("a", shape=(400, 2**17), chunks=(1, 2**17), shards={shards},
+                                  dtype="f4", compressors=None)
+        row = np.arange(2**17)
+        before = status("VmHWM")
+        fastchunk.write(array, row, threads=2, strict=True)
+        print(status("VmHWM") - before < 40_000, (array[-1] == row).all())
+    """
+    assert run_program(program, tmp_path) == "True True"
