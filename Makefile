@@ -81,7 +81,7 @@ sanitize: build/samples
 	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS)" $(MAKE) test VENV=.venv-sanitize RUN="ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD='$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)'"
 
-FUZZERS ?= lz4_block lz4_frame blosc hdf5 shard_index
+FUZZERS ?= lz4_block lz4_frame blosc hdf5 lzf hdf5_blosc2 shard_index
 FUZZ ?= -max_total_time=600
 fuzz: $(FUZZERS:%=fuzz-%)
 

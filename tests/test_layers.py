@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-# The highest first. Those in one string may not use each other.
-PYTHON = ["__main__", "_cli __init__", "xarray zarr", "numcodecs", "_api", "_sources", "_storage", "_plan", "_core"]  # fmt: skip
-CPP = ["binding", "read write", "engine", "geometry codecs", "kernels io", "base"]
+# The highest first. Those between two commas may not use each other.
+PYTHON = "__main__, _cli __init__, xarray zarr, numcodecs, _api, _sources, _storage, _plan, _core"
+CPP = "binding, read write, engine, geometry codecs, kernels io, base"
 PRIVATE_NAMES = {
     r"zarr\.(core|codecs\._)": "zarr_internals.py",
     r"xarray\.(core|coding|backends\.\w)": "_internals.py",
@@ -17,7 +17,7 @@ PRIVATE_NAMES = {
 
 
 def violations(layers, uses):
-    depth = {name: n for n, layer in enumerate(layers) for name in layer.split()}
+    depth = {name: n for n, layer in enumerate(layers.split(",")) for name in layer.split()}
     return [(file, used) for file, own, used in uses if own != used and depth[used] <= depth[own]]
 
 

@@ -10,7 +10,7 @@ from fastchunk._cli.demo import demo
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m fastchunk",
-        description="Times fastchunk beside a naive loop on sample data, or on yours beside its library.",
+        description="Times fastchunk on sample data, or on yours beside its usual library.",
     )
     parser.add_argument(
         "path", nargs="?", help="a Zarr array, group or zip, or an HDF5 or netCDF-4 file"

@@ -262,7 +262,7 @@ def test_bitshuffle_takes_its_element_size_from_the_configuration():
 def test_auto_reads_blosc_that_is_followed_by_spare_bytes():
     values = np.arange(999)
     stored = numcodecs.Blosc().encode(values) + bytes(16)
-    assert_same(fastchunk.decode_into([stored], np.empty_like(values)), values)
+    assert_same(decode_into([stored], np.empty_like(values)), values)
 
 
 @pytest.mark.parametrize(
@@ -270,5 +270,5 @@ def test_auto_reads_blosc_that_is_followed_by_spare_bytes():
 )
 def test_an_error_names_the_likely_format(actual, given):
     values = np.arange(999)
-    with pytest.raises(fastchunk.DecodeError, match=f"{given}.*{actual}"):
-        fastchunk.decode_into([ENCODERS[actual][1](values)], np.empty_like(values), codec=given)
+    with pytest.raises(DecodeError, match=f"{given}.*{actual}"):
+        decode_into([ENCODERS[actual][1](values)], np.empty_like(values), codec=given)

@@ -58,7 +58,7 @@ def test_other_file_objects(tmp_path, server):
     (tmp_path / "a.gz").write_bytes(gzip.compress(path.read_bytes()))
     for opener in (
         path.open("rb"),
-        gzip.open(tmp_path / "a.gz"),
+        gzip.GzipFile(tmp_path / "a.gz"),
         fsspec.open(f"{server.url}/a.h5"),
     ):
         with opener as stream, h5py.File(stream) as file:

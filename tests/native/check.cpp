@@ -10,6 +10,8 @@
 
 #include "base/pool.hpp"
 #include "harness.hpp"
+#include "read/cache.hpp"
+#include "write/job.hpp"
 
 using namespace fastchunk;
 using namespace fastchunk::testing;
@@ -97,19 +99,20 @@ void check_grid(unsigned seed) {
   if (damaged_chunk < chunks.size()) chunks[damaged_chunk].pop_back();
   std::vector<Blob> blobs;
   for (const Buffer& chunk : chunks) blobs.push_back({.kind = Blob::Kind::memory, .memory = chunk});
-  std::vector<int64_t> byte_order;
-  for (int64_t i = 0; flip != 0 && i < element; ++i) byte_order.push_back(i ^ flip);
-  const Step step{format_named(compressed ? "lz4_block" : "raw"), {}};
+  const Encoding encoding{.grid{{chunk_rows, chunk_columns}, {0, 1}, {}},
+                          .element_size = size_t(element),
+                          .chain{{format_named(compressed ? "lz4_block" : "raw"), {}}}};
+  const Selection all = whole({rows, columns});
+  const auto targets = targets_of(encoding.grid, all);
   Buffer out(expected.size());
-  Job job;
-  job.blobs = blobs;
-  job.chain = {&step, 1};
-  job.axes = {whole_axis(rows, chunk_rows, stride), whole_axis(columns, chunk_columns, element)};
-  job.out = out.data();
-  job.element_size = element;
-  job.byte_order = byte_order;
-  job.kernels = all_kernels()[seed % all_kernels().size()];
-  job.threads = up_to(8);
+  Job job{.encoding = encoding,
+          .targets = *targets,
+          .out{out.data(), size_t(element), {stride, element}},
+          .runtime{all_kernels()[seed % all_kernels().size()], unsigned(up_to(8))}};
+  job.table.blobs = blobs;
+  std::vector<size_t> places;
+  for (int64_t i = 0; i < element; ++i) places.push_back(i ^ flip);
+  if (flip != 0) job.conversion.emplace_back(places);
   try {
     run(job);
     REQUIRE(damaged_chunk >= chunks.size() && out == expected);
@@ -119,20 +122,100 @@ void check_grid(unsigned seed) {
   ++passed;
 }
 
+// Callers write their own rows of shared shards, and read them back through one small cache.
+class SharedArray {
+ public:
+  static constexpr int64_t kRows = 16;
+
+  explicit SharedArray(const std::filesystem::path& folder) : folder_{folder / "", '.'} {
+    std::filesystem::remove_all(folder);
+    encoding_.shards = {{.axes{{1, 4, 4}, {1, 2, 2}}, .chain{{format_named("crc32c"), {}}}}};
+  }
+
+  void check(int64_t row, unsigned seed) {
+    const Runtime runtime{all_kernels()[seed % all_kernels().size()], seed % 4 + 1};
+    std::vector<uint16_t> values(kColumns);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = seed * 7 + i / (seed % 9 + 1);
+    const Selection one{{{{.indices{row}, .count = 1}, true}, {{.count = kColumns}}}};
+    const auto written = targets_of(encoding_.grid, one);
+    const WriteJob write{.encoding = encoding_,
+                         .targets = *written,
+                         .shape{kRows, kColumns},
+                         .values{reinterpret_cast<uint8_t*>(values.data()), 2, {2}},
+                         .runtime = runtime};
+    ChunkTable table;
+    table.folder = &folder_;
+    FileSink sink(table, *written);
+    WritePlan(write).run(std::array<size_t, 2>{0, 1}, sink, runtime);
+    // Only then do the files have a version, without which nothing is cached.
+    if (seed % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(30));
+
+    constexpr int64_t kBox = 700;
+    const std::array<int64_t, 6> starts{row, 0, row, 450, row, kColumns - kBox};
+    const Boxes boxes{starts, 3, {1, kBox}, {}};
+    const auto targets = targets_of(encoding_.grid, boxes);
+    std::vector<float> out(3 * kBox);
+    table.shard_indexes = &indexes_;
+    const Job job{
+        .encoding = encoding_,
+        .targets = *targets,
+        .table = table,
+        .conversion{Operation(Arithmetic{Arithmetic::Kind::cast, Number::u2, Number::f4, 0, 0})},
+        .out{reinterpret_cast<uint8_t*>(out.data()), 4, {4 * kBox, 4 * kBox, 4}},
+        .cache = &cache_,
+        .runtime = runtime};
+    for (int again = 0; again < 2; ++again) {
+      run(job);
+      for (size_t i = 0; i < out.size(); ++i) {
+        REQUIRE(out[i] == values[starts[i / kBox * 2 + 1] + i % kBox]);
+      }
+    }
+    REQUIRE(cache_.counts().bytes <= kBudget);
+    ++passed;
+  }
+
+  size_t cache_fills() { return cache_.counts().fills; }
+
+ private:
+  static constexpr int64_t kColumns = 1900;
+  static constexpr size_t kBudget = 12000;
+
+  Folder folder_;
+  Encoding encoding_{.grid{{2, 500}, {0, 1}, {4, 2}},
+                     .element_size = 2,
+                     .chain{{format_named("blosc"),
+                             {.element_size = 2, .level = 5, .shuffle = Options::Shuffle::bytes}}}};
+  Cache cache_{kBudget};
+  Cache indexes_{kBudget};
+};
+
+// Threads miss, fill, evict and clear at once. Each gets the bytes of its own key and version.
+void check_cache(Cache& cache, unsigned seed) {
+  for (unsigned turn = 0; turn < 50; ++turn) {
+    const uint8_t key = (seed + turn) % 5;
+    const uint8_t version = turn / 20;
+    const auto data = cache.get(std::string(1, char(key)), {version}, 1000,
+                                [&](uint8_t* to) { std::memset(to, key * 16 + version, 1000); });
+    REQUIRE(std::count(data.get(), data.get() + 1000, key * 16 + version) == 1000);
+  }
+  if (seed % 10 == 0) cache.clear();
+  ++passed;
+}
+
 // Every task is done exactly once, and an exception from the poll ends a call that never would.
 void check_pool(unsigned seed) {
   std::vector<int> done(seed % 100 + 1);
   const auto count = [&](Tasks& tasks) {
     while (const auto task = tasks.take()) ++done[*task];
   };
-  share(done.size(), seed % 7 + 1, count, {});
+  share(done.size(), {seed % 7 + 1}, count, {});
   REQUIRE(std::ranges::count(done, 1) == std::ssize(done));
   if (seed % 50 == 0) {
     const auto endless = [](Tasks& tasks) {
       while (true) tasks.checkpoint();
     };
     try {
-      share(4, 4, endless, [] { throw 7; });
+      share(4, {4}, endless, [] { throw 7; });
       REQUIRE(false);
     } catch (int) {
     }
@@ -147,20 +230,25 @@ int main(int argc, char** argv) {
   check_samples(argv[1]);
   REQUIRE(passed != 0);
   check_near_matches();
+  SharedArray shared(std::filesystem::path(argv[1]) / "written");
+  Cache cache(4000);
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
     tuning() = {.piece = 1000, .block = 500, .per_thread = 64, .streaming_from = streaming_from};
     for (const unsigned callers : {1, 3, 16}) {
       std::vector<std::jthread> threads;
       for (unsigned caller = 0; caller < callers; ++caller) {
-        threads.emplace_back([=] {
+        threads.emplace_back([&, caller] {
           for (unsigned seed = caller; seed < 200; seed += callers) {
             check_grid(seed);
             check_pool(seed);
+            check_cache(cache, seed);
+            shared.check(caller, seed);
           }
         });
       }
     }
   }
+  REQUIRE(shared.cache_fills() != 0);
   for (const Kernels* kernels : all_kernels()) std::printf("[%s] ", kernels->name);
   std::printf("\n%zu passed, 0 failed\n", passed.load());
 }

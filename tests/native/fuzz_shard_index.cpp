@@ -19,8 +19,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Buffer expected;
   std::vector<Extent> extents;
   for (size_t i = 0; i < kChunks; ++i) {
-    extents.push_back({int64_t(i), 0, shard.data() - data,
-                       nested ? int64_t(shard.size()) : Extent::kToTheEnd, 0});
+    extents.push_back(
+        {int64_t(i), 0, shard.data() - data, nested ? int64_t(shard.size()) : Extent::kWhole});
     const uint64_t offset = entries[2 * i];
     const uint64_t length = entries[2 * i + 1];
     if ((offset & length) == UINT64_MAX) {
@@ -32,14 +32,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   Buffer out(kChunks * kChunkSize, 0xAA);
   const Blob blob{.kind = Blob::Kind::memory, .memory = {data, size}};
-  Job job;
-  job.blobs = {&blob, 1};
-  job.extents = extents;
-  job.axes = {whole_axis(out.size(), kChunkSize, 1)};
-  job.out = out.data();
-  job.kernels = &selected_kernels();
+  const Encoding encoding{.grid{{kChunkSize}, {0}, {kChunks}},
+                          .shards{{.axes{{1, kChunks, 2}}, .chain{}}}};
+  const Selection all = whole({std::ssize(out)});
+  const auto targets = targets_of(encoding.grid, all);
+  Job job{.encoding = encoding,
+          .targets = *targets,
+          .out{out.data(), 1, {1}},
+          .runtime{&selected_kernels()}};
+  job.table.blobs = {&blob, 1};
+  job.table.extents = extents;
   try {
-    apply_shard_index(entries, extents);
     run(job);
     REQUIRE(out == expected);
   } catch (const Failure&) {

@@ -28,8 +28,10 @@ const std::vector<const Kernels*>& all_kernels() {
   return kAll;
 }
 
-Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride) {
-  return {chunk_length, out_stride, {.indices{}, .positions{}, .count = length}};
+Selection whole(const std::vector<int64_t>& shape) {
+  Selection all;
+  for (const int64_t length : shape) all.axes.push_back({{.count = length}});
+  return all;
 }
 
 Sample::Sample(Bytes input)
@@ -42,26 +44,26 @@ std::optional<Buffer> decode(const Sample& sample, const Kernels& kernels, Route
   // A copy, so that a sanitizer sees a read on either side.
   const Buffer stored(sample.stored.begin(), sample.stored.end());
   Blob blob{.kind = Blob::Kind::memory, .memory = stored};
+  std::optional<File> file;
   if (route == Route::from_file) {
     static const int descriptor = fileno(std::tmpfile());
     const auto length = static_cast<ssize_t>(stored.size());
     REQUIRE(pwrite(descriptor, stored.data(), length, 0) == length);
     REQUIRE(ftruncate(descriptor, length) == 0);
-    blob = {.kind = Blob::Kind::descriptor, .descriptor = descriptor};
+    blob = {.kind = Blob::Kind::file, .file = &file.emplace(descriptor)};
   }
 
   const Range selected = selected_by(route, sample.size);
   const Picks picks{
       .indices{int64_t(selected.begin)}, .positions{}, .count = int64_t(selected.size())};
-  const std::array steps{Step{&kRaw, {}}, sample.step};
+  Encoding encoding{.grid{{int64_t(sample.size)}, {0}, {}}, .chain{sample.step}};
+  if (route == Route::in_a_chain) encoding.chain.insert(encoding.chain.begin(), Step{&kRaw, {}});
+  const Selection selection{{{picks}}};
+  const auto targets = targets_of(encoding.grid, selection);
   Buffer out(selected.size());
-  Job job;
-  job.blobs = {&blob, 1};
-  job.chain = Chain(steps).last(route == Route::in_a_chain ? 2 : 1);
-  job.axes.emplace_back(sample.size, 1, picks);
-  job.out = out.data();
-  job.kernels = &kernels;
-  job.threads = 1;
+  Job job{
+      .encoding = encoding, .targets = *targets, .out{out.data(), 1, {1}}, .runtime{&kernels, 1}};
+  job.table.blobs = {&blob, 1};
   tuning() = {.piece = std::min(sample.pause, kLargestPiece),
               .block = sample.pause,
               .per_thread = kMiB,

@@ -25,7 +25,8 @@ using Buffer = std::vector<uint8_t>;
 // FASTCHUNK_ISA narrows them to one.
 const std::vector<const Kernels*>& all_kernels();
 
-Axis whole_axis(int64_t length, int64_t chunk_length, int64_t out_stride);
+// All of an array of this shape.
+Selection whole(const std::vector<int64_t>& shape);
 
 // A sample, or a fuzzer's input: this header, then a stored chunk. See samples.py.
 struct Sample {

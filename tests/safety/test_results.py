@@ -54,7 +54,7 @@ def test_a_large_result_asks_for_huge_pages(tmp_path, monkeypatch, order):
     monkeypatch.setenv("NUMPY_MADVISE_HUGEPAGE", "0")  # as np.zeros was before NumPy 2.2
     program = f"""
         import zarr
-        array = zarr.create_array({{}}, shape=(4096, 4096), dtype="i4", order="{order}", zarr_format=2)
+        array = zarr.create((4096, 4096), dtype="i4", order="{order}", zarr_format=2)
         result = fastchunk.read(array)
         middle, within = result.ctypes.data + result.nbytes // 2, False
         for words in map(str.split, open("/proc/self/smaps")):

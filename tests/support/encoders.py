@@ -22,13 +22,19 @@ def by_numcodecs(*codecs):
     return encode
 
 
-def by_hdf5(options):
+class Skipped(Exception):
+    """The filter gained nothing, so HDF5 left it out."""
+
+
+def by_hdf5(options, rows=1):
     def encode(chunk):
+        shape = (rows, -1) if rows > 1 and len(chunk) % rows == 0 else -1
         with h5py.File(io.BytesIO(), "w") as file:
-            elements = chunk.view(f"V{chunk.itemsize}")
-            dataset = file.create_dataset("d", data=elements, chunks=chunk.shape, **options)
-            mask, stored = dataset.id.read_direct_chunk((0,))
-        assert mask == 0
+            elements = chunk.view(f"V{chunk.itemsize}").reshape(shape)
+            dataset = file.create_dataset("d", data=elements, chunks=elements.shape, **options)
+            mask, stored = dataset.id.read_direct_chunk((0,) * elements.ndim)
+        if mask:
+            raise Skipped
         return stored
 
     return encode

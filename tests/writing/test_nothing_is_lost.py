@@ -45,14 +45,16 @@ def test_a_writer_that_is_killed_200_times(tmp_path):
 def test_a_full_disk(tmp_path, shards):
     program = f"""
         import pathlib, resource, signal, zarr
-        array = zarr.create_array("a", data=np.ones((4, 10_000)), chunks=(1, 10_000), shards={shards})
+        values = np.ones((4, 10_000))
+        array = zarr.create_array("a", data=values, chunks=(1, 10_000), shards={shards})
         files = sorted(pathlib.Path("a").rglob("*"))
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
         try:
             fastchunk.write(array, np.random.default_rng(0).random(array.shape), strict=True)
         except OSError as error:
-            print("chunk c/" in str(error), sorted(pathlib.Path("a").rglob("*")) == files, array[...].sum())
+            is_tidy = sorted(pathlib.Path("a").rglob("*")) == files
+            print("chunk c/" in str(error), is_tidy, array[...].sum())
     """
     assert run_program(program, tmp_path) == "True True 40000.0"
 

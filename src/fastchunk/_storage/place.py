@@ -26,13 +26,13 @@ class Place:
     store: Any
     config: Any  # the array's
     shape: Shape  # the array's, or more where that is not known
-    keys: Callable[[], list[str]]  # one for each blob
+    list_keys: Callable[[], list[str]]  # one for each blob
     pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
     generation: int = 0
     shard_indexes: _core.Cache | None = None
 
     def blame(self, failure: _core.Failure) -> Exception:
-        return public_error(failure, self.keys()[failure.blob])
+        return public_error(failure, self.list_keys()[failure.blob])
 
 
 def is_plain(store: Store, kind: type) -> bool:

@@ -49,7 +49,7 @@ def concurrency_limit() -> asyncio.Semaphore:
 class RemoteRead:
     def __init__(self, place: Place, reading: Reading, run: Run) -> None:
         self._place, self._reading, self._run = place, reading, run
-        self._encoding, self._keys = reading.encoding, place.keys()
+        self._encoding, self._keys = reading.encoding, place.list_keys()
         self._decoder = Batcher(run, self._decode)
         self._requests = concurrency_limit()
         self._missing: set[int] = set()

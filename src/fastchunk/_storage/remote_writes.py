@@ -25,7 +25,7 @@ register_at_fork(after_in_child=_owners.clear)
 
 
 async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing, run: Run) -> None:
-    store, keys, needs_old = place.store, place.keys(), writing.needs_old
+    store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
     name, requests = str(store), concurrency_limit()
 
     def encode(olds: list[OldBlob]) -> list[Bytes | None]:

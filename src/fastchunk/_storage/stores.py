@@ -53,7 +53,7 @@ def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
 
 def _files(place: Place, root: str) -> list[str] | _core.Folder:
     if place.pattern is None:
-        return [f"{root}/{key}" for key in place.keys()]
+        return [f"{root}/{key}" for key in place.list_keys()]
     prefix, separator = place.pattern
     return _core.Folder(os.fsencode(f"{root}/{prefix}"), separator)
 
@@ -67,7 +67,7 @@ def _read_files(place: Place, reading: Reading) -> Collection[int]:
 
 
 def _read_memory(place: Place, reading: Reading) -> Collection[int]:
-    buffers = [place.store.get_sync(key, prototype=buffer_prototype) for key in place.keys()]
+    buffers = [place.store.get_sync(key, prototype=buffer_prototype) for key in place.list_keys()]
     blobs = [None if buffer is None else buffer.as_numpy_array() for buffer in buffers]
     reading.decode(ChunkTable(blobs, generation=place.generation))
     return [nth for nth, blob in enumerate(blobs) if blob is None]

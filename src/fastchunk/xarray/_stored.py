@@ -122,7 +122,7 @@ class NetcdfValues(Values):
         # netCDF and h5py may share one HDF5 library, which only xarray's lock keeps to one thread.
         with self._array.datastore.lock:
             if self._path(name) not in file.snapshots:
-                # A variable that has a dimension's name, but not its shape, is stored under another.
+                # A variable with a dimension's name but not its shape is stored under another.
                 names = [self._path(f"_nc4_non_coord_{name}"), self._path(name)]
                 with _Stream(file.file.descriptor) as stream:
                     found = snapshots.Snapshot(stream, file.file, names, self.dtype, file.path)

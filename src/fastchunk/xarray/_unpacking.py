@@ -11,7 +11,7 @@ from fastchunk.xarray import _internals as internals
 
 
 def fused(conversion: Conversion, layer: Any) -> Conversion | None:
-    """The conversion, followed by what one of xarray's lazy arrays does. None if that is unknown."""
+    """The conversion, followed by what one of xarray's lazy arrays does, if that is known."""
     try:
         result = _followed_by(conversion, layer)
     except (Unsupported, TypeError, ValueError, OverflowError):  # xarray reports odd attributes

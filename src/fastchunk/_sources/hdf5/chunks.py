@@ -103,7 +103,9 @@ class StoredChunks:
                     is_new = is_new and has_no_index(self._dataset)
                 olds = [self._old(n, corners[n], needs_old[n] and not is_new) for n in blobs]
                 for blob, new in zip(blobs, writing.to_memory(olds), strict=True):
-                    self._store(corners[blob], new, may_exist=not is_new)
+                    self._store(
+                        corners[blob], new, may_exist=not is_new and bool(self._encoding.steps)
+                    )
 
     def _old(self, blob: int, corner: list[int], is_needed: bool) -> OldBlob:
         mask, stored = read_stored(self._dataset, corner) if is_needed else (0, None)
@@ -117,13 +119,9 @@ class StoredChunks:
             stored, mask = stored[_BLOSC_HEADER:], 1  # as HDF5 does when Blosc gains nothing
         with internals.lock:
             # HDF5 keeps a chunk's old mask unless its size changes.
-            if (
-                may_exist
-                and self._encoding.steps
-                and internals.stored_size(dataset, where) == len(stored)
-            ):
-                if read_stored(dataset, corner)[0] != mask:
-                    dataset.write_direct_chunk(where, stored[:-1], mask)
+            old_size = internals.stored_size(dataset, where) if may_exist else None
+            if old_size == len(stored) and read_stored(dataset, corner)[0] != mask:
+                dataset.write_direct_chunk(where, stored[:-1], mask)
             dataset.write_direct_chunk(where, stored, mask)
 
     def _may_skip_blosc(self, stored: Any) -> bool:

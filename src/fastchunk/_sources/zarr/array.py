@@ -104,7 +104,7 @@ class ZarrSource(Source):
         if missing and internals.refuses_missing(place.config):
             if destination.cache:
                 destination.cache.clear()  # or the next read would find the fill value there
-            raise internals.error_for_missing(place.keys()[min(missing)])
+            raise internals.error_for_missing(place.list_keys()[min(missing)])
 
     def read_through_library(self, items: Items) -> NDArray[Any]:
         if not items:
@@ -164,7 +164,7 @@ class ZarrSource(Source):
 
 
 class LocatedSource(ZarrSource):
-    """An array that fastchunk has opened itself. Connections serve only the process that made them."""
+    """One that fastchunk has opened itself, and opens again if a fork has cut its connections."""
 
     def __init__(self, location: str) -> None:
         super().__init__(open_through_obstore(location) or open_array(location))

@@ -59,12 +59,12 @@ def encoding_of(
 
 def obstacle_in_settings(encoding: Encoding) -> str | None:
     """zarr's limit may apply to these chunks, and only zarr knows how it is to be reported."""
-    limit = internals.decompression_limit()
-    if limit is None or (type(limit) is int and limit >= 8 * encoding.chunk_size + 1024):
+    if (limit := internals.decompression_limit()) is None:
         return None
-    if type(limit) is int and limit >= encoding.chunk_size:
-        if len(encoding.steps) <= 1 and not encoding.filters:
-            return None
+    is_simple = len(encoding.steps) <= 1 and not encoding.filters
+    largest = encoding.chunk_size if is_simple else 8 * encoding.chunk_size + 1024
+    if type(limit) is int and limit >= largest:
+        return None
     return "zarr's limit on the decompressed size is near that of a chunk, or below it"
 
 
