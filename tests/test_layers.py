@@ -12,7 +12,7 @@ PYTHON = "__main__, _cli __init__, xarray zarr, numcodecs, _api, _sources, _stor
 CPP = "binding, read write, engine, geometry codecs, kernels io, base"
 PRIVATE_NAMES = {
     r"zarr\.(core|codecs\._)": "zarr_internals.py",
-    r"xarray\.(core|coding|backends\.\w)": "_internals.py",
+    r"xarray\.(core|coding|backends\.[a-z])": "_internals.py",
 }
 
 

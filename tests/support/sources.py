@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -52,7 +53,10 @@ NOT_NATIVE = ["bz2", "external"]
 def stored(kind, values, chunks, parent):
     folder = Path(tempfile.mkdtemp(dir=parent))
     if kind in ZARR:
-        yield zarr.create_array(data=values, chunks=chunks, **ZARR[kind](folder, chunks))
+        options = {"chunks": chunks, **ZARR[kind](folder, chunks)}
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # signalling NaNs
+            array = zarr.create_array(data=values, **options)
+        yield array
         return
     path = folder / "data.h5"
     options = {"chunks": chunks, "maxshape": (None,) * values.ndim, **HDF5[kind]}

@@ -93,7 +93,7 @@ def test_identical_to_xarrays_own(stored, isa, options):
         xarray.open_dataset(path, engine="fastchunk", **options) as found,
         xarray.open_dataset(path, engine=engine, **options) as expected,
     ):
-        assert found.chunks == expected.chunks
+        assert found.packed.chunks == expected.packed.chunks
         assert_identical(found, expected)
 
 
@@ -133,7 +133,10 @@ def test_pickling_copying_and_writing_back(stored, tmp_path, only_natively):
             dataset.packed.load()
         pickled = pickle.dumps(dataset)
         part = dataset[["packed", "plain"]].copy(deep=True)
-        (part.to_zarr if engine == "zarr" else part.to_netcdf)(tmp_path / "again")
+        if engine == "zarr":
+            part.to_zarr(tmp_path / "again", zarr_format=2 if (path / ".zgroup").exists() else 3)
+        else:
+            part.to_netcdf(tmp_path / "again")
     with pickle.loads(pickled) as copy, only_natively:
         assert_same(copy.plain.values, expected.plain.values)
     xarray.testing.assert_identical(

@@ -51,6 +51,8 @@ class Conversion(NamedTuple):
         if differ_in_byte_order_at_most(given, dtype) or not are_real(given, dtype):
             return self.astype(dtype)
         if given.kind != "f" and dtype.kind != "f":
+            if given.itemsize == dtype.itemsize and given.isnative != dtype.isnative:
+                raise Unsupported("HDF5 may merely swap these bytes")
             ours, theirs = np.iinfo(given), np.iinfo(dtype)
             bounds = max(ours.min, theirs.min), min(ours.max, theirs.max)
             fits = bounds == (ours.min, ours.max)

@@ -65,8 +65,8 @@ class H5netcdfValues(Values):
 class NetcdfFile:
     """A second descriptor of a file that netCDF has open, and what is known of its variables."""
 
-    def __init__(self, path: str) -> None:
-        with open(path, "rb") as file:
+    def __init__(self, path: str, mode: str) -> None:
+        with open(path, mode) as file:
             self.file = _core.File(file.fileno())
         self.path = path
         self.snapshots: dict[str, Readable] = {}

@@ -177,8 +177,8 @@ class Pipeline(internals.BatchedCodecPipeline):
         return found
 
     def _zarrs_own(self, entries: list[Any]) -> Any:
-        """The fused pipeline passes by `get` and `set`, so it serves only zarr's plain stores."""
-        if not stores.is_at_hand(entries[0][0].store):
+        """The fused pipeline passes by async methods, which another's class may have overridden."""
+        if not (stores.is_at_hand(entries[0][0].store) and all(map(_is_zarrs, self))):
             return super()
         if self._learnt.fused is None:
             self._learnt.fused = internals.fused_pipeline(self, entries[0][1])
@@ -188,6 +188,11 @@ class Pipeline(internals.BatchedCodecPipeline):
 def _is_in_store(entries: list[Any]) -> bool:
     """Inside a shard that zarr has opened itself, there is no store."""
     return bool(entries) and type(entries[0][0]) is StorePath
+
+
+def _is_zarrs(codec: Any) -> bool:
+    inner = getattr(codec, "codecs", ())
+    return type(codec).__module__.startswith(("zarr.", "fastchunk.")) and all(map(_is_zarrs, inner))
 
 
 def _conversion(given: np.dtype[Any], wanted: np.dtype[Any]) -> _core.Conversion | None:

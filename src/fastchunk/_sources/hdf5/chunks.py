@@ -16,8 +16,6 @@ from fastchunk._sources.hdf5.index import ChunkIndex, ContiguousIndex, has_no_in
 from fastchunk._storage.file_objects import BYTES_IN_BATCH, tables_from
 from fastchunk._storage.generations import generation_of
 
-_BLOSC_HEADER = 16
-_UNCOMPRESSED = 0x02  # a flag in that header
 _WRITTEN_PER_THREAD = 8 * 1024 * 1024
 
 
@@ -112,21 +110,11 @@ class StoredChunks:
         return OldBlob(blob, stored, mask)
 
     def _store(self, corner: list[int], stored: Any, *, may_exist: bool) -> None:
-        dataset, where, mask = self._dataset, tuple(corner), 0
-        if len(stored) == self._encoding.chunk_size + _BLOSC_HEADER and self._may_skip_blosc(
-            stored
-        ):
-            stored, mask = stored[_BLOSC_HEADER:], 1  # as HDF5 does when Blosc gains nothing
+        """No filter is skipped: HDF5 may ignore a new mask until the file is opened again."""
+        dataset, where = self._dataset, tuple(corner)
         with internals.lock:
             # HDF5 keeps a chunk's old mask unless its size changes.
             old_size = internals.stored_size(dataset, where) if may_exist else None
-            if old_size == len(stored) and read_stored(dataset, corner)[0] != mask:
-                dataset.write_direct_chunk(where, stored[:-1], mask)
-            dataset.write_direct_chunk(where, stored, mask)
-
-    def _may_skip_blosc(self, stored: Any) -> bool:
-        if [step.format for step in self._encoding.steps] != ["blosc"] or not stored[
-            2
-        ] & _UNCOMPRESSED:
-            return False
-        return bool(self._dataset.get_create_plist().get_filter(0)[1] & h5z.FLAG_OPTIONAL)
+            if old_size == len(stored) and read_stored(dataset, corner)[0] != 0:
+                dataset.write_direct_chunk(where, bytes(old_size + 1))
+            dataset.write_direct_chunk(where, stored)
