@@ -8,12 +8,8 @@ namespace fastchunk {
 size_t Block::constant_size() const { return std::min(range.size(), kStageSize) / element_size; }
 
 bool Block::is_known_zero() const {
-  if (form == Form::repeated) {
-    return std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
-  }
-  if (data != nullptr || constant_planes != (1U << element_size) - 1) return false;
-  return std::all_of(planes, planes + element_size,
-                     [](const uint8_t* plane) { return *plane == 0; });
+  return form == Form::repeated &&
+         std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
 }
 
 // `part` counts from the block's start. It begins at a whole group, and ends at one or at the end.
@@ -60,7 +56,18 @@ void Block::copy_to(uint8_t* chunk, const Kernels& kernels) const {
   }
   const size_t step = round_down(kLargestPiece / 2, group_size());
   for (size_t begin = 0; begin < range.size(); begin += step) {
-    unshuffle({begin, std::min(begin + step, range.size())}, out + begin, kernels);
+    const Range part{begin, std::min(begin + step, range.size())};
+    if (form == Form::repeated) {
+      std::copy_n(data, part.size(), out + begin);
+    } else {
+      unshuffle(part, out + begin, kernels);
+    }
+  }
+}
+
+void repeat_first(size_t size, std::span<uint8_t> bytes) {
+  for (size_t done = size; done < bytes.size(); done *= 2) {
+    std::copy_n(bytes.data(), std::min(done, bytes.size() - done), &bytes[done]);
   }
 }
 

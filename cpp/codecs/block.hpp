@@ -26,6 +26,7 @@ struct Block {
   uint32_t constant_planes = 0;
   size_t constant_size() const;
 
+  bool is_shuffled() const { return form == Form::byte_shuffled || form == Form::bit_shuffled; }
   // Whether all bytes are zero, as far as that shows without reading them all.
   bool is_known_zero() const;
 
@@ -33,12 +34,15 @@ struct Block {
   static constexpr size_t kStageSize = kLargestPiece + 16 * kLargestElement;
   const uint8_t* view(Range piece, uint8_t* stage, const Kernels& kernels) const;
 
-  // Writes the plain bytes of the whole block at their offsets in `chunk`. Not for `repeated`.
+  // Writes the plain bytes of the whole block at their offsets in `chunk`.
   void copy_to(uint8_t* chunk, const Kernels& kernels) const;
 
  private:
   size_t group_size() const { return element_size * (form == Form::bit_shuffled ? 8 : 1); }
   void unshuffle(Range part, uint8_t* out, const Kernels& kernels) const;
 };
+
+// Fills `bytes` with copies of its first `size`.
+void repeat_first(size_t size, std::span<uint8_t> bytes);
 
 }  // namespace fastchunk

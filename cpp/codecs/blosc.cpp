@@ -66,14 +66,17 @@ class BloscDecoder final : public Decoder {
     if (streams > kMostStreams) unsupported(concatenate("a block of ", streams, " streams"));
     if (size % streams != 0) damaged("a block of ", size, " bytes cannot be ", streams, " streams");
     const size_t stream_size = size / streams;
-    const auto stored = find_streams(little_endian<uint32_t>(&offsets_[kWord * index]), streams);
+    auto stored = find_streams(little_endian<uint32_t>(&offsets_[kWord * index]), streams);
 
     const bool shuffled = block.form != Block::Form::plain;
     const bool streams_are_planes = streams == block.element_size && (shuffled || streams == 1);
     // Blosc2 shuffles the bits of the whole eights of elements, and the rest follows plain.
     const size_t tail =
         block.form == Block::Form::bit_shuffled ? size % (8 * block.element_size) : 0;
-    if (streams_are_planes && tail == 0 && decode_as_planes(block, stored)) return block;
+    if (streams_are_planes && tail == 0) {
+      if (find_constants(block, stored)) return repeated(block);
+      if (decode_as_planes(block, stored)) return block;
+    }
     uint8_t* room = shuffled ? scratch(largest_block()) : room_for(block.range, largest_block());
     for (size_t j = 0; j < streams; ++j) decode(stored[j], {room + j * stream_size, stream_size});
     block.data = room;
@@ -88,7 +91,7 @@ class BloscDecoder final : public Decoder {
  private:
   struct Stream {
     Bytes bytes;
-    std::optional<uint8_t> run{};  // Blosc2 stores a stream of one value as that value alone
+    std::optional<uint8_t> run{};  // the value, if the stream is known to hold only one
   };
   using Streams = std::array<Stream, kMostStreams>;
 
@@ -118,6 +121,39 @@ class BloscDecoder final : public Decoder {
     return streams;
   }
 
+  // Among rows of bits, only two bytes also make a constant plane.
+  static bool is_constant(const Block& block, const Stream& plane) {
+    return plane.run &&
+           (block.form != Block::Form::bit_shuffled || *plane.run == 0 || *plane.run == UINT8_MAX);
+  }
+
+  // Notes which planes are constant, and returns whether all are.
+  bool find_constants(const Block& block, Streams& planes) {
+    const size_t size = block.range.size() / block.element_size;
+    bool are_all = true;
+    for (Stream& plane : std::span(planes).first(block.element_size)) {
+      if (!plane.run && plane.bytes.size() != size && header_.inner() == Inner::lz4) {
+        plane.run = lz4_constant(plane.bytes, size);
+      }
+      are_all = are_all && is_constant(block, plane);
+      if (are_all) element_[&plane - planes.data()] = plane.run.value_or(0);
+    }
+    return are_all;
+  }
+
+  // A block of one element needs no unshuffling, and the next is likely to hold the same.
+  Block repeated(const Block& block) {
+    const size_t size = block.element_size;
+    const size_t length = std::min(kLargestPiece, largest_block()) + size;
+    const bool is_new = repeats_ == nullptr;
+    if (is_new) repeats_ = decoding_.arena.take(length);
+    if (is_new || !std::equal(repeats_, repeats_ + size, element_.begin())) {
+      std::copy_n(element_.begin(), size, repeats_);
+      repeat_first(size, {repeats_, length});
+    }
+    return {block.range, repeats_, Block::Form::repeated, size};
+  }
+
   // For a block whose streams are its planes. Typical data has planes of noise, which are stored
   // raw and used where they lie, and constant planes, which are never written out in full.
   // False if the block is one plain stream that is neither.
@@ -125,14 +161,11 @@ class BloscDecoder final : public Decoder {
     const size_t size = block.range.size() / block.element_size;
     block.planes = planes_.data();
     for (size_t j = 0; j < block.element_size; ++j) {
-      auto [bytes, value] = stored[j];
-      if (!value && bytes.size() == size) {
-        planes_[j] = bytes.data();
+      if (!stored[j].run && stored[j].bytes.size() == size) {
+        planes_[j] = stored[j].bytes.data();
         continue;
       }
-      if (!value && header_.inner() == Inner::lz4) value = lz4_constant(bytes, size);
-      // Among rows of bits, only these two bytes also make a constant plane.
-      if (block.form == Block::Form::bit_shuffled && value != 0 && value != 255) value.reset();
+      const auto value = is_constant(block, stored[j]) ? stored[j].run : std::nullopt;
       if (!value && block.form == Block::Form::plain) return false;
       uint8_t* room = scratch(largest_block()) + j * size;
       planes_[j] = room;
@@ -143,13 +176,7 @@ class BloscDecoder final : public Decoder {
         decode(stored[j], {room, size});
       }
     }
-    if (block.form == Block::Form::plain) {
-      if (block.constant_planes != 0) {
-        block.form = Block::Form::byte_shuffled;
-      } else {
-        block.data = planes_[0];
-      }
-    }
+    if (block.form == Block::Form::plain) block.data = planes_[0];
     return true;
   }
 
@@ -171,6 +198,8 @@ class BloscDecoder final : public Decoder {
 
   Header header_;
   Bytes offsets_;
+  std::array<uint8_t, kMostStreams> element_{};
+  uint8_t* repeats_ = nullptr;
   std::array<const uint8_t*, kMostStreams> planes_{};
 };
 

@@ -157,7 +157,7 @@ Block ChunkReader::next(Range wanted) {
   try {
     const Block block = decoder_->next({wanted.begin, std::min(wanted.end, expected_.size)});
     position_ = block.range.end;
-    exhausted_ = !unfinished() && (position_ == expected_.size || granule() == 0);
+    exhausted_ = !unfinished() && (position_ == expected_.size || !decoder_->can_go_on());
     if (exhausted_) check_size();
     return block;
   } catch (const Failure& failure) {

@@ -43,6 +43,9 @@ class Decoder {
   // Decoding can start at any multiple of this. Zero if it can start only at the beginning.
   virtual size_t granule() const { return 0; }
 
+  // Whether more blocks can be had, though decoding need not go on.
+  virtual bool can_go_on() const { return granule() != 0; }
+
  protected:
   // Where a block of plain bytes, of at most `largest`, should be decoded.
   uint8_t* room_for(Range block, size_t largest) {

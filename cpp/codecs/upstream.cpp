@@ -5,6 +5,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include <array>
+
 #include "base/failure.hpp"
 #include "base/per_thread.hpp"
 
@@ -37,16 +39,67 @@ std::optional<size_t> inflate(Bytes& stored, std::span<uint8_t> out) {
   return produced;
 }
 
+// A thread may have several frames under way. Making a state asks the CPU what it can do, which in
+// a virtual machine takes as long as decoding a block.
+using IdleZstdStates = std::array<Owned<ZSTD_DCtx, ZSTD_freeDCtx>, 8>;
+
+ZSTD_DCtx* take_zstd_state() {
+  for (auto& idle : per_thread<IdleZstdStates>()) {
+    if (idle) return idle.release();
+  }
+  ZSTD_DCtx* state = ZSTD_createDCtx();
+  if (state == nullptr) throw std::bad_alloc();
+  return state;
+}
+
+[[noreturn]] void invalid(Bytes stored, size_t error) {
+  damaged("the ", stored.size(), " stored bytes are invalid: ", ZSTD_getErrorName(error));
+}
+
 }  // namespace
+
+bool ZstdFrame::is_all_of(Bytes stored, size_t size) {
+  return ZSTD_getFrameContentSize(stored.data(), stored.size()) == size &&
+         ZSTD_findFrameCompressedSize(stored.data(), stored.size()) == stored.size();
+}
+
+ZstdFrame::ZstdFrame(Bytes stored, std::span<uint8_t> out)
+    : stored_(stored), out_(out), state_(take_zstd_state()) {
+  ZSTD_decompressBegin(state_);
+}
+
+ZstdFrame::~ZstdFrame() {
+  for (auto& idle : per_thread<IdleZstdStates>()) {
+    if (!idle) {
+      idle.reset(state_);
+      return;
+    }
+  }
+  ZSTD_freeDCtx(state_);
+}
+
+size_t ZstdFrame::decode_block() {
+  for (const size_t before = produced_; produced_ == before || produced_ == out_.size();) {
+    const size_t next = ZSTD_nextSrcSizeToDecompress(state_);
+    if (next == 0 && produced_ == out_.size()) break;
+    if (next == 0 || next > stored_.size() - consumed_) {
+      damaged("decodes to ", produced_, " bytes, expected ", out_.size());
+    }
+    const size_t result = ZSTD_decompressContinue(
+        state_, out_.data() + produced_, out_.size() - produced_, &stored_[consumed_], next);
+    if (ZSTD_isError(result) != 0) invalid(stored_, result);
+    consumed_ += next;
+    produced_ += result;
+  }
+  return produced_;
+}
 
 std::optional<size_t> zstd(Bytes stored, std::span<uint8_t> out) {
   if (stored.empty()) damaged("there are no stored bytes");
   const size_t result = ZSTD_decompressDCtx(context<ZSTD_createDCtx, ZSTD_freeDCtx>(), out.data(),
                                             out.size(), stored.data(), stored.size());
   if (ZSTD_getErrorCode(result) == ZSTD_error_dstSize_tooSmall) return std::nullopt;
-  if (ZSTD_isError(result) != 0) {
-    damaged("the ", stored.size(), " stored bytes are invalid: ", ZSTD_getErrorName(result));
-  }
+  if (ZSTD_isError(result) != 0) invalid(stored, result);
   return result;
 }
 

@@ -1,4 +1,4 @@
-// The decoders and compressors that upstream libraries provide. Each works on whole buffers.
+// The decoders and compressors that upstream libraries provide.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,8 @@
 
 #include "base/bytes.hpp"
 #include "codecs/options.hpp"
+
+struct ZSTD_DCtx_s;
 
 namespace fastchunk::upstream {
 
@@ -21,6 +23,29 @@ void decode_exactly(Decode decode, Bytes stored, std::span<uint8_t> out);
 
 // The sum of the frames' sizes, if all of them state one.
 std::optional<size_t> zstd_stated_size(Bytes stored);
+
+// Decodes one frame into `out`, a block at a time. Damage throws.
+class ZstdFrame {
+ public:
+  // Whether `stored` is a single frame, which states this size.
+  static bool is_all_of(Bytes stored, size_t size);
+
+  ZstdFrame(Bytes stored, std::span<uint8_t> out);
+  ZstdFrame(const ZstdFrame&) = delete;
+  ZstdFrame& operator=(const ZstdFrame&) = delete;
+  ~ZstdFrame();
+
+  bool has_checksum() const { return (stored_[4] & 0x04) != 0; }
+  // Returns how much of `out` is decoded by now. With the last block, the frame's end is verified.
+  size_t decode_block();
+
+ private:
+  Bytes stored_;
+  std::span<uint8_t> out_;
+  size_t consumed_ = 0;
+  size_t produced_ = 0;
+  ZSTD_DCtx_s* state_;
+};
 
 // No compressor writes more than this for `size` bytes.
 constexpr size_t most_compressed(size_t size) { return size + size / 128 + 128; }

@@ -46,6 +46,12 @@ std::optional<Version> version_of(const struct stat& status) {
 
 }  // namespace
 
+std::optional<Version> version_at(const char* path) {
+  struct stat status{};
+  if (noting_waits(0, [&] { return stat(path, &status); }) != 0) return std::nullopt;
+  return version_of(status);
+}
+
 void refused_by_system(int error) {
   throw Failure(Failure::Kind::refused, std::generic_category().message(error), error);
 }

@@ -21,8 +21,8 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
-  // False if the file does not exist, which for a Zarr store includes a folder in its place.
   int descriptor() const { return descriptor_; }
+  // False if the file does not exist, which for a Zarr store includes a folder in its place.
   bool exists() const { return absence_ == 0; }
   [[noreturn]] void report_absence() const;
 
@@ -39,6 +39,9 @@ class File {
   size_t size_ = 0;
   std::optional<Version> version_;
 };
+
+// As File::version, without opening the file. Nothing if that fails.
+std::optional<Version> version_at(const char* path);
 
 // Throws the Failure for an errno.
 [[noreturn]] void refused_by_system(int error);

@@ -3,6 +3,12 @@
 #include <utility>
 
 namespace fastchunk {
+namespace {
+
+// Unshuffling this much that is not wanted costs about as much as starting a new piece.
+constexpr size_t kLongGap = 2 * kKiB;
+
+}  // namespace
 
 Scatter::Scatter(const Job& job, bool streaming, Buffers& buffers)
     : kernels_(*job.runtime.kernels),
@@ -36,6 +42,9 @@ size_t Scatter::end_of_piece(const Placement& placement, std::span<const Block> 
     most = std::min(most, buffers_.strip.size() / lanes.size());
   } else if (lanes[0].form == Block::Form::plain && !placement.has_hops()) {
     most = kMiB;  // nothing is staged, and each byte is visited once
+  } else if (lanes[0].is_shuffled() && placement.has_hops()) {
+    left.end =
+        placement.end_of_cluster({left.begin, std::min(left.end, left.begin + most)}, kLongGap);
   }
   if (left.size() <= most) return left.end;
   const size_t row = round_down(left.begin + most, placement.row_stride());

@@ -70,9 +70,11 @@ void Worker::decode_strips(Range rows) {
 
 void Worker::decode_part(size_t row, Range stretch, Part part) {
   start(row, stretch);
-  Lane& lane = open(row);
+  Cache::Data unchanged = part.count == 1 ? cached_if_unchanged(row) : nullptr;
+  Lane& lane = unchanged ? space_->lanes.emplace_back(Lane{row, {}}) : open(row);
+  lane.cached = std::move(unchanged);
   const auto& input = lane.opened.input;
-  if (!use_cache(lane)) {
+  if (!lane.cached && !use_cache(lane)) {
     if (!lane.opened.is_at_hand) {
       if (part.index == 0) note_not_at_hand(lane);
       if (!job_.table.paths_may_be_missing) return;
@@ -138,6 +140,15 @@ void Worker::note_not_at_hand(const Lane& lane) {
   shared_.not_at_hand.push_back(job_.row(lane.row).chunk);
 }
 
+// Looking at a file costs a third of opening it.
+Cache::Data Worker::cached_if_unchanged(size_t row) {
+  if (job_.cache == nullptr || !job_.encoding.shards.empty()) return nullptr;
+  const std::string key = cache_key(job_.targets.chunks()[chunk_]);
+  if (job_.table.folder == nullptr || !job_.cache->holds(key)) return nullptr;
+  const auto version = version_at(job_.table.path_of(job_.targets, job_.row(row).blob).c_str());
+  return version ? job_.cache->find(key, *version).value_or(nullptr) : nullptr;
+}
+
 // Whether the cache has stood in for the lane's stored bytes.
 bool Worker::use_cache(Lane& lane) {
   const Encoding& encoding = job_.encoding;
@@ -200,9 +211,7 @@ Block Worker::fill_block() {
     } else {
       Converter(job_.conversion, *job_.runtime.kernels).convert(stored.data(), 1, fill.data());
     }
-    for (size_t done = element; done < fill.size(); done *= 2) {
-      std::copy_n(fill.data(), std::min(done, fill.size() - done), &fill[done]);
-    }
+    repeat_first(element, fill);
   }
   return {stretch_, fill.data(), Block::Form::repeated, element};
 }
@@ -241,7 +250,7 @@ void Worker::advance(size_t lane, Range wanted) {
     current_row_ = space_->lanes[lane].row;
     block = reader->next({wanted.begin - origin, wanted.end - origin});
     // Unless it is to be streamed, a shuffled block need not stop on its way.
-    if (direct_ != nullptr && !shared_.streaming && block.form != Block::Form::plain) {
+    if (direct_ != nullptr && !shared_.streaming && block.is_shuffled()) {
       block.copy_to(direct_, *job_.runtime.kernels);
       block = {block.range, direct_ + block.range.begin};
     }

@@ -13,6 +13,8 @@ from zarr.codecs import numcodecs as wrapped
 
 import fastchunk
 
+# np.cumsum casts what its `out` held before.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 SHAPE, CHUNKS = (40, 50), (17, 30)
 FILTERS = [
     ("u2", [Delta("u2")]),

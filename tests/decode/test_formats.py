@@ -272,3 +272,21 @@ def test_an_error_names_the_likely_format(actual, given):
     values = np.arange(999)
     with pytest.raises(DecodeError, match=f"{given}.*{actual}"):
         decode_into([ENCODERS[actual][1](values)], np.empty_like(values), codec=given)
+
+
+@pytest.mark.parametrize("checksum", [False, True])
+def test_zstd_stops_after_the_selection_unless_there_is_a_checksum(isa, checksum):
+    values = np.random.default_rng(0).integers(0, 50, 200_000, "i4")
+    stored = bytearray(numcodecs.Zstd(checksum=checksum).encode(values))
+    options = {"codec": "zstd", "chunk_shape": values.shape, "shape": values.shape}
+
+    def read(part):
+        return decode_into([stored], np.empty_like(values[part]), selection=part, **options)
+
+    for part in (np.s_[:], np.s_[:9], np.s_[70_000:150_001:3], np.s_[-1:]):
+        assert_same(read(part), values[part])
+    stored[-3000:-5] = bytes(2995)
+    with pytest.raises(DecodeError, match="zstd"):
+        read(np.s_[:9] if checksum else np.s_[-1:])
+    if not checksum:
+        assert_same(read(np.s_[:9]), values[:9])

@@ -138,10 +138,11 @@ class SharedArray {
     for (size_t i = 0; i < values.size(); ++i) values[i] = seed * 7 + i / (seed % 9 + 1);
     const Selection one{{{{.indices{row}, .count = 1}, true}, {{.count = kColumns}}}};
     const auto written = targets_of(encoding_.grid, one);
+    const View source{reinterpret_cast<uint8_t*>(values.data()), 2, {2}};
     const WriteJob write{.encoding = encoding_,
                          .targets = *written,
                          .shape{kRows, kColumns},
-                         .values{reinterpret_cast<uint8_t*>(values.data()), 2, {2}},
+                         .values = source,
                          .runtime = runtime};
     ChunkTable table;
     table.folder = &folder_;
@@ -156,12 +157,13 @@ class SharedArray {
     const auto targets = targets_of(encoding_.grid, boxes);
     std::vector<float> out(3 * kBox);
     table.shard_indexes = &indexes_;
+    const View view{reinterpret_cast<uint8_t*>(out.data()), 4, {4 * kBox, 4 * kBox, 4}};
     const Job job{
         .encoding = encoding_,
         .targets = *targets,
         .table = table,
         .conversion{Operation(Arithmetic{Arithmetic::Kind::cast, Number::u2, Number::f4, 0, 0})},
-        .out{reinterpret_cast<uint8_t*>(out.data()), 4, {4 * kBox, 4 * kBox, 4}},
+        .out = view,
         .cache = &cache_,
         .runtime = runtime};
     for (int again = 0; again < 2; ++again) {

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import zarr
+from support.pipeline import piped
 from support.programs import on_linux, run_program, without_sanitizers
 
 import fastchunk
@@ -64,3 +65,12 @@ def test_a_large_result_asks_for_huge_pages(tmp_path, monkeypatch, order):
                 print("hg" in words or not os.path.exists("/sys/kernel/mm/transparent_hugepage"))
     """
     assert run_program(program, tmp_path) == "True"
+
+
+def test_the_pipeline_reuses_memory_but_fills_the_callers_own():
+    array = piped(zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=3))
+    address = fastchunk.read(array).ctypes.data
+    assert array[...].ctypes.data == address
+    own = np.zeros(SHAPE, "i4")
+    array.get_basic_selection(..., out=zarr.core.buffer.cpu.NDBuffer.from_numpy_array(own))
+    assert (own == 3).all()

@@ -13,6 +13,7 @@ from fastchunk._plan.errors import Unsupported
 DType = np.dtype[Any]
 
 _NUMBERS = frozenset(("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+_POWERS_OF_TWO = frozenset(2.0**n for n in range(-64, 65))
 _UFUNCS = {"add": np.add, "multiply": np.multiply, "divide": np.true_divide}
 
 
@@ -75,6 +76,8 @@ class Conversion(NamedTuple):
         dtype = _UFUNCS[kind](np.empty(0, self.dtype), operand).dtype
         if dtype not in ("f4", "f8"):
             raise Unsupported(f"the arithmetic is in {dtype}")
+        if kind == "divide" and abs(operand) in _POWERS_OF_TWO:  # the same bits, much sooner
+            kind, operand = "multiply", 1 / float(operand)
         return self.astype(dtype)._then(kind, operand)
 
     def replaced(self, old: Any, new: Any) -> "Conversion":

@@ -11,13 +11,13 @@ from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Shape
 
 # From this size on, a result takes the memory of one that has been freed.
-_LARGE = 4 * 1024 * 1024
+LARGE_RESULT = 4 * 1024 * 1024
 
 
 def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[NDArray[Any], bool]:
     """An array, and whether it is known to hold zeros."""
     size = math.prod(shape) * dtype.itemsize
-    if not _LARGE <= size < 2**62 or dtype.hasobject:
+    if not LARGE_RESULT <= size < 2**62 or dtype.hasobject:
         return np.empty(shape, dtype, order), False
     return _core.large_result(shape, dtype, order, size)
 

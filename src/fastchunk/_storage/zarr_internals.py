@@ -1,13 +1,16 @@
 """Every private name of zarr that fastchunk uses, and what differs between its versions."""
 
 import asyncio
+import sys
 from collections.abc import Iterable
 from dataclasses import fields
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import zarr
 import zarr.errors
+from numpy.typing import NDArray
 from zarr.codecs._v2 import V2Codec
 from zarr.core import codec_pipeline
 from zarr.core.buffer.cpu import buffer_prototype
@@ -105,6 +108,27 @@ def decode_within_limit(codec: Any, stored: Any, spec: Any) -> Any:
         return codec.decode(stored)
     limits = import_module("zarr.core.decode_limit")
     return limits.decode_with_limit(codec, stored, spec._decode_limit)
+
+
+def references_to_array(buffer: Any) -> int:
+    return sys.getrefcount(buffer._data)
+
+
+_UNSHARED = references_to_array(buffer_prototype.nd_buffer.from_numpy_array(np.empty(0)))
+
+
+def is_sole_holder(buffer: Any) -> bool:
+    """Whether nothing else can tell if this buffer is given another array."""
+    return (
+        type(buffer) is buffer_prototype.nd_buffer
+        and references_to_array(buffer) == _UNSHARED
+        and type(buffer._data) is np.ndarray
+        and buffer._data.flags.owndata
+    )
+
+
+def replace_array(buffer: Any, array: NDArray[Any]) -> None:
+    buffer._data = array
 
 
 def fused_pipeline(batched: BatchedCodecPipeline, spec: Any) -> Any:

@@ -29,7 +29,9 @@ class Batch:
     """Blob n of the query's targets is entry n."""
 
     def __init__(self, entries: list[Any], drop_axes: tuple[int, ...]) -> None:
-        paths, specs, in_chunks, in_out, self._are_complete = zip(*entries, strict=True)
+        # Nothing is made for each entry, since that would set off the garbage collector.
+        columns = [list(map(operator.itemgetter(nth), entries)) for nth in range(5)]
+        paths, specs, in_chunks, in_out, self._are_complete = columns
         self._store, self._spec = store, spec = paths[0].store, specs[0]
         self._keys = [path.path for path in paths if path.store is store]
         shapes_vary = any(other is not spec and other.shape != spec.shape for other in specs)
@@ -39,7 +41,7 @@ class Batch:
             raise Unsupported("the selection does not name every axis")
         self.query: Selection | Points
         if isinstance(in_out[0], tuple):
-            items, self._grid = _grid_of(list(in_chunks), list(in_out), spec.shape, drop_axes)
+            items, self._grid = _grid_of(in_chunks, in_out, spec.shape, drop_axes)
             self.query = Selection(items, self._shape_of_grid())
         else:
             self._grid = (len(entries), *[1] * (len(spec.shape) - 1))
@@ -125,11 +127,14 @@ def _grid_of(
         targets[axis] = places
         sources[axis] = [item[axis] for item in in_chunks[: stride * len(places) : stride]]
         stride *= len(places)
-    if in_chunks != list(itertools.product(*sources)) or in_out != list(
-        itertools.product(*(targets[axis] for axis in kept))
-    ):
+    if not (_is_product(in_chunks, sources) and _is_product(in_out, [targets[n] for n in kept])):
         raise Unsupported("the chunks do not form a grid")
     return tuple(map(_join, sources, targets, chunk_shape)), tuple(map(len, sources))
+
+
+def _is_product(selections: list[Any], axes: list[list[Any]]) -> bool:
+    are_equal = map(operator.eq, selections, itertools.product(*axes))
+    return len(selections) == math.prod(map(len, axes)) and all(are_equal)
 
 
 def _is_open_mesh(selection: tuple[Any, ...]) -> bool:

@@ -18,7 +18,7 @@ from fastchunk._plan.conversion import Conversion, converting
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import Unsupported, UnsupportedChunk, log_fallback
 from fastchunk._plan.jobs import Destination, Origin, Reading
-from fastchunk._plan.results import require_distinct_elements
+from fastchunk._plan.results import LARGE_RESULT, new_result, require_distinct_elements
 from fastchunk._sources.zarr.layout import empty_chunks, encoding_of, obstacle_in_settings
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
@@ -69,7 +69,8 @@ class Pipeline(internals.BatchedCodecPipeline):
         entries = list(batch_info)
         if not _is_in_store(entries):
             return await super().read(entries, out, drop_axes)
-        plan = self._planned(self._plan_read, entries, out.as_ndarray_like(), drop_axes)
+        plan_read = partial(self._plan_read, is_zeroed=_renew(out))
+        plan = self._planned(plan_read, entries, out.as_ndarray_like(), drop_axes)
         if plan is not None:
             try:
                 return internals.read_results(len(entries), await self._read_natively(*plan))
@@ -132,12 +133,13 @@ class Pipeline(internals.BatchedCodecPipeline):
             return None
 
     def _plan_read(
-        self, encoding: Encoding, batch: Batch, out: NDArray[Any]
+        self, encoding: Encoding, batch: Batch, out: NDArray[Any], is_zeroed: bool
     ) -> tuple[Place, Reading]:
         if type(out) not in (np.ndarray, np.memmap):
             raise Unsupported(f"the destination is a {type(out).__name__}")
         require_distinct_elements(out)
-        destination = Destination(batch.fitted(out), _conversion(encoding.dtype, out.dtype))
+        conversion = _conversion(encoding.dtype, out.dtype)
+        destination = Destination(batch.fitted(out), conversion, is_zeroed=is_zeroed)
         place = batch.place(self._learnt.shard_indexes)
         return place, Reading(encoding, batch.query.targets(encoding.core), destination)
 
@@ -188,6 +190,23 @@ class Pipeline(internals.BatchedCodecPipeline):
 def _is_in_store(entries: list[Any]) -> bool:
     """Inside a shard that zarr has opened itself, there is no store."""
     return bool(entries) and type(entries[0][0]) is StorePath
+
+
+def _renew(out: Any) -> bool:
+    """Puts a result of ours, which may reuse memory, in the place of a large one that zarr has just
+    made. Returns whether that is known to hold zeros."""
+    if not internals.is_sole_holder(out):
+        return False
+    made = out.as_ndarray_like()
+    if (
+        made.nbytes < LARGE_RESULT
+        or made.dtype.hasobject
+        or not (made.flags.forc and made.flags.writeable)
+    ):
+        return False
+    array, is_zeroed = new_result(made.shape, made.dtype, "F" if made.flags.fnc else "C")
+    internals.replace_array(out, array)
+    return is_zeroed
 
 
 def _is_zarrs(codec: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
-from h5py import h5d, h5z
+from h5py import h5d
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
