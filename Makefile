@@ -8,8 +8,9 @@ ARCHIVES := $(CURDIR)/build/archives
 PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
-.PHONY: demo build test lint format bench zarr-tests test-pythons test-clang native sanitize fuzz fuzzers \
-  emulate emulate-avx512
+.PHONY: demo build test lint tidy format docs bench zarr-tests xarray-tests test-torch test-pythons \
+  test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
+  test-free-threaded
 
 demo: build
 	$(BIN)/python -m fastchunk
@@ -43,15 +44,24 @@ format: $(VENV)/lint.group
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(CPP)
 
+docs: $(VENV)/docs.group
+	$(BIN)/mkdocs build --strict --config-file docs/site/mkdocs.yml
+
 # PEERS= leaves out the other readers. They need Python 3.12 or later.
 PEERS ?= peers
 bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
-	$(BIN)/pytest bench --benchmark-json=build/bench.json --benchmark-columns=median,iqr,rounds $(BENCH)
+	$(BIN)/pytest bench --benchmark-json=build/bench.json --benchmark-quiet $(BENCH)
 	PYTHONPATH=tests $(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
 
-# zarr's own tests, from the source of the installed version, through the pipeline.
+# Other projects' own tests, with fastchunk switched on.
 zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
-	$(BIN)/python tests/zarr_suite/run.py $(BUILD)/zarr
+	$(BIN)/python tests/suites/run_zarr.py $(BUILD)/zarr
+
+xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
+	$(BIN)/python tests/suites/run_xarray.py
+
+test-torch: $(VENV)/torch.group
+	$(MAKE) test TESTS=tests/test_docs.py
 
 PYTHONS ?= python3.11 python3.12 python3.13
 test-pythons:
@@ -59,6 +69,10 @@ test-pythons:
 
 test-clang:
 	CC=clang CXX=clang++ $(MAKE) test VENV=.venv-clang
+
+# These need micromamba, and take everything from conda-forge.
+wheel test-wheel test-system test-free-threaded:
+	.ci/packaging/$@.sh
 
 # The core without Python. $(call cmake,FOLDER,OPTIONS) builds tests/native into build/FOLDER.
 cmake = MAKEFLAGS= $(BIN)/cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \

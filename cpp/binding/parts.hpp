@@ -32,7 +32,7 @@ struct HeldConversion {
 
 struct HeldSelection : Selection {
   std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
-  bool has_lists = false;
+  size_t list_count = 0;
 };
 
 struct HeldTargets {

@@ -80,7 +80,7 @@ Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
   if (PySlice_Check(item.ptr()) != 0) return {picks_of_slice(item, length)};
   if (PyLong_Check(item.ptr()) == 0) {
     const py::array array(py::reinterpret_borrow<py::object>(item));
-    owner.has_lists |= array.ndim() != 0;
+    owner.list_count += array.ndim() != 0 ? 1 : 0;
     if (array.ndim() != 0) return {picks_of_list(array, length, owner)};
     if (array.dtype().kind() == 'b') throw py::type_error("a single boolean is not an index");
   }
@@ -138,11 +138,16 @@ py::list items_of(const HeldSelection& selection) {
   return items;
 }
 
-// Whether it has only integers and rising slices, which every library reads alike.
-bool is_basic(const HeldSelection& selection) {
-  return !selection.has_lists && std::ranges::all_of(selection.axes, [](const auto& axis) {
-    return axis.picks.count > 0 && axis.picks.positions.step == 1;
-  });
+// Whether its indices rise, with at most one list: what h5py reads, and reads alike.
+bool is_simple(const HeldSelection& selection) {
+  return selection.list_count <= 1 && std::ranges::all_of(selection.axes, [](const auto& axis) {
+           const Picks& picks = axis.picks;
+           const int64_t* listed = picks.indices.listed;
+           return picks.count > 0 && picks.positions.listed == nullptr &&
+                  picks.positions.step == 1 &&
+                  (listed == nullptr ||
+                   std::adjacent_find(listed, listed + picks.count) == listed + picks.count);
+         });
 }
 
 py::tuple footprint_of(const HeldSelection& selection, const Encoding& encoding) {
@@ -177,8 +182,10 @@ void define_selection(py::module_& module) {
       .def_property_readonly("shape",
                              [](const HeldSelection& self) { return tuple_of(self.shape()); })
       .def_property_readonly("items", items_of)
-      .def_property_readonly("is_basic", is_basic)
-      .def_readonly("has_lists", &HeldSelection::has_lists)
+      .def_property_readonly("is_simple", is_simple)
+      .def_property_readonly(
+          "is_basic",
+          [](const HeldSelection& self) { return self.list_count == 0 && is_simple(self); })
       .def("footprint", footprint_of)
       .def("targets", targets_of_selection);
 }

@@ -43,8 +43,8 @@ class Encoding:
 class Selection:
     shape: tuple[int, ...]
     items: list[int | range | _Indices]  # for each axis, in the order of the result
-    is_basic: bool  # only integers and rising slices, none of them empty
-    has_lists: bool
+    is_simple: bool  # not empty, with indices that rise strictly, and at most one list
+    is_basic: bool  # and without that list
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
     def footprint(self, encoding: Encoding, /) -> tuple[int, int, int, int]:

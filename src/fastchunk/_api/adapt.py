@@ -25,10 +25,10 @@ def new_source(given: Any) -> Source:
     return cast(Source, source)
 
 
-def source_for(given: Any) -> Source:
+def source_for(given: Any, *, may_be_stale: bool = False) -> Source:
     """Repeated calls on one array share what has been learnt about it."""
     known = _kept.get(id(given))
-    if known is not None and known.is_current_for(given):
+    if known is not None and (may_be_stale or known.is_current_for(given)):
         return known
     source = new_source(given)
     if not (source.is_overridden or isinstance(given, str | os.PathLike)):

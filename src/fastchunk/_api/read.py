@@ -1,6 +1,7 @@
 """read and explain: arrays that another library has opened, or can open."""
 
 import operator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,10 @@ from fastchunk._api.adapt import source_for
 from fastchunk._core import Selection
 from fastchunk._plan.errors import UnsupportedChunk
 from fastchunk._sources.reader import Reader, destination_of
+from fastchunk._sources.source import Source
+
+# Up to this size, copying a result takes less time than asking HDF5 to read into `out`.
+_CHEAP_COPY = 512 * 1024
 
 
 @dataclass(frozen=True)
@@ -71,20 +76,47 @@ def read(
         IndexError: The selection is out of range.
         ValueError: Another argument is wrong, or the data set is an `h5py.Empty`, without values.
     """
-    adapted = source_for(source)
-    chosen = Selection(selection, adapted.shape)
     if threads is not None:
         require_threads(threads)
-    if not strict and adapted.reads_faster_by_library(chosen):
-        try:
-            if out is None and dtype is None:
-                return np.asarray(source[selection])
-            view, wanted = destination_of(adapted, chosen.shape, out, dtype)
-            result = Reader(adapted).through_library(chosen, view, wanted)
-            return result if out is None else out
-        except OSError:  # a plugin is missing, or there is damage, which the core will name
-            adapted.distrust_library()
-    return Reader(adapted, threads, strict).read(chosen, out, dtype)
+    adapted = source_for(source, may_be_stale=True)  # good enough to choose who does the read
+    if not strict and adapted.may_be_faster_by_library:
+        result = _read_by_library_if_faster(adapted, source, selection, out, dtype)
+        if result is not None:
+            return result
+    adapted = adapted if adapted.is_current_for(source) else source_for(source)
+    return Reader(adapted, threads, strict).read(Selection(selection, adapted.shape), out, dtype)
+
+
+def _read_by_library_if_faster(
+    adapted: Source, given: Any, selection: Any, out: Any, dtype: DTypeLike | None
+) -> NDArray[Any] | None:
+    try:
+        if not adapted.reads_faster_by_library(chosen := Selection(selection, adapted.shape)):
+            return None
+        if dtype is None and out is None:
+            return np.asarray(given[selection])
+        if (
+            dtype is None
+            and type(out) is np.ndarray
+            and out.nbytes <= _CHEAP_COPY
+            and out.flags.carray
+        ):
+            values = given[selection]
+            if (values.shape, values.dtype) == (out.shape, out.dtype):
+                out[...] = values
+                return out
+    except (IndexError, TypeError):  # the shape has changed, or the library is stricter
+        return None
+    except OSError:  # a plugin is missing, or there is damage, which the core will name
+        adapted.distrust_library()
+        return None
+    if not adapted.is_current_for(given):
+        return None
+    view, wanted = destination_of(adapted, chosen.shape, out, dtype)
+    with suppress(OSError):
+        result = Reader(adapted).through_library(chosen, view, wanted)
+        return result if out is None else out
+    return None
 
 
 def require_threads(threads: int | None) -> None:

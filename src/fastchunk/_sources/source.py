@@ -35,6 +35,7 @@ class Source(Readable):
 
     dtype: DType
     is_overridden: bool  # by a subclass, whose indexing must not be passed by
+    may_be_faster_by_library = False
     most_lists = 1  # how many axes the library can select by list at once
     rule: Rule = staticmethod(Conversion.astype)  # how the library converts values
     _encoding: Encoding | str | None = None

@@ -37,9 +37,14 @@ class Hdf5Source(Source):
         if self.is_overridden:
             self._dataset = dataset
         self._stated_shape = dataset.shape
-        self.shape, self.dtype = self._stated_shape or (), dataset.dtype
+        self.shape = self._stated_shape or ()
+        self.may_be_faster_by_library = not self.is_overridden
         self._small_calls = SmallCalls(self._id)
         self._stored: StoredChunks | VirtualParts
+
+    @cached_property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return np.dtype(self._id.dtype)
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
@@ -101,7 +106,7 @@ class Hdf5Source(Source):
             raise self._blame(failure, targets) from None
 
     def reads_faster_by_library(self, selection: _core.Selection) -> bool:
-        return not self.is_overridden and self._small_calls.favour_h5py(self, selection)
+        return self._small_calls.favour_h5py(self, selection)
 
     def distrust_library(self) -> None:
         self._small_calls.give_up()

@@ -170,6 +170,9 @@ class LocatedSource(ZarrSource):
         super().__init__(open_through_obstore(location) or open_array(location))
         self._location, self._process = location, os.getpid()
 
+    def is_current_for(self, array: Any) -> bool:
+        return True  # it is never kept from one call to the next
+
     def encoding(self) -> Encoding | str:
         if self._process != os.getpid() and not stores.is_local(self._array.store):
             self._array = open_array(self._location)

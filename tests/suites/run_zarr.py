@@ -37,6 +37,7 @@ def main(folder):
         "-m",
         "pytest",
         "-q",
+        "--benchmark-disable",
         "-p",
         "count_calls",
         "-k",
