@@ -50,7 +50,9 @@ docs: $(VENV)/docs.group
 # PEERS= leaves out the other readers. They need Python 3.12 or later.
 PEERS ?= peers
 bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
-	$(BIN)/pytest bench --benchmark-json=build/bench.json --benchmark-quiet $(BENCH)
+	$(CC) -shared -fPIC -O2 -o build/slow_open.so bench/slow_open.c
+	LD_PRELOAD=$(CURDIR)/build/slow_open.so $(BIN)/pytest bench -W ignore --benchmark-quiet \
+	  --benchmark-json=build/bench.json $(BENCH)
 	PYTHONPATH=tests $(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
 
 # Other projects' own tests, with fastchunk switched on.

@@ -1,4 +1,5 @@
 import os
+import shutil
 from importlib import metadata
 
 import numpy as np
@@ -12,7 +13,10 @@ PACKAGES = [
     "numcodecs",
     "zarr",
     "zarrs",
+    "zarrista",
     "tensorstore",
+    "hidefix",
+    "netcdf4",
     "blosc2",
     "h5py",
     "hdf5plugin",
@@ -21,18 +25,24 @@ PACKAGES = [
 ]
 
 
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    yield (path := tmp_path_factory.mktemp("arrays"))
+    shutil.rmtree(path)
+
+
 @pytest.fixture
 def measure(benchmark, request):
     """Checks a contender's result in a run that also warms up, then times it."""
 
-    def measure(run, expected, *, nbytes=None, repeats=1, rounds=ROUNDS):
+    def measure(run, expected, *, nbytes=None, repeats=1, rounds=ROUNDS, job=None, group=None):
         result = run()
         assert expected(result) if callable(expected) else np.array_equal(result, expected)
         del result
-        experiment = request.node.originalname.removeprefix("test_")
-        parameters = request.node.callspec.params
-        benchmark.group = f"{experiment}: {parameters['case']}"
-        benchmark.extra_info.update(experiment=experiment, nbytes=nbytes or expected.nbytes)
+        group = group or request.node.originalname.removeprefix("test_")
+        job = job or request.node.callspec.params["case"]
+        benchmark.group = f"{group}: {job}"
+        benchmark.extra_info.update(experiment=group, case=job, nbytes=nbytes or expected.nbytes)
         benchmark.pedantic(run, rounds=rounds, iterations=repeats)
 
     return measure

@@ -2,9 +2,12 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import numcodecs
 import numpy as np
 import pytest
+import tensorstore
 import zarr
 from support.encoders import region_of
 
@@ -19,6 +22,7 @@ PIPELINES = {
     "zarr fused": "zarr.core.codec_pipeline.FusedCodecPipeline",
     "zarrs": "zarrs.ZarrsCodecPipeline",
 }
+READERS = ["fastchunk", *PIPELINES, "tensorstore", "zarrista"]
 
 
 def in_turns(cases, contenders):
@@ -33,6 +37,29 @@ def with_pipeline(name):
     if name == "zarr fused" and not hasattr(zarr.core.codec_pipeline, "FusedCodecPipeline"):
         pytest.skip("needs zarr 3.4")
     return zarr.config.set({"codec_pipeline.path": PIPELINES[name]})
+
+
+def in_tensorstore(path, url=None, **context):
+    driver = "zarr" if (path / ".zarray").exists() else "zarr3"
+    spec = {"driver": driver, "kvstore": url or f"file://{path}/", "context": context}
+    return tensorstore.open(spec, recheck_cached="open").result()
+
+
+def reader(name, path):
+    """A function from a selection to its values, with the array already open."""
+    if name == "fastchunk":
+        return partial(fastchunk.read, zarr.open_array(path, mode="r"), strict=True)
+    if name in PIPELINES:
+        with with_pipeline(name):
+            return zarr.open_array(path, mode="r").__getitem__
+    if isinstance(next(iter(zarr.open_array(path).compressors), None), numcodecs.LZ4):
+        pytest.skip(f"{name} has no plain LZ4")
+    if name == "tensorstore":
+        store = in_tensorstore(path)
+        return lambda selection: store[selection].read().result()
+    zarrista, stores = map(pytest.importorskip, ("zarrista", "zarrista.store"))
+    array = zarrista.Array.open(stores.FilesystemStore(path))
+    return lambda selection: array[selection].to_numpy()
 
 
 def decoder(name, chunks, chunk_shape, codec, **options):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 @dataclass
 class Timings:
     nbytes: int = 0
+    stored: int = 0  # bytes, after a write
     turns: list = field(default_factory=list)  # each a list of seconds
 
     @property
@@ -33,8 +34,8 @@ def load(path):
     experiments = defaultdict(lambda: defaultdict(lambda: defaultdict(Timings)))
     for run in saved["benchmarks"]:
         parameters, extra = run["params"], run["extra_info"]
-        timings = experiments[extra["experiment"]][parameters["case"]][parameters["contender"]]
-        timings.nbytes = extra["nbytes"]
+        timings = experiments[extra["experiment"]][extra["case"]][parameters["contender"]]
+        timings.nbytes, timings.stored = extra["nbytes"], extra.get("stored", 0)
         timings.turns.append(run["stats"]["data"])
     return saved["machine_info"], experiments
 

@@ -3,15 +3,12 @@
 import ctypes
 from functools import lru_cache
 
-import lz4.block
 import numpy as np
 import pytest
 from contenders import CORES, POOL, decoder, in_turns, touched_like
-from support.arrays import tuned
-from workloads import BLOSC, FIELD, IN_MEMORY, LZ4, WORKLOADS, Workload, field
+from workloads import BLOSC, IN_MEMORY, LZ4, WORKLOADS, Workload, field
 
 import fastchunk
-from fastchunk import _core
 
 
 @lru_cache(maxsize=1)
@@ -43,23 +40,6 @@ def test_kernel(measure, case, contender, turn):
         measure(lambda: decode(out), work.values)
 
 
-@in_turns(["field_lz4", "labels_lz4"], ["fastchunk", "lz4 + memmove"])
-def test_end_to_end(measure, case, contender, turn):
-    values = WORKLOADS[case].values
-    chunks, out = [LZ4.encode(plane) for plane in values], touched_like(values)
-
-    def memmove_loop():
-        address = out.ctypes.data
-        for chunk in chunks:
-            decoded = lz4.block.decompress(chunk)
-            ctypes.memmove(address, decoded, len(decoded))
-            address += len(decoded)
-        return out
-
-    ours = contender == "fastchunk"
-    measure((lambda: fastchunk.decode_into(chunks, out)) if ours else memmove_loop, values)
-
-
 @in_turns(
     ["touched", "touched, with zeros", "new"],
     ["memset, 1 thread", "memset", "streaming stores, 1 thread", "streaming stores"],
@@ -87,57 +67,10 @@ def test_fill(measure, case, contender, turn):
     measure(fill, lambda out: out.min() == out.max() == value, nbytes=touched.nbytes)
 
 
-SAMPLE = ["slow_memcpy", "image_large", "field_blosc", "volume_blosc", "volume_lz4"]
-STAGES = ["naive", "+ threads", "+ blocks in cache", "+ vector code", "+ streaming stores"]
-
-
-@in_turns(SAMPLE, STAGES)
-def test_stages(measure, monkeypatch, case, contender, turn):
-    work, stage = WORKLOADS[case], STAGES.index(contender)
-    decode = decoder_of(["naive", "naive in threads", "fastchunk"][min(stage, 2)], work)
-    out = touched_like(work.values)
-    if stage == 2:
-        monkeypatch.setenv("FASTCHUNK_ISA", "portable")
-    sizes = _core.swap_tuning([1] * 4)
-    _core.swap_tuning(sizes)
-    with tuned(sizes if stage == 4 else [*sizes[:3], 2**62]):
-        measure(lambda: decode(out), work.values)
-
-
-@in_turns(SAMPLE, ["all cores", "1 thread", "new out"])
-def test_conditions(measure, case, contender, turn):
-    work = WORKLOADS[case]
-    decode = decoder_of("fastchunk", work, threads=1 if contender == "1 thread" else None)
-    out = touched_like(work.values)
-    measure(lambda: decode(np.empty_like(out) if contender == "new out" else out), work.values)
-
-
-SIZES = {
-    np.prod(shape).item() * 4: Workload(field, FIELD, shape, BLOSC)
-    for shape in [
-        (2, 45, 45),
-        (6, 45, 60),
-        (12, 90, 60),
-        (12, 120, 180),
-        (24, 240, 180),
-        (48, 360, 240),
-        FIELD,
-    ]
-}
-
-
-@in_turns(SIZES, ["fastchunk", "naive", "naive in threads"])
-def test_chunk_size(measure, case, contender, turn):
-    decode, out = decoder_of(contender, SIZES[case]), touched_like(SIZES[case].values)
-    measure(lambda: decode(out), SIZES[case].values)
-
-
 CODECS = {"blosc": BLOSC, "lz4": LZ4, "raw": None}
 
 
-@in_turns(
-    [f"{name} {size}" for name in CODECS for size in (64, 256, 1024, 4096)], ["fastchunk", "naive"]
-)
+@in_turns([f"{name} {size}" for name in CODECS for size in (64, 1024)], ["fastchunk", "naive"])
 def test_one_chunk(measure, case, contender, turn):
     name, kibibytes = case.split()
     work = Workload(field, (1, int(kibibytes), 256), (1, int(kibibytes), 256), CODECS[name])
@@ -147,24 +80,14 @@ def test_one_chunk(measure, case, contender, turn):
 
 # Rows of chunks, chunks in a row, and a chunk's shape.
 SCALES = {
-    "0.4 GB": (10, 10, (1000, 1000)),
-    "4 GB": (100, 10, (1000, 1000)),
     "20,000 chunks": (200, 100, (32, 32)),
     "200,000 chunks": (2000, 100, (32, 32)),
 }
 
 
-@in_turns(["size"], list(SCALES)[:2])
-def test_scale_in_bytes(measure, case, contender, turn):
-    measure_scale(measure, *SCALES[contender])
-
-
-@in_turns(["count"], list(SCALES)[2:])
+@in_turns(["chunks"], SCALES)
 def test_scale_in_chunks(measure, case, contender, turn):
-    measure_scale(measure, *SCALES[contender])
-
-
-def measure_scale(measure, rows, columns, chunk_shape):
+    rows, columns, chunk_shape = SCALES[contender]
     band = field((1, chunk_shape[0], chunk_shape[1] * columns))[0]
     row = [BLOSC.encode(np.ascontiguousarray(part)) for part in np.hsplit(band, columns)]
     chunks = [bytearray(chunk) for _ in range(rows) for chunk in row]  # copies, so none is in cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numcodecs
 import numpy as np
@@ -57,7 +57,7 @@ def frames(shape):
     return np.random.default_rng(4).poisson(rate, shape).astype("u4")
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def values_of(make, shape):
     return make(shape)
 
@@ -83,20 +83,25 @@ class Workload:
         encode = self.codec.encode if self.codec else np.ndarray.tobytes
         return encode_grid(self.values, self.chunk_shape, encode)
 
-    def store(self, path):
-        axes = ["t", "y", "x"][-len(self.shape) :]  # for xarray
+    def create(self, path, shape):
         return zarr.create_array(
             path,
-            data=self.values,
+            shape=shape,
+            dtype=self.values.dtype,
             chunks=self.chunk_shape,
             shards=self.shards,
             compressors=self.codec,
             zarr_format=3 if self.is_v3 else 2,
             config={"write_empty_chunks": True},
-            **{"dimension_names": axes}
-            if self.is_v3
-            else {"attributes": {"_ARRAY_DIMENSIONS": axes}},
         )
+
+
+@cache
+def stored(folder, name):
+    """The path of a workload, as zarr writes it."""
+    work = WORKLOADS[name]
+    work.create(folder / name, work.shape)[...] = work.values
+    return folder / name
 
 
 IMAGE, FIELD, VOLUME = (10000, 20000), (48, 720, 1440), (128, 768, 1024)
