@@ -57,10 +57,10 @@ bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
 
 # Other projects' own tests, with fastchunk switched on.
 zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
-	$(BIN)/python tests/suites/run_zarr.py $(BUILD)/zarr
+	$(BIN)/python tests/suites/run.py zarr $(BUILD)/suites
 
 xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
-	$(BIN)/python tests/suites/run_xarray.py
+	$(BIN)/python tests/suites/run.py xarray $(BUILD)/suites
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py

@@ -21,4 +21,6 @@ if(FASTCHUNK_FUZZ)
 else()
   add_executable(check check.cpp)
   target_link_libraries(check PRIVATE harness)
+  # GCC 12 sees this where an aggregate's vectors are cleaned up after an exception.
+  target_compile_options(check PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()

@@ -1,0 +1,68 @@
+"""python run.py zarr|xarray FOLDER: runs that project's own tests, with fastchunk switched on.
+
+The source of the installed version is unpacked into FOLDER.
+"""
+
+import os
+import subprocess
+import sys
+import tarfile
+from importlib.metadata import version
+from pathlib import Path
+
+ZARR_TESTS = ["test_indexing.py", "test_v2.py", "test_codecs", "test_array.py", "test_api.py"]
+ZARR_LEFT_OUT = [
+    # It asserts the name of the default pipeline.
+    "test_config_codec_pipeline_class",
+    # It breaks a private method of zarr's own index parser, and asserts that the data is then lost.
+    "test_sharding_partial_shard_read__index_chunk_slice_fails",
+]
+XARRAY_TESTS = [
+    "test_backends.py::TestNetCDF4Data",
+    "test_backends.py::TestNetCDF4ViaDaskData",
+    "test_backends.py::TestZarrDictStore",
+    "test_backends.py::TestZarrDirectoryStore",
+    "test_backends_datatree.py::TestNetCDF4DatatreeIO",
+    "test_backends_datatree.py::TestZarrDatatreeIO",
+]
+ARGUMENTS = {
+    "zarr": [
+        *("-p", "count_calls", "--benchmark-disable", "-k", f"not ({' or '.join(ZARR_LEFT_OUT)})"),
+        *(f"tests/{name}" for name in ZARR_TESTS),
+    ],
+    "xarray": [
+        *("-p", "through_engine", "-o", "addopts=", "-W", "ignore"),
+        *(f"xarray/tests/{name}" for name in XARRAY_TESTS),
+    ],
+}
+SETTINGS = {"zarr": {"ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline"}, "xarray": {}}
+
+
+def unpacked(project, folder):
+    source = folder / f"{project}-{version(project)}"
+    if not source.exists():
+        download = [
+            "download",
+            "--quiet",
+            "--no-deps",
+            f"--no-binary={project}",
+            f"--dest={folder}",
+        ]
+        wanted = f"{project}=={version(project)}"
+        subprocess.run([sys.executable, "-m", "pip", *download, wanted], check=True)
+        with tarfile.open(f"{source}.tar.gz") as archive:
+            archive.extractall(folder, filter="data")
+    return source
+
+
+def main(project, folder, *more):
+    here = Path(__file__).resolve().parent
+    paths = [str(here), str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, **SETTINGS[project], "PYTHONPATH": os.pathsep.join(paths)}
+    command = [sys.executable, "-m", "pytest", "-q", *ARGUMENTS[project], *more]
+    source = unpacked(project, Path(folder))
+    sys.exit(subprocess.run(command, cwd=source, env=environment).returncode)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
