@@ -9,7 +9,7 @@ PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint tidy format docs bench zarr-tests xarray-tests test-torch test-pythons \
-  test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
+  test-oldest-zarr test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
   test-free-threaded
 
 demo: build
@@ -61,6 +61,10 @@ zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
 
 xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
 	$(BIN)/python tests/suites/run.py xarray $(BUILD)/suites
+
+test-oldest-zarr: $(VENV)/test.group
+	$(PIP) install --upgrade --no-deps --target $(BUILD)/oldest zarr==3.1.6
+	$(MAKE) test RUN=PYTHONPATH=$(CURDIR)/$(BUILD)/oldest TESTS="tests/zarr_arrays tests/writing/test_zarr_writes.py"
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py

@@ -12,7 +12,7 @@ bool is_earlier(Position a, Position b) {
   size_t deciding = 0;
   for (size_t axis = 1; axis < a.size(); ++axis) {
     const auto width = [&](size_t i) { return std::bit_width(static_cast<uint64_t>(a[i] ^ b[i])); };
-    if (width(axis) > width(deciding)) deciding = axis;
+    if (width(axis) >= width(deciding)) deciding = axis;
   }
   return !a.empty() && a[deciding] < b[deciding];
 }

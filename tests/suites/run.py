@@ -16,6 +16,8 @@ ZARR_LEFT_OUT = [
     "test_config_codec_pipeline_class",
     # It breaks a private method of zarr's own index parser, and asserts that the data is then lost.
     "test_sharding_partial_shard_read__index_chunk_slice_fails",
+    # It asserts the fill value for a shard that vanishes in mid-read, which fastchunk reads again.
+    "test_sharding_partial_shard_read__chunk_load_fails",
 ]
 XARRAY_TESTS = [
     "test_backends.py::TestNetCDF4Data",
@@ -27,7 +29,14 @@ XARRAY_TESTS = [
 ]
 ARGUMENTS = {
     "zarr": [
-        *("-p", "count_calls", "--benchmark-disable", "-k", f"not ({' or '.join(ZARR_LEFT_OUT)})"),
+        *(
+            "-p",
+            "count_calls",
+            "--benchmark-disable",
+            "-rf",
+            "-k",
+            f"not ({' or '.join(ZARR_LEFT_OUT)})",
+        ),
         *(f"tests/{name}" for name in ZARR_TESTS),
     ],
     "xarray": [

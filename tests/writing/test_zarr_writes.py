@@ -249,3 +249,12 @@ def test_a_wrong_argument_is_refused_before_anything_is_written(tmp_path):
         piped(zarr.open_array(tmp_path, mode="r"))[...] = 1
     assert list(files_in(tmp_path)) == ["zarr.json"]
     assert json.loads(files_in(tmp_path)["zarr.json"])["shape"] == [4, 4]
+
+
+@writers
+def test_a_shard_keeps_what_lies_beyond_a_shrunken_array(write):
+    array = zarr.create_array({}, data=np.arange(1, 5), chunks=(1,), shards=(4,))
+    array.resize((2,))
+    write(array, np.array([9, 9]))
+    array.resize((4,))
+    assert array[...].tolist() == [9, 9, 3, 4]

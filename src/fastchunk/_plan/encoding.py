@@ -26,6 +26,7 @@ class Sharding(NamedTuple):
     big_endian: bool
     at_start: bool
     steps: tuple[Step, ...]
+    is_in_z_order: bool  # as the core writes the inner chunks
 
 
 class Encoding:
@@ -67,6 +68,8 @@ class Encoding:
             return f"the filter {self.filters[0]['id']!r} is not encoded"
         if len(self.shards) > 1:
             return "nested shards are not written"
+        if not all(level.is_in_z_order for level in self.shards):
+            return "inner chunks are written only in Morton order"
         if not (self.core.can_encode and all(step.can_encode for step in self.steps)):
             return f"{self.codec_names} is not encoded with these settings"
         if self.steps and self.chunk_size > _LARGEST_TO_ENCODE:

@@ -17,9 +17,10 @@ from fastchunk import _core
 from fastchunk._plan.conversion import Conversion, converting
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import Unsupported, UnsupportedChunk, log_fallback
-from fastchunk._plan.jobs import Destination, Origin, Reading
+from fastchunk._plan.jobs import Destination, Reading
 from fastchunk._plan.results import LARGE_RESULT, new_result, require_distinct_elements
-from fastchunk._sources.zarr.layout import empty_chunks, encoding_of, obstacle_in_settings
+from fastchunk._sources.zarr.layout import encoding_of, obstacle_in_settings
+from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.generations import changing
@@ -149,13 +150,12 @@ class Pipeline(internals.BatchedCodecPipeline):
         place = batch.place()
         if obstacle := encoding.obstacle_to_writing:
             raise Unsupported(obstacle)
-        if place.store.read_only or not place.store.supports_deletes:
-            raise Unsupported("the store is read-only, or cannot delete")
+        if place.store.read_only:
+            raise Unsupported("the store is read-only")
         conversion = _conversion(values.dtype, encoding.dtype)
         if values.ndim == 0:
             values = np.broadcast_to(values, batch.query.shape)
-        empty = empty_chunks(encoding, place.config)
-        origin = Origin(batch.fitted(values), place.shape, conversion, None, empty)
+        origin = origin_of(batch.fitted(values), conversion, encoding, place)
         targets = batch.query.targets(encoding.core)
         return place, encoding, _core.Writing(encoding.core, targets, origin)
 

@@ -12,11 +12,12 @@ from fastchunk import _core
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import Unsupported
-from fastchunk._plan.jobs import Destination, Origin, Reading
+from fastchunk._plan.jobs import Destination, Reading
 from fastchunk._plan.queries import Indices, Query
 from fastchunk._sources.source import Items, Source
-from fastchunk._sources.zarr.layout import empty_chunks, encoding_of, obstacle_in_settings
+from fastchunk._sources.zarr.layout import encoding_of, obstacle_in_settings
 from fastchunk._sources.zarr.opening import open_array, open_through_obstore
+from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.generations import changing, generation_of
@@ -136,12 +137,10 @@ class ZarrSource(Source):
         threads: int | None,
     ) -> None:
         targets = selection.targets(encoding.core)
-        empty = empty_chunks(encoding, self._inner.config)
-        origin = Origin(values, self.shape, conversion, threads, empty)
+        place = self._place(targets)
+        origin = origin_of(values, conversion, encoding, place, threads)
         with changing(self._subject):
-            stores.write(
-                self._place(targets), encoding, _core.Writing(encoding.core, targets, origin)
-            )
+            stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         with changing(self._subject):

@@ -11,7 +11,6 @@ from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape, Sharding, fill_bytes
 from fastchunk._plan.errors import Unsupported
 from fastchunk._plan.filters import FILTERS, dtypes_of, split_filters
-from fastchunk._plan.jobs import Empty
 from fastchunk._storage import zarr_internals as internals
 
 MOST_AXES = 32
@@ -68,15 +67,6 @@ def obstacle_in_settings(encoding: Encoding) -> str | None:
     return "zarr's limit on the decompressed size is near that of a chunk, or below it"
 
 
-def empty_chunks(encoding: Encoding, config: Any) -> Empty:
-    if config.write_empty_chunks:
-        return Empty.NONE
-    dtype = encoding.dtype
-    if dtype.kind == "f" and encoding.fill and np.isnan(np.frombuffer(encoding.fill, dtype)[0]):
-        return Empty.NAN if dtype.isnative else Empty.BIG_ENDIAN_NAN
-    return Empty.SAME_BYTES
-
-
 def _v2_layout(codec: Any, layout: _Layout, order: str) -> _Layout:
     chain = [part for part in (*(codec.filters or ()), codec.compressor) if part is not None]
     filters, rest = split_filters([_numcodecs_config(part) for part in chain])
@@ -113,7 +103,8 @@ def _v3_layout(codecs: Sequence[Any], layout: _Layout) -> _Layout:
 def _stored_by_filter(config: Config, given: DType) -> DType:
     name = config["id"]
     if name not in FILTERS:
-        raise Unsupported(f"the codec {name!r} is not supported at this place in the chain")
+        after = " after a filter" if name in ("transpose", "sharding_indexed") else ""
+        raise Unsupported(f"the codec {name!r} is not supported{after}")
     if name == "bitround":
         return given
     stored, decoded = dtypes_of(config)
@@ -136,9 +127,9 @@ def _inside_shard(codec: ShardingCodec, layout: _Layout) -> _Layout:
     if index.filters or index.shards or not checksums:
         raise Unsupported("the shard index is compressed")
     at_start = internals.setting(codec.index_location) == "start"
-    level = Sharding(
-        entries, inner, index.order, not index.dtype.isnative, at_start, tuple(index.steps)
-    )
+    is_in_z_order = getattr(codec, "subchunk_write_order", "morton") == "morton"
+    big_endian, steps = not index.dtype.isnative, tuple(index.steps)
+    level = Sharding(entries, inner, index.order, big_endian, at_start, steps, is_in_z_order)
     return layout._replace(shape=inner, shards=(*layout.shards, level))
 
 
