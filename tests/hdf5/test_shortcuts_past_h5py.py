@@ -100,3 +100,44 @@ def test_a_read_that_is_left_to_h5py_shows_no_old_values(file):
     dataset = file.create_dataset("d", (8,), "i4", chunks=(2,), fill_time="never")
     dataset[:2] = 5
     assert fastchunk.read(dataset, out=np.ones(8, "i4")).tolist() == [5, 5, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_single_element_keeps_its_dtype(file):
+    for name, values in {
+        "words": np.array(["a", "bc"], h5py.string_dtype()),
+        "padded": np.array([b"a"], "S5"),
+        "swapped": np.ones(2, ">i2"),
+    }.items():
+        found = fastchunk.read(file.create_dataset(name, data=values), 0)
+        assert (found.shape, found.dtype) == ((), values.dtype)
+
+
+def test_even_a_first_small_read_logs_its_obstacle(file, caplog):
+    dataset = file.create_dataset("d", data=VALUES, scaleoffset=0)
+    with caplog.at_level("INFO", "fastchunk"):
+        assert fastchunk.read(dataset, 0, dtype=str).tolist() == VALUES[0].astype(str).tolist()
+    assert ["filter 6" in message for message in caplog.messages] == [True]
+
+
+def test_what_h5py_does_sooner_gives_the_same(file):
+    """Each is read again and again, so that every rule for leaving it to h5py has its turn."""
+    dataset = file.create_dataset(
+        "d", data=VALUES, chunks=(5, 5), compression="gzip", maxshape=(None, 30)
+    )
+    for selection in (
+        np.s_[3],
+        np.s_[:5, :5],
+        np.s_[[1, 2, 9], 4],
+        np.s_[2, [3, 3]],
+        np.s_[::-2],
+        VALUES[:, 0] > 99,
+    ):
+        for _ in range(3):
+            assert_same(fastchunk.read(dataset, selection), expected := VALUES[selection])
+            assert_same(fastchunk.read(dataset, selection, out=np.empty_like(expected)), expected)
+            assert_same(fastchunk.read(dataset, selection, dtype="f4"), expected.astype("f4"))
+    dataset.resize(25, 0)
+    assert not fastchunk.read(dataset, 22).any()
+    dataset.resize(5, 0)
+    with pytest.raises(IndexError, match="out of range"):
+        fastchunk.read(dataset, 22)

@@ -93,14 +93,10 @@ def _read_by_library_if_faster(
     try:
         if not adapted.reads_faster_by_library(chosen := Selection(selection, adapted.shape)):
             return None
-        if dtype is None and out is None:
+        is_plain = dtype is None and chosen.shape != ()  # a scalar would lose its dtype
+        if is_plain and out is None:
             return np.asarray(given[selection])
-        if (
-            dtype is None
-            and type(out) is np.ndarray
-            and out.nbytes <= _CHEAP_COPY
-            and out.flags.carray
-        ):
+        if is_plain and type(out) is np.ndarray and out.nbytes <= _CHEAP_COPY and out.flags.carray:
             values = given[selection]
             if (values.shape, values.dtype) == (out.shape, out.dtype):
                 out[...] = values

@@ -40,8 +40,12 @@ def public_error(failure: _core.Failure, chunk: ChunkName, within: str = "") -> 
     return UnsupportedChunk(message) if failure.unsupported else DecodeError(message, chunk)
 
 
+def is_logging() -> bool:
+    return _LOGGER.isEnabledFor(logging.INFO)
+
+
 def log_fallback(name: Callable[[], str], reason: str) -> None:
-    if _LOGGER.isEnabledFor(logging.INFO):
+    if is_logging():
         _log_once(name(), reason)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._plan.conversion import DType, converting
+from fastchunk._plan.conversion import DType, are_real, converting
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import UnsupportedChunk, log_fallback
 from fastchunk._plan.jobs import Destination
@@ -42,12 +42,19 @@ class Reader:
         source = self.source
         if out is None and dtype == source.dtype:
             return libraries.read(source, query)
-        if out is None:
-            out = np.empty(query.shape + source.dtype.shape, dtype, source.order)
-        if not (
-            isinstance(query, _core.Selection) and source.read_into_through_library(query, out)
-        ):
-            source.convert(libraries.read(source, query), out)
+        if out is None and are_real(dtype, source.dtype):
+            out = np.empty(query.shape, dtype, source.order)
+        if out is not None and source.read_into_through_library(query, out):
+            return out
+        return self._converted(libraries.read(source, query), out, dtype)
+
+    def _converted(
+        self, values: NDArray[Any], out: NDArray[Any] | None, dtype: DType
+    ) -> NDArray[Any]:
+        if out is None and not are_real(dtype, values.dtype):
+            return values.astype(dtype)  # some dtypes take their length or unit from the values
+        out = np.empty_like(values, dtype) if out is None else out
+        self.source.convert(values, out)
         return out
 
     def _fall_back(
@@ -65,11 +72,9 @@ class Reader:
         if dtype != encoding.dtype:
             conversion = converting(encoding.dtype, dtype, source.rule)
             if conversion is None:
-                values = self._natively(encoding, query, None, source.dtype)
-                if out is None:  # some dtypes take their length or unit from the values
-                    out = np.empty_like(values, values[..., None][..., :0].astype(dtype).dtype)
-                source.convert(values, out)
-                return out
+                return self._converted(
+                    self._natively(encoding, query, None, source.dtype), out, dtype
+                )
         if out is None:
             out, is_zeroed = new_result(query.shape, dtype, source.order)
         if out.size:

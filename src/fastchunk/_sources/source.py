@@ -54,7 +54,7 @@ class Source(Readable):
     def distrust_library(self) -> None:
         """It has failed a read that it was to be faster at."""
 
-    def read_into_through_library(self, selection: _core.Selection, out: NDArray[Any]) -> bool:
+    def read_into_through_library(self, query: Query, out: NDArray[Any]) -> bool:
         """False if the library cannot do that without a temporary array."""
         return False
 

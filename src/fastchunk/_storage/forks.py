@@ -18,15 +18,20 @@ os.register_at_fork(
 
 @cache
 def imported(module: str, extra: str = "") -> ModuleType:
-    """Imports on first use. `extra` is the one that installs what the module needs."""
+    """Imports on first use. Not for use during an import, whose own lock could then deadlock."""
     with _importing:
-        try:
-            return import_module(module)
-        except ModuleNotFoundError as error:
-            if not extra:
-                raise
-            advice = f"this needs {error.name}: pip install 'fastchunk[{extra}]'"
-            raise ModuleNotFoundError(advice, name=error.name) from error
+        return required(module, extra)
+
+
+def required(module: str, extra: str) -> ModuleType:
+    """`extra` is the one that installs what the module needs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if not extra:
+            raise
+        advice = f"this needs {error.name}: pip install 'fastchunk[{extra}]'"
+        raise ModuleNotFoundError(advice, name=error.name) from error
 
 
 def may_be_forked() -> bool:

@@ -114,17 +114,15 @@ def references_to_array(buffer: Any) -> int:
     return sys.getrefcount(buffer._data)
 
 
-_UNSHARED = references_to_array(buffer_prototype.nd_buffer.from_numpy_array(np.empty(0)))
+_ND_BUFFER: Any = buffer_prototype.nd_buffer
+_UNSHARED = references_to_array(_ND_BUFFER.from_numpy_array(np.empty(0)))
 
 
 def is_sole_holder(buffer: Any) -> bool:
     """Whether nothing else can tell if this buffer is given another array."""
-    return (
-        type(buffer) is buffer_prototype.nd_buffer
-        and references_to_array(buffer) == _UNSHARED
-        and type(buffer._data) is np.ndarray
-        and buffer._data.flags.owndata
-    )
+    if type(buffer) is not _ND_BUFFER or references_to_array(buffer) != _UNSHARED:
+        return False
+    return type(buffer._data) is np.ndarray and buffer._data.flags.owndata
 
 
 def replace_array(buffer: Any, array: NDArray[Any]) -> None:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from fastchunk._storage.forks import imported
+from fastchunk._storage.forks import imported, required
 
-imported("xarray", "xarray")
+required("xarray", "xarray")
 
 from xarray import Dataset, DataTree  # noqa: E402
 from xarray.backends import BackendEntrypoint  # noqa: E402

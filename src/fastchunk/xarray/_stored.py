@@ -69,7 +69,14 @@ class NetcdfFile:
         with open(path, mode) as file:
             self.file = _core.File(file.fileno())
         self.path = path
-        self.snapshots: dict[str, Readable] = {}
+        self._known: tuple[tuple[int, int], dict[str, Readable]] = (0, 0), {}
+
+    def snapshots(self) -> dict[str, Readable]:
+        """By name. They are dropped if the file has been changed in place."""
+        status = os.fstat(self.file.descriptor)
+        if self._known[0] != (version := (status.st_size, status.st_mtime_ns)):
+            self._known = version, {}
+        return self._known[1]
 
     def close(self) -> None:
         """The descriptor closes once the last read has let go of it."""
@@ -112,7 +119,8 @@ class NetcdfValues(Values):
         if self._is_small_index:
             return None
         file, name = self._file.acquire(), self._array.variable_name
-        if (known := file.snapshots.get(self._path(name))) is not None:
+        known_by_name = file.snapshots()
+        if (known := known_by_name.get(self._path(name))) is not None:
             return known
         size = max(math.prod(query.shape) * self.dtype.itemsize, self._chunk_size)
         self._unpaid_visits -= _VISITS_PER_CALL + size // _BYTES_PER_VISIT
@@ -121,13 +129,13 @@ class NetcdfValues(Values):
         snapshots = imported("fastchunk._sources.hdf5.snapshot", "xarray")
         # netCDF and h5py may share one HDF5 library, which only xarray's lock keeps to one thread.
         with self._array.datastore.lock:
-            if self._path(name) not in file.snapshots:
+            if self._path(name) not in known_by_name:
                 # A variable with a dimension's name but not its shape is stored under another.
                 names = [self._path(f"_nc4_non_coord_{name}"), self._path(name)]
                 with _Stream(file.file.descriptor) as stream:
                     found = snapshots.Snapshot(stream, file.file, names, self.dtype, file.path)
-                file.snapshots[self._path(name)] = found
-        return file.snapshots[self._path(name)]
+                known_by_name[self._path(name)] = found
+        return known_by_name[self._path(name)]
 
     def _path(self, name: str) -> str:
         return f"/{self._group}/{name}" if self._group else f"/{name}"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fastchunk._storage.forks import imported
+from fastchunk._storage.forks import required
 
-_ZARR_VERSION = imported("zarr", "zarr").__version__
+_ZARR_VERSION = required("zarr", "zarr").__version__
 
 try:
     from fastchunk.zarr._codecs import BloscCodec, LZ4Codec

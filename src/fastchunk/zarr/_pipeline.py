@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import zarr
@@ -70,7 +70,9 @@ class Pipeline(internals.BatchedCodecPipeline):
         entries = list(batch_info)
         if not _is_in_store(entries):
             return await super().read(entries, out, drop_axes)
-        plan_read = partial(self._plan_read, is_zeroed=_renew(out))
+        plan_read = partial(
+            self._plan_read, renewable=out if internals.is_sole_holder(out) else None
+        )
         plan = self._planned(plan_read, entries, out.as_ndarray_like(), drop_axes)
         if plan is not None:
             try:
@@ -134,13 +136,19 @@ class Pipeline(internals.BatchedCodecPipeline):
             return None
 
     def _plan_read(
-        self, encoding: Encoding, batch: Batch, out: NDArray[Any], is_zeroed: bool
+        self, encoding: Encoding, batch: Batch, out: NDArray[Any], renewable: Any
     ) -> tuple[Place, Reading]:
         if type(out) not in (np.ndarray, np.memmap):
             raise Unsupported(f"the destination is a {type(out).__name__}")
         require_distinct_elements(out)
         conversion = _conversion(encoding.dtype, out.dtype)
-        destination = Destination(batch.fitted(out), conversion, is_zeroed=is_zeroed)
+        destination = Destination(batch.fitted(out), conversion)
+        if renewable is not None and out.nbytes >= LARGE_RESULT and out.flags.forc:
+            # A result of ours may reuse memory, or be known to hold zeros.
+            order: Literal["C", "F"] = "F" if out.flags.fnc else "C"
+            out, destination.is_zeroed = new_result(out.shape, out.dtype, order)
+            destination.out = batch.fitted(out)
+            internals.replace_array(renewable, out)
         place = batch.place(self._learnt.shard_indexes)
         return place, Reading(encoding, batch.query.targets(encoding.core), destination)
 
@@ -190,23 +198,6 @@ class Pipeline(internals.BatchedCodecPipeline):
 def _is_in_store(entries: list[Any]) -> bool:
     """Inside a shard that zarr has opened itself, there is no store."""
     return bool(entries) and type(entries[0][0]) is StorePath
-
-
-def _renew(out: Any) -> bool:
-    """Puts a result of ours, which may reuse memory, in the place of a large one that zarr has just
-    made. Returns whether that is known to hold zeros."""
-    if not internals.is_sole_holder(out):
-        return False
-    made = out.as_ndarray_like()
-    if (
-        made.nbytes < LARGE_RESULT
-        or made.dtype.hasobject
-        or not (made.flags.forc and made.flags.writeable)
-    ):
-        return False
-    array, is_zeroed = new_result(made.shape, made.dtype, "F" if made.flags.fnc else "C")
-    internals.replace_array(out, array)
-    return is_zeroed
 
 
 def _is_zarrs(codec: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import h5py
 import numpy as np
@@ -44,7 +44,7 @@ class Hdf5Source(Source):
 
     @cached_property
     def dtype(self) -> DType:  # type: ignore[override]
-        return np.dtype(self._id.dtype)
+        return cast(DType, self._id.dtype)
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
@@ -116,13 +116,13 @@ class Hdf5Source(Source):
             raise ValueError(f"{self.name()} has no dataspace, and so no values")
         return np.asarray(self._dataset[items or ...])
 
-    def read_into_through_library(self, selection: _core.Selection, out: NDArray[Any]) -> bool:
+    def read_into_through_library(self, query: Query, out: NDArray[Any]) -> bool:
         is_alike = out.dtype == self.dtype or are_real(out.dtype, self.dtype)
         if self.is_overridden or not (self.shape and is_alike and out.flags.carray):
             return False
-        if self.dtype.hasobject or not selection.is_basic:
+        if self.dtype.hasobject or not (isinstance(query, _core.Selection) and query.is_basic):
             return False
-        ranges = [range(i, i + 1) if isinstance(i, int) else i for i in selection.items]
+        ranges = [range(i, i + 1) if isinstance(i, int) else i for i in query.items]
         start, count, step = zip(
             *((r[0], len(r), getattr(r, "step", 1)) for r in ranges), strict=True
         )

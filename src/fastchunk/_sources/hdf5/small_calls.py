@@ -7,6 +7,7 @@ from h5py import h5d, h5f, h5i, h5p, h5z
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import is_logging
 from fastchunk._sources.source import Source
 
 # Below this many elements, learning a data set's layout takes longer than it saves.
@@ -31,7 +32,7 @@ class SmallCalls:
             return True
         if not (self._h5py_works and source.shape and selection.is_simple):
             return False
-        if self._is_first:
+        if self._is_first and not is_logging():  # the log must learn of any obstacle
             self._is_first = False
             if math.prod(shape) < _FIRST_CALL and selection.is_basic and self._decodes_little():
                 return True

@@ -32,5 +32,8 @@ def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
     if find_spec("fsspec") and imported("fsspec.config").conf.keys() & {"http", "https"}:
         return None  # settings such as headers, which only fsspec would send
     options = {"allow_http": True, "timeout": "5m"}
-    remote = imported("obstore.store").HTTPStore.from_url(location, client_options=options)
-    return zarr.open_array(ObjectStore(remote, read_only=True), mode="r")
+    try:
+        remote = imported("obstore.store").HTTPStore.from_url(location, client_options=options)
+        return zarr.open_array(ObjectStore(remote, read_only=True), mode="r")
+    except Exception:  # fsspec asks less of a server, and will report any real fault
+        return None
