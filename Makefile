@@ -8,7 +8,7 @@ ARCHIVES := $(CURDIR)/build/archives
 PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
-.PHONY: demo build test lint tidy format docs bench zarr-tests xarray-tests test-torch test-pythons \
+.PHONY: demo build test lint format docs bench zarr-tests xarray-tests test-torch test-pythons \
   test-oldest-zarr test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
   test-free-threaded
 

@@ -3,6 +3,8 @@ option(FASTCHUNK_FUZZ "Build the libFuzzer targets instead of the checks" OFF)
 add_library(harness STATIC harness.cpp)
 target_link_libraries(harness PUBLIC core)
 target_compile_options(harness PRIVATE -Wno-psabi)  # it passes vectors wider than the CPU's
+# GCC 12 sees this where an aggregate's vectors are cleaned up after an exception.
+target_compile_options(harness PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 function(add_fuzzer name source)
   add_executable(fuzz_${name} ${source})
@@ -21,6 +23,4 @@ if(FASTCHUNK_FUZZ)
 else()
   add_executable(check check.cpp)
   target_link_libraries(check PRIVATE harness)
-  # GCC 12 sees this where an aggregate's vectors are cleaned up after an exception.
-  target_compile_options(check PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()

@@ -20,12 +20,14 @@ ZARR_LEFT_OUT = [
     "test_sharding_partial_shard_read__chunk_load_fails",
 ]
 XARRAY_TESTS = [
-    "test_backends.py::TestNetCDF4Data",
-    "test_backends.py::TestNetCDF4ViaDaskData",
-    "test_backends.py::TestZarrDictStore",
-    "test_backends.py::TestZarrDirectoryStore",
-    "test_backends_datatree.py::TestNetCDF4DatatreeIO",
-    "test_backends_datatree.py::TestZarrDatatreeIO",
+    "test_netCDF4.py::TestNetCDF4Data",
+    "test_netCDF4.py::TestNetCDF4ViaDaskData",
+    "test_netCDF4.py::TestNetCDF4ClassicViaNetCDF4Data",
+    "test_h5netcdf.py::TestH5NetCDFData",
+    "test_zarr.py::TestZarrDictStore",
+    "test_zarr.py::TestZarrDirectoryStore",
+    "test_datatree.py::TestNetCDF4DatatreeIO",
+    "test_datatree.py::TestZarrDatatreeIO",
 ]
 ARGUMENTS = {
     "zarr": [
@@ -40,8 +42,8 @@ ARGUMENTS = {
         *(f"tests/{name}" for name in ZARR_TESTS),
     ],
     "xarray": [
-        *("-p", "through_engine", "-o", "addopts=", "-W", "ignore"),
-        *(f"xarray/tests/{name}" for name in XARRAY_TESTS),
+        *("-p", "through_engine", "-o", "addopts=", "-rf"),
+        *(f"xarray/tests/backends/{name}" for name in XARRAY_TESTS),
     ],
 }
 SETTINGS = {"zarr": {"ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline"}, "xarray": {}}

@@ -1,4 +1,4 @@
-"""A pytest plugin: what xarray's zarr and netcdf4 engines open is taken over as ours does it."""
+"""A pytest plugin: what xarray's own engines open is taken over, as fastchunk's engine does."""
 
 from collections import Counter
 from functools import wraps
@@ -29,7 +29,7 @@ def pytest_runtestloop(session):
         counts["native" if isinstance(result, np.ndarray) else result or "a small index"] += 1
         return result
 
-    for engine in (_internals.ENGINES["zarr"], _internals.ENGINES["netcdf4"]):
+    for engine in _internals.ENGINES.values():
         engine.open_dataset = taken_over(engine.open_dataset)
         engine.open_groups_as_dict = taken_over(engine.open_groups_as_dict)
     with mock.patch.object(_variables.LazyArray, "_read", counted):
