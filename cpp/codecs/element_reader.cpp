@@ -23,10 +23,10 @@ ElementReader::ElementReader(Chain chain, uint32_t skipped, const Conversion& co
 }
 
 Block ElementReader::next(Range wanted) {
-  return converter_ ? next_converted(wanted) : reader_.next(wanted);
+  return converter_ ? next_converted(wanted, *converter_) : reader_.next(wanted);
 }
 
-Block ElementReader::next_converted(Range wanted) {
+Block ElementReader::next_converted(Range wanted, Converter& converter) {
   const size_t first = sequential_ ? done_ : wanted.begin / to_size_;
   const size_t end = std::max(divide_up(wanted.end, to_size_), first + 1);
   const size_t offset = first * from_size_;
@@ -45,7 +45,7 @@ Block ElementReader::next_converted(Range wanted) {
     bytes = stored_.view({offset, offset + count * from_size_}, stage_, *kernels_);
   }
   uint8_t* to = direct_ != nullptr ? direct_ + nothing.range.begin : converted_;
-  converter_->convert(bytes, count, to);
+  converter.convert(bytes, count, to);
   done_ = first + count;
   return {{nothing.range.begin, done_ * to_size_}, to};
 }

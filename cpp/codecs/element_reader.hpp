@@ -25,7 +25,7 @@ class ElementReader {
   void read_all();
 
  private:
-  Block next_converted(Range wanted);
+  Block next_converted(Range wanted, Converter& converter);
   const uint8_t* join_element(size_t offset, size_t wanted_end);
 
   size_t from_size_;

@@ -290,7 +290,8 @@ void Worker::pump(Range range) {
   // Damage further on may be the only sign that what has been written is wrong.
   for (Lane& lane : space_->lanes) {
     current_row_ = lane.row;
-    while (lane.reader && lane.reader->verify_more()) tasks_.checkpoint();
+    ElementReader* reader = lane.reader ? &*lane.reader : nullptr;
+    while (reader != nullptr && reader->verify_more()) tasks_.checkpoint();
   }
 }
 

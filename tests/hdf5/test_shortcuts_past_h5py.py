@@ -69,20 +69,15 @@ def test_a_data_set_without_a_dataspace(file):
         fastchunk.read(dataset)
 
 
-def test_a_build_of_hdf5_that_cannot_walk_an_index(tmp_path):
-    class WithoutWalk(h5py.h5d.DatasetID):
-        @property
-        def chunk_iter(self):
-            raise AttributeError("chunk_iter")
-
+def test_a_build_of_hdf5_that_cannot_walk_an_index(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastchunk._sources.hdf5.index.HAS_CHUNK_ITER", False)
+    monkeypatch.delattr("fastchunk._sources.hdf5.index.walk")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("written", data=VALUES, chunks=(5, 5), compression="gzip")
         file.create_dataset("unwritten", (4, 4), "i2", chunks=(2, 2), fillvalue=3)
     with h5py.File(tmp_path / "a.h5") as file:
         for dataset in file.values():
-            h5py.h5i.inc_ref(dataset.id)
-            limited = h5py.Dataset(WithoutWalk(dataset.id.id))
-            assert_same(fastchunk.read(limited, strict=True), dataset[...])
+            assert_same(fastchunk.read(dataset, strict=True), dataset[...])
 
 
 def test_each_read_sees_a_resize_and_a_closed_file(file):

@@ -21,6 +21,8 @@ BYTES_PER_VISIT = 16 * 1024
 # HDF5's own search for one address visits entries this much faster than a walk in Python.
 _SEARCH_SPEED = 20
 
+HAS_CHUNK_ITER = hasattr(h5d.DatasetID, "chunk_iter")  # h5py leaves it out on an older HDF5
+
 # Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
 _BEYOND_ANY_FILE = 2**62
@@ -87,7 +89,7 @@ def can_walk(dataset: h5d.DatasetID, file: FileAccess) -> bool:
     most = dataset.get_space().get_simple_extent_dims(True)
     return bool(
         h5py.version.hdf5_version_tuple >= (1, 14)
-        and hasattr(dataset, "chunk_iter")
+        and HAS_CHUNK_ITER
         and (most[0] == h5py.h5s.UNLIMITED or not internals.may_have_extensible_array(dataset))
         and not file.has_user_block
     )
