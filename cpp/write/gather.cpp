@@ -39,6 +39,7 @@ void Gather::collect(Range range, uint8_t* to) const {
 void Gather::convert(Range range, uint8_t* to) {
   const uint8_t* from = placement_.contiguous(range);
   if (from == nullptr) collect(range, collected_);
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): both callers have checked
   converter_->convert(from != nullptr ? from : collected_, range.size() / from_size_, to);
 }
 

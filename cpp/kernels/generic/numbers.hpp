@@ -149,7 +149,7 @@ void cast_from(const Arithmetic& step, const uint8_t* from, size_t count, uint8_
 template <class Value>
 void accumulate(const uint8_t* from, size_t count, uint8_t* to, uint64_t& total) {
   auto sum = operand<Value>(total);
-  for (size_t i = 0; i < count * sizeof sum; i += sizeof sum) {
+  for (size_t i = 0; i < count * sizeof(Value); i += sizeof(Value)) {
     store(to + i, sum = static_cast<Value>(sum + load<Value>(from + i)));
   }
   store(reinterpret_cast<uint8_t*>(&total), sum);
