@@ -146,17 +146,16 @@ Conversion conversion_between(size_t from_size, size_t to_size, py::handle held)
 }
 
 Runtime runtime_of(py::handle threads) {
+  const char* text = std::getenv("FASTCHUNK_NUM_THREADS");
   int64_t limit = 0;
   if (!threads.is_none()) {
     limit = PyNumber_AsSsize_t(threads.ptr(), nullptr);
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();
     if (limit < 1) throw py::value_error("threads must be at least 1");
-  } else if (const char* text = std::getenv("FASTCHUNK_NUM_THREADS");
-             text != nullptr && *text != 0) {
-    if (*std::from_chars(text, text + std::strlen(text), limit).ptr != '\0' || limit < 1) {
-      throw py::value_error(
-          concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));
-    }
+  } else if (text != nullptr && *text != 0 &&
+             (*std::from_chars(text, text + std::strlen(text), limit).ptr != '\0' || limit < 1)) {
+    throw py::value_error(
+        concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));
   }
   return {&selected_kernels(), static_cast<unsigned>(std::min<int64_t>(limit, kMostThreads))};
 }

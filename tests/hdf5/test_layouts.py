@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 
 import fsspec
 import h5py
@@ -161,3 +162,38 @@ def test_mappings_that_are_left_to_h5py(tmp_path, reason):
     with master(tmp_path, map_parts, maxshape=(None, 30)) as file:
         assert reason in fastchunk.explain(file["d"]).reason
         assert_same(fastchunk.read(file["d"], np.s_[::-1]), file["d"][...][::-1])
+
+
+def test_a_relative_name_after_a_change_of_folder(tmp_path, monkeypatch):
+    for name, values in (("b", -VALUES), ("a", VALUES)):
+        (tmp_path / name).mkdir()
+        master(tmp_path / name, lambda layout, part: layout.__setitem__(..., part)).close()
+        write(tmp_path / name / "part.h5", values)
+    monkeypatch.chdir(tmp_path / "a")
+    with h5py.File("master.h5") as file, open("part.h5", "rb") as stream, h5py.File(stream) as part:
+        monkeypatch.chdir(tmp_path / "b")
+        assert_same(fastchunk.open(file["d"])[...], VALUES)
+        with pytest.raises(TypeError, match="no longer at that path"):
+            pickle.dumps(fastchunk.open(part["d"]))
+
+
+def test_pickling_a_data_set_that_was_reached_through_links(tmp_path):
+    with h5py.File(write(tmp_path / "other.h5"), "r+") as other:
+        other["data"] = -VALUES
+    with h5py.File(tmp_path / "main.h5", "w") as file:
+        file["link"], file["data"] = h5py.ExternalLink("other.h5", "/d"), h5py.SoftLink("/link")
+    with h5py.File(tmp_path / "main.h5") as file:
+        assert_same(pickle.loads(pickle.dumps(fastchunk.open(file["data"])))[...], VALUES)
+
+
+def test_gaps_in_what_h5py_reads_of_a_virtual_data_set(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        part = file.create_dataset("part", (4, 4), "f4", chunks=(2, 2), fill_time="never")
+        layout = h5py.VirtualLayout((8, 4), "f8")
+        layout[:4], layout[6:6] = h5py.VirtualSource(part), h5py.VirtualSource(part)[:0]
+        file.create_virtual_dataset("d", layout, fillvalue=-1)
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert_same(
+            fastchunk.read(file["d"], out=np.full((8, 4), 9, "f4")), file["d"][...].astype("f4")
+        )
+        assert fastchunk.open(file["d"]).points(([0, 7], [2, 3])).tolist() == [0, -1]

@@ -29,7 +29,7 @@ def pytest_runtestloop(session):
         counts["native" if isinstance(result, np.ndarray) else result or "a small index"] += 1
         return result
 
-    for engine in _internals.ENGINES.values():
+    for engine in map(_internals.ENGINES.get, ("zarr", "netcdf4", "h5netcdf")):
         engine.open_dataset = taken_over(engine.open_dataset)
         engine.open_groups_as_dict = taken_over(engine.open_groups_as_dict)
     with mock.patch.object(_variables.LazyArray, "_read", counted):

@@ -110,3 +110,12 @@ def test_threads_that_share_a_chunk_and_a_read_only_file(path):
         assert file["d"][:, -1].tolist() == list(range(64))
         with pytest.raises(ValueError, match="read-only"):
             fastchunk.write(file["d"], 0)
+
+
+def test_rows_of_variable_length(path):
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("d", (5,), h5py.vlen_dtype("i4"))
+        fastchunk.write(dataset, [1, 2, 3], 0)
+        fastchunk.write(dataset, np.ones((2, 2)), np.s_[1:3])
+        fastchunk.write(dataset, [[4], [5, 6]], [4, 3])
+        assert [row.tolist() for row in dataset] == [[1, 2, 3], [1, 1], [1, 1], [5, 6], [4]]

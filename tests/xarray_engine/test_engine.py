@@ -236,3 +236,26 @@ def test_on_a_cluster_of_processes(tmp_path):
                     print(dataset.t.sum().compute().item())
     """
     assert run_program(program, tmp_path, silent=False).split() == [str(RAW.sum())] * 2
+
+
+def test_a_file_that_this_process_is_writing(tmp_path):
+    xarray.Dataset({"t": (DIMS, RAW)}).to_netcdf(
+        path := tmp_path / "a.nc", encoding={"t": {"zlib": True}}
+    )
+    with netCDF4.Dataset(path, "a") as writer:
+        writer["t"][:] = 7
+        assert (xarray.load_dataset(path, engine="fastchunk").t == 7).all()
+
+
+def test_an_external_link_and_netcdf_3_in_a_file_object(tmp_path):
+    for name, values in (("other.h5", np.arange(5, 10)), ("main.h5", np.arange(5))):
+        with h5py.File(tmp_path / name, "w") as file:
+            file["data"], file["link"] = (
+                values,
+                h5py.ExternalLink(str(tmp_path / "other.h5"), "/data"),
+            )
+    dataset = xarray.load_dataset(tmp_path / "main.h5", engine="fastchunk")
+    assert dataset.link.values.tolist() == [5, 6, 7, 8, 9]
+    dataset.astype("i4").to_netcdf(tmp_path / "old.nc", format="NETCDF3_CLASSIC")
+    with (tmp_path / "old.nc").open("rb") as stream:
+        xarray.testing.assert_equal(xarray.load_dataset(stream, engine="fastchunk"), dataset)

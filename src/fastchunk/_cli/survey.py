@@ -18,9 +18,10 @@ def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
         yield "zarr", _zarr_arrays(path)
         return
     with open(path, "rb") as file:
-        if file.read(3) == b"CDF":
-            raise ValueError(f"{path} is netCDF-3, which has no chunks and is read the usual way")
-    if zipfile.is_zipfile(path):
+        magic = file.read(3)
+    if magic == b"CDF":
+        raise ValueError(f"{path} is netCDF-3, which has no chunks and is read the usual way")
+    if magic.startswith(b"PK") and zipfile.is_zipfile(path):
         with imported("zarr.storage", "zarr").ZipStore(path, mode="r") as store:
             yield "zarr", _zarr_arrays(store, _root_in_zip(path))
         return
@@ -31,7 +32,7 @@ def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
         imported("hdf5plugin")  # so that h5py can join the race
     with h5py.File(path, "r") as file:
         found: Arrays = {}
-        file.visititems(found.__setitem__)
+        file.id.links.visit(lambda name: found.update({name.decode(): file.get(name)}))
         yield "h5py", {name: item for name, item in found.items() if isinstance(item, h5py.Dataset)}
 
 

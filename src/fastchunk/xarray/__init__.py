@@ -75,7 +75,9 @@ def _engine_for(source: Any, options: dict[str, Any]) -> BackendEntrypoint:
     elif isinstance(source, bytes | memoryview):
         name, library = "netcdf4", "netCDF4"
     elif hasattr(source, "read") and hasattr(source, "seek"):
-        name, library = "h5netcdf", "h5netcdf"
+        start, magic = source.tell(), source.read(3)
+        source.seek(start)
+        name = library = "scipy" if magic == b"CDF" else "h5netcdf"
     imported(library, "xarray")
     engine: BackendEntrypoint = imported("fastchunk.xarray._internals").ENGINES[name]()
     return engine

@@ -7,6 +7,7 @@ from xarray import Dataset, Variable
 from xarray.backends.common import datatree_from_dict_with_io_cleanup as tree_of
 from xarray.backends.h5netcdf_ import H5NetCDFArrayWrapper, H5netcdfBackendEntrypoint
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper, NetCDF4BackendEntrypoint
+from xarray.backends.scipy_ import ScipyBackendEntrypoint
 from xarray.backends.zarr import ZarrArrayWrapper, ZarrBackendEntrypoint
 from xarray.coding import variables as coding
 from xarray.core import indexing
@@ -16,6 +17,7 @@ __all__ = ["H5NetCDFArrayWrapper", "NetCDF4ArrayWrapper", "ZarrArrayWrapper", "i
 ENGINES = {
     "zarr": ZarrBackendEntrypoint,
     "netcdf4": NetCDF4BackendEntrypoint,
+    "scipy": ScipyBackendEntrypoint,
     "h5netcdf": H5netcdfBackendEntrypoint,
 }
 

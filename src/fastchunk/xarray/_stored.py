@@ -1,5 +1,6 @@
 """The stored values behind a variable of each of xarray's engines."""
 
+import fcntl
 import io
 import math
 import os
@@ -35,7 +36,7 @@ class Values(ABC):
 
     @abstractmethod
     def source_for(self, query: Query) -> Readable | None:
-        """None if xarray's own engine answers this query sooner."""
+        """None if xarray's own engine had better answer this query."""
 
 
 class ZarrValues(Values):
@@ -68,7 +69,7 @@ class NetcdfFile:
     def __init__(self, path: str, mode: str) -> None:
         with open(path, mode) as file:
             self.file = _core.File(file.fileno())
-        self.path = path
+        self.path, self.has_writer = path, _has_writer(self.file.descriptor)
         self._known: tuple[tuple[int, int], dict[str, Readable]] = (0, 0), {}
 
     def snapshots(self) -> dict[str, Readable]:
@@ -80,6 +81,16 @@ class NetcdfFile:
 
     def close(self) -> None:
         """The descriptor closes once the last read has let go of it."""
+
+
+def _has_writer(descriptor: int) -> bool:
+    """One in this process shares with netCDF what it has not stored yet. HDF5 locks its file."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class _Stream(io.RawIOBase):
@@ -119,6 +130,8 @@ class NetcdfValues(Values):
         if self._is_small_index:
             return None
         file, name = self._file.acquire(), self._array.variable_name
+        if file.has_writer:
+            return None
         known_by_name = file.snapshots()
         if (known := known_by_name.get(self._path(name))) is not None:
             return known

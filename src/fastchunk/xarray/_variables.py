@@ -54,7 +54,7 @@ class LazyArray(BackendArray):
         return indexing.apply_indexer(self._usual, key)
 
     def _read(self, query: Query) -> NDArray[Any] | str | None:
-        """Or the obstacle, or None if xarray's own engine is the faster."""
+        """Or the obstacle, or None if xarray's own engine had better do it."""
         if (source := self._values.source_for(query)) is None:
             return None
         if isinstance(encoding := source.encoding(), str):

@@ -1,6 +1,6 @@
 """An h5py data set as a source."""
 
-import os
+import itertools
 from functools import cached_property
 from typing import Any, cast
 
@@ -75,12 +75,12 @@ class Hdf5Source(Source):
         file, name = self._dataset.file, self._dataset.name
         if self.is_overridden or name is None or file.driver not in ("sec2", "fileobj"):
             raise TypeError(f"cannot pickle {self.name()}, which could not be opened again")
-        if file.driver == "fileobj":
-            return _Reopened(FileAccess(self._id).path_or_object(), name)
-        path = os.path.abspath(file.filename)
-        if not (os.path.exists(path) and os.path.samefile(path, file.id.get_vfd_handle())):
+        if file.get(name) != self._dataset:  # that is a link's name, in another file
+            name = file[self._dataset.ref].name
+        access = FileAccess(self._id)
+        if (place := access.path() if access.has_descriptor else access.file_object) is None:
             raise TypeError(f"cannot pickle {self.name()}, which is no longer at that path")
-        return _Reopened(path, name)
+        return _Reopened(place, name, access.may_change and not access.is_writable)
 
     def _translate(self) -> Encoding:
         if self.is_overridden:
@@ -91,7 +91,7 @@ class Hdf5Source(Source):
         is_virtual = self._id.get_create_plist().get_layout() == h5d.VIRTUAL
         encoding = encoding_of(self._id, self.shape, in_pieces=not file.has_descriptor)
         if is_virtual:
-            self._stored = VirtualParts(self._dataset, encoding, Hdf5Source)
+            self._stored = VirtualParts(self._dataset, file, encoding, Hdf5Source)
         else:
             self._stored = StoredChunks(self._id, self.shape, encoding, file)
         return encoding
@@ -135,8 +135,9 @@ class Hdf5Source(Source):
 
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
-        if self.is_overridden:
-            return np.array([self._dataset[tuple(point)] for point in points.tolist()])
+        if self.is_overridden or self._dataset.is_virtual:  # HDF5 cannot select points in a gap
+            values = [self._dataset[tuple(point)] for point in points.tolist()]
+            return np.array(values, None if self.is_overridden else self.dtype.base)
         space, values = self._id.get_space(), np.zeros(len(points), self.dtype)
         space.select_elements(points.astype(np.uint64))
         self._id.read(h5s.create_simple((len(points),)), space, values, h5t.py_create(self.dtype))
@@ -165,6 +166,8 @@ class Hdf5Source(Source):
             raise ValueError(f"{self.name()} is read-only")
 
     def assignable(self, values: Any) -> NDArray[Any]:
+        if isinstance(element := h5py.check_vlen_dtype(self.dtype), np.dtype):
+            return _as_rows(values, element, self.dtype)
         if isinstance(values, np.ndarray):
             return np.asarray(values)
         if self.dtype.kind == "S" and h5py.check_string_dtype(self.dtype).encoding == "utf-8":
@@ -191,21 +194,40 @@ class Hdf5Source(Source):
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         with changing(hash(self._id)):
-            self._dataset[items] = values
+            if not isinstance(h5py.check_vlen_dtype(self.dtype), np.dtype):
+                self._dataset[items] = values
+                return
+            # h5py takes rows of equal length for an axis more, unless they come one by one.
+            axes = [np.arange(n)[item].tolist() for item, n in zip(items, self.shape, strict=True)]
+            for index, row in zip(itertools.product(*axes), values.flat, strict=True):
+                self._dataset[index] = row
 
     def _blame(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
         return public_error(failure, tuple(targets.chunks[failure.chunk].tolist()), self.name())
 
 
+def _as_rows(values: Any, element: DType, dtype: DType) -> NDArray[Any]:
+    """For elements of variable length, the last axis of numbers makes one element."""
+    try:
+        numbers = np.atleast_1d(np.asarray(values, element))
+    except (TypeError, ValueError):  # the rows differ in length
+        rows = [_as_rows(row, element, dtype) for row in values]
+        return np.stack(rows).view(dtype)
+    packed = np.empty(numbers.shape[:-1], dtype)
+    for index in np.ndindex(packed.shape):
+        packed[index] = numbers[index]
+    return packed
+
+
 class _Reopened:
     """Unpickles as the data set, in a file that stays open for as long as that is used."""
 
-    def __init__(self, file: Any, name: str) -> None:
-        self._arguments = file, name
+    def __init__(self, file: Any, name: str, swmr: bool) -> None:
+        self._arguments = file, name, swmr
 
     def __reduce__(self) -> Any:
         return _reopen, self._arguments
 
 
-def _reopen(file: Any, name: str) -> h5py.Dataset:
-    return h5py.File(file, "r")[name]
+def _reopen(file: Any, name: str, swmr: bool) -> h5py.Dataset:
+    return h5py.File(file, "r", swmr=swmr)[name]

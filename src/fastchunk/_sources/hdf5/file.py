@@ -22,6 +22,7 @@ class FileAccess:
         with internals.lock:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
+            self._name = file.name
             self.is_writable = bool(intent & h5f.ACC_RDWR)
             self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
             self.has_user_block = file.get_create_plist().get_userblock() != 0
@@ -47,10 +48,15 @@ class FileAccess:
             own = self._descriptor
             return _core.File(self.file_object.fileno() if own is None else own)
 
-    def path_or_object(self) -> Any:
-        """Of a file object, what can be pickled."""
-        file = self.file_object
-        return os.path.abspath(file.name) if _is_plain(file) else file
+    def path(self) -> str | None:
+        """Of a file that has a descriptor, unless its name has come to mean another or none."""
+        name = self._name if self.file_object is None else self.file_object.name
+        if isinstance(name, int) or not os.path.exists(name):
+            return None
+        own = self.duplicate()
+        return (
+            os.path.abspath(os.fsdecode(name)) if os.path.samefile(name, own.descriptor) else None
+        )
 
     def require_open(self) -> None:
         if not self._dataset.valid:

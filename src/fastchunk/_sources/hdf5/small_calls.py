@@ -64,7 +64,8 @@ class SmallCalls:
     @cached_property
     def leaves_gaps_unfilled(self) -> bool:
         return bool(
-            self._properties.get_fill_time() == h5d.FILL_TIME_NEVER
+            self._layout == h5d.VIRTUAL
+            or self._properties.get_fill_time() == h5d.FILL_TIME_NEVER
             or self._properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
         )
 

@@ -26,7 +26,8 @@ class Snapshot(Readable):
         self._encoding: Encoding | str
         try:
             with h5py.File(stream, "r") as opened:
-                self._take(opened[next(filter(opened.__contains__, names), names[-1])], dtype)
+                name = next(filter(opened.__contains__, names), names[-1])
+                self._take(_without_links(opened, name), dtype)
         except (Unsupported, OSError, KeyError, RuntimeError) as obstacle:
             self._encoding = str(obstacle)
 
@@ -57,3 +58,12 @@ class Snapshot(Readable):
         except _core.Failure as failure:
             position = tuple(targets.chunks[failure.chunk].tolist())
             raise public_error(failure, position, self._name) from None
+
+
+def _without_links(node: Any, path: str) -> Any:
+    """From a file object, HDF5 would look for an external link's target in that same object."""
+    for name in path.strip("/").split("/"):
+        if not isinstance(node.get(name, getlink=True), h5py.HardLink):
+            raise Unsupported("it is reached through a link")
+        node = node[name]
+    return node

@@ -14,6 +14,7 @@ from fastchunk._plan.errors import Unsupported, UnsupportedChunk
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
 from fastchunk._plan.queries import Boxes, Points, Query
 from fastchunk._sources.hdf5 import mappings
+from fastchunk._sources.hdf5.file import FileAccess
 from fastchunk._sources.hdf5.mappings import Comb, Hyperslab, as_index
 from fastchunk._sources.source import Source
 
@@ -49,25 +50,31 @@ class VirtualParts:
     """Files are opened for one call only, as one that is kept open cannot be rewritten."""
 
     def __init__(
-        self, dataset: h5py.Dataset, encoding: Encoding, adapt: Callable[[h5py.Dataset], Source]
+        self,
+        dataset: h5py.Dataset,
+        file: FileAccess,
+        encoding: Encoding,
+        adapt: Callable[[h5py.Dataset], Source],
     ) -> None:
         self._dataset, self._encoding, self._adapt = dataset, encoding, adapt
         self._shape = dataset.shape
         if dataset.id.get_access_plist().get_virtual_prefix() or "HDF5_VDS_PREFIX" in os.environ:
             raise Unsupported("HDF5 is told where to look for the virtual data set's files")
-        if dataset.file.driver != "sec2" or not self._shape:
-            raise Unsupported("the virtual data set is a scalar, or in a file without a path")
-        self._folder = os.path.dirname(os.path.abspath(dataset.file.filename))
-        if not os.path.exists(dataset.file.filename):
-            raise Unsupported("the virtual data set's file is no longer at its path")
+        if file.file_object is not None or not self._shape or (path := file.path()) is None:
+            raise Unsupported("the virtual data set is a scalar, or its file is not at its path")
+        self._folders = os.path.dirname(path), os.curdir, os.path.dirname(os.path.realpath(path))
+        try:
+            described = dataset.virtual_sources()
+        except RuntimeError as error:  # as for an empty mapping
+            raise Unsupported(f"h5py cannot list the mappings: {error}") from error
         self._mappings = [
             _Mapping(
                 mappings.hyperslab_of(virtual) or mappings.whole(self._shape),
-                file,
+                file_name,
                 name,
                 mappings.hyperslab_of(space),
             )
-            for virtual, file, name, space in dataset.virtual_sources()
+            for virtual, file_name, name, space in described
         ]
         bounds = [[(comb.start, comb.stop) for comb in m.virtual] for m in self._mappings]
         self._bounds = np.array(bounds).reshape(-1, len(self._shape), 2)
@@ -168,7 +175,7 @@ class VirtualParts:
         if "%" in name:
             raise OSError("its name is a pattern")
         short = os.path.basename(name) if os.path.isabs(name) else name
-        resolved = os.path.dirname(os.path.realpath(self._dataset.file.filename))
-        folders = self._folder, os.curdir, resolved
-        paths = [name] * os.path.isabs(name) + [os.path.join(folder, short) for folder in folders]
+        paths = [name] * os.path.isabs(name) + [
+            os.path.join(folder, short) for folder in self._folders
+        ]
         return next((h5py.File(path, "r") for path in paths if os.path.exists(path)), None)
