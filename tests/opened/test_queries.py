@@ -99,8 +99,11 @@ def array():
         np.s_[None, :, [[0, 1]], 2, None],
         np.s_[:, VALUES[0, :, 0] > 9],
         VALUES % 5 == 0,
+        VALUES[..., 0] % 5 == 0,
+        np.s_[None, ::-2, VALUES[0] > 40, None],
+        np.s_[..., 2, VALUES[0] > 40],
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_indexing_gives_what_numpy_gives(array, key):
     assert type(array[key]) is type(VALUES[key])
@@ -163,3 +166,11 @@ def test_out_may_be_any_lender_of_memory(array):
         array.read((1, 2), out=[0] * 8)
     with pytest.raises(ValueError, match="dtype"):
         array.read((1, 2), out=np.empty(8, "f4"), dtype="f8")
+
+
+@pytest.mark.parametrize("kind", ["fortran", "bz2"])
+def test_a_later_resize_is_not_seen(tmp_path, kind):
+    with stored(kind, np.arange(1, 7), (2,), tmp_path) as source:
+        opened = fastchunk.open(source)
+        source.resize((4,))
+        assert opened[...].tolist() == [1, 2, 3, 4, 0, 0]

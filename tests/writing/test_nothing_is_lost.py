@@ -76,12 +76,17 @@ def test_a_store_that_fails(write):
     assert (plain[::2] == plain[1::2]).all()
 
 
-@pytest.mark.parametrize("wrap", [lambda store: store, WrapperStore])
-def test_threads_that_write_different_parts_of_one_shard(tmp_path, wrap):
-    store = wrap(LocalStore(tmp_path))
-    zarr.create_array(store, shape=(64, 500), chunks=(2, 500), shards=(64, 500), dtype="i4")
-
-    arrays = piped(zarr.open_array(store)), zarr.open_array(store)
+@pytest.mark.parametrize("is_local", [True, False])
+def test_threads_that_write_different_parts_of_one_shard(tmp_path, is_local):
+    store = LocalStore(tmp_path) if is_local else MemoryStore()
+    options = {"shape": (64, 500), "chunks": (2, 500), "shards": (64, 500), "dtype": "i4"}
+    made = zarr.create_array(store, name="a", **options)
+    other = (
+        zarr.open_array(tmp_path / "a")
+        if is_local
+        else zarr.open_array(WrapperStore(store), path="a")
+    )
+    arrays = piped(made), other
 
     def write(row):
         if row % 3:

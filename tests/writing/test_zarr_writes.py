@@ -258,3 +258,13 @@ def test_a_shard_keeps_what_lies_beyond_a_shrunken_array(write):
     write(array, np.array([9, 9]))
     array.resize((4,))
     assert array[...].tolist() == [9, 9, 3, 4]
+
+
+def test_fortran_order_and_objects_that_are_left_to_zarr():
+    values = np.arange(12, dtype="i4").reshape(4, 3).T
+    array = zarr.create_array({}, shape=(3, 4), dtype="i4", filters=[wrapped.Delta(dtype="i4")])
+    fastchunk.write(array, values)
+    assert_same(array[...], values)
+    array = zarr.create_array({}, shape=(2,), dtype=zarr.dtype.VariableLengthBytes())
+    fastchunk.write(array, [b"a", b"bc"])
+    assert array[...].tolist() == [b"a", b"bc"]

@@ -34,9 +34,7 @@ def _index_with_arrays(reader: Reader, key: tuple[Any, ...]) -> Any:
         raise SelectionError("only integers, slices, `...`, None, lists and masks are indices")
     listed: Any = items[lists[0]] if lists else np.empty(0)
     if listed.dtype == bool and listed.ndim > 1:
-        if len(items) > 1 or listed.shape != shape:
-            raise SelectionError("a mask of several axes must stand alone, with the array's shape")
-        return reader.read(points_in(shape, listed.nonzero())[0])
+        return _index_with_mask(reader, items, listed)
 
     flat = tuple(i.ravel() if i is listed else i for i in items if i is not None)
     result = reader.read(Selection(flat, shape))
@@ -49,3 +47,29 @@ def _index_with_arrays(reader: Reader, key: tuple[Any, ...]) -> Any:
     after_ellipsis = any(item is ... for item in kept[:nth])
     axis = result.ndim - (len(kept) - nth) if after_ellipsis else nth
     return result.reshape(result.shape[:axis] + listed.shape + result.shape[axis + 1 :])
+
+
+def _index_with_mask(reader: Reader, items: list[Any], mask: Any) -> Any:
+    """A mask of several axes selects points. Each item has its own axis of the result, or none."""
+    shape = reader.source.shape
+    named = sum(i is not None and i is not ... for i in items) + mask.ndim - 1
+    rest = [slice(None)] * (len(shape) - named)
+    at = next((n for n, item in enumerate(items) if item is ...), len(items))
+    items = items[:at] + rest + items[at + 1 :]
+    if named > len(shape) or any(item is ... for item in items):
+        raise SelectionError(f"the key does not fit an array of {len(shape)} axes")
+    indices: list[Any] = []
+    kept = [item for item in items if item is None or item is mask or isinstance(item, slice)]
+    later = len(kept)
+    for item in items:
+        later -= any(item is one for one in kept)
+        if item is mask:
+            if mask.shape != shape[len(indices) :][: mask.ndim]:
+                raise SelectionError(f"a mask of {mask.shape} does not fit an array of {shape}")
+            indices += [axis.reshape(-1, *[1] * later) for axis in mask.nonzero()]
+        elif isinstance(item, slice):
+            indices.append(np.arange(*item.indices(shape[len(indices)])).reshape(-1, *[1] * later))
+        elif item is not None:
+            indices.append(item)
+    points, result_shape = points_in(shape, indices)
+    return reader.read(points).reshape((1,) * (len(kept) - len(result_shape)) + result_shape)

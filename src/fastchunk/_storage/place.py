@@ -1,5 +1,6 @@
 """A place in a Zarr store, and the questions and requests that go to its store."""
 
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from fastchunk._storage.zarr_internals import buffer_prototype, merging_limits
 
 Bytes = NDArray[np.uint8]
 
+_CHUNK_NAME = re.compile(r"(^|/)(c|\d+)([./]\d+)*$")
 _METHODS = frozenset(("get", "get_sync", "get_ranges", "set", "delete"))
 
 
@@ -33,6 +35,11 @@ class Place:
 
     def blame(self, failure: _core.Failure) -> Exception:
         return public_error(failure, self.list_keys()[failure.blob])
+
+
+def array_of(key: str) -> str:
+    """The path of the array that a chunk's key seems to belong to."""
+    return _CHUNK_NAME.sub("", key)
 
 
 def is_plain(store: Store, kind: type) -> bool:

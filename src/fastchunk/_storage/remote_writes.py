@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from os import register_at_fork
 
 import zarr
@@ -12,7 +12,7 @@ import zarr
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import OldBlob
-from fastchunk._storage.place import Bytes, Place, get
+from fastchunk._storage.place import Bytes, Place, array_of, get
 from fastchunk._storage.remote_reads import REQUESTS_IN_FLIGHT, concurrency_limit
 from fastchunk._storage.threads import Batcher, Run, for_each
 from fastchunk._storage.zarr_internals import buffer_prototype
@@ -26,7 +26,7 @@ register_at_fork(after_in_child=_owners.clear)
 
 async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing, run: Run) -> None:
     store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
-    name, requests = str(store), concurrency_limit()
+    requests = concurrency_limit()
 
     def encode(olds: list[OldBlob]) -> list[Bytes | None]:
         try:
@@ -39,7 +39,9 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing,
     async def write_blob(blob: int) -> None:
         key, old = keys[blob], None
         try:
-            async with _owning((name, key)):
+            # Stores of any name may lead to one place, so only a blob's own name tells it apart.
+            name = encoding.blob_shape, key[len(array_of(key)) :].lstrip("/")
+            async with _owning(name) if needs_old[blob] else nullcontext():
                 if needs_old[blob]:
                     async with requests:
                         old = await get(store, key)

@@ -1,6 +1,5 @@
 """zarr's codec pipeline, with the reads and writes that the core can do taken over."""
 
-import re
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
@@ -24,7 +23,7 @@ from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.generations import changing
-from fastchunk._storage.place import Place
+from fastchunk._storage.place import Place, array_of
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.threads import in_thread
@@ -34,7 +33,6 @@ Result = TypeVar("Result")
 
 # A read that takes no longer than this is done on the event loop, to save two changes of thread.
 _BRIEF_SECONDS = 0.0005
-_CHUNK_NAME = re.compile(r"(^|/)(c|\d+)([./]\d+)*$")
 
 
 class _Learnt:
@@ -218,7 +216,7 @@ def _log(entries: list[Any], obstacle: Exception) -> None:
 
     def name() -> str:
         place = entries[0][0]
-        return f"{place.store}/{_CHUNK_NAME.sub('', place.path)}".rstrip("/")
+        return f"{place.store}/{array_of(place.path)}".rstrip("/")
 
     log_fallback(name, str(obstacle))
 

@@ -1,6 +1,7 @@
 """A Zarr array as a source. The grid is planned without zarr's work for each chunk."""
 
 import os
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -36,8 +37,8 @@ class ZarrSource(Source):
         self._inner = inner = internals.async_array_of(array)
         self._metadata = metadata = inner.metadata
         self.is_overridden = _overrides(array, zarr.Array) or _overrides(inner, zarr.AsyncArray)
-        # An equal array, so that a source which is kept for this one does not keep it alive.
-        self._array = array if self.is_overridden else zarr.Array(inner)
+        # A copy, which a resize does not reach, and which does not keep the caller's alive.
+        self._array = array if self.is_overridden else zarr.Array(copy(inner))
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)
         self._blob_shape = internals.regular_chunk_shape(metadata)
@@ -143,6 +144,9 @@ class ZarrSource(Source):
             stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
+        # zarr's codecs of objects need writable memory, and its older filters need C order.
+        if values.dtype.hasobject or internals.VERSION < (3, 4):
+            values = np.require(values, requirements="CW")
         with changing(self._subject):
             (self._array if self.is_overridden else self._array.oindex)[items] = values
 
