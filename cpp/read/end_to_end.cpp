@@ -22,7 +22,7 @@ std::optional<std::vector<size_t>> stated_starts(const Job& job, const Schedule&
       std::min<size_t>(threads.working, 1 + job.rows() * kCostOfChunk / tuning().per_thread);
   schedule.each(job.rows(), threads, 1,
                 [&](Worker& worker, size_t row) { sizes[row] = worker.stated_size_of(row); });
-  if (std::ranges::count(sizes, std::optional<size_t>()) != 0) return std::nullopt;
+  if (std::ranges::any_of(sizes, std::logical_not())) return std::nullopt;
   std::vector<size_t> starts{0};
   for (const auto& size : sizes) {
     starts.push_back(starts.back() + std::min(size.value_or(0), SIZE_MAX - starts.back()));

@@ -213,7 +213,9 @@ def with_options(**options):
 
 LEFT_TO_H5PY = {
     "external": lambda file: file.create_dataset("d", data=VALUES, external=file.filename + ".raw"),
-    "Blosc2's delta": with_options(**hdf5plugin.Blosc2(filters=hdf5plugin.Blosc2.DELTA)),
+    "Blosc2's delta": with_options(
+        data=VALUES // 99, chunks=(20, 30), **hdf5plugin.Blosc2(filters=hdf5plugin.Blosc2.DELTA)
+    ),
     "filter 6": with_options(scaleoffset=0),
     "Snappy": with_options(**hdf5plugin.Blosc("snappy")),
     "variable length": with_options(
