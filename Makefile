@@ -95,10 +95,12 @@ native: build/samples
 	$(call cmake,native)
 	build/native/tests/native/check build/samples
 
+# With sanitizers, GCC takes every moved std::optional for uninitialised.
 sanitize: build/samples
 	$(call cmake,thread,$(CLANG) $(call flags,-g -fsanitize=thread))
 	build/thread/tests/native/check build/samples
-	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS)" $(MAKE) test VENV=.venv-sanitize RUN="ASAN_OPTIONS=detect_leaks=0 \
+	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS) -Wno-maybe-uninitialized" \
+	  $(MAKE) test VENV=.venv-sanitize RUN="ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD='$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)'"
 
 FUZZERS ?= lz4_block lz4_frame blosc hdf5 lzf hdf5_blosc2 shard_index
