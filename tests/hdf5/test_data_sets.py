@@ -172,7 +172,7 @@ def test_damage_names_the_data_set_and_the_chunk(path, either_way):
         dataset = file.create_dataset("group/d", data=VALUES, chunks=(5, 10), **hdf5plugin.LZ4())
         dataset.id.write_direct_chunk((10, 20), b"junk")
     with h5py.File(path) as file, pytest.raises(fastchunk.DecodeError) as raised:
-        fastchunk.read(file["group/d"], np.s_[7:, 15:])
+        fastchunk.read(file["group/d"], np.s_[7:, 15:], strict=True)
     assert raised.match(r"chunk \(2, 2\) of /group/d in .*data.h5: hdf5_lz4")
     assert raised.value.chunk == (2, 2)
 

@@ -136,3 +136,10 @@ def test_what_h5py_does_sooner_gives_the_same(file):
     dataset.resize(5, 0)
     with pytest.raises(IndexError, match="out of range"):
         fastchunk.read(dataset, 22)
+
+
+def test_damage_that_h5py_meets_first_is_still_named(file):
+    dataset = file.create_dataset("d", data=VALUES, chunks=(5, 30), compression="gzip")
+    dataset.id.write_direct_chunk((5, 0), b"junk")
+    with pytest.raises(fastchunk.DecodeError, match=r"chunk \(1, 0\) of /d"):
+        fastchunk.read(dataset, 7)
