@@ -136,8 +136,8 @@ class Hdf5Source(Source):
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
         if self.is_overridden or self._dataset.is_virtual:  # HDF5 cannot select points in a gap
-            values = [self._dataset[tuple(point)] for point in points.tolist()]
-            return np.array(values, None if self.is_overridden else self.dtype.base)
+            singles = [self._dataset[tuple(point)] for point in points.tolist()]
+            return np.array(singles, None if self.is_overridden else self.dtype.base)
         space, values = self._id.get_space(), np.zeros(len(points), self.dtype)
         space.select_elements(points.astype(np.uint64))
         self._id.read(h5s.create_simple((len(points),)), space, values, h5t.py_create(self.dtype))

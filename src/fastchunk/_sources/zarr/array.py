@@ -146,7 +146,7 @@ class ZarrSource(Source):
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         # zarr's codecs of objects need writable memory, and its older filters need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
-            values = np.require(values, requirements="CW")
+            values = np.require(values, requirements=["C", "W"])
         with changing(self._subject):
             (self._array if self.is_overridden else self._array.oindex)[items] = values
 
