@@ -8,7 +8,7 @@ import numcodecs
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from support.arrays import Canaried, assert_same
+from support.arrays import STRINGS, Canaried, assert_same
 from support.encoders import ENCODERS, encode_grid
 
 import fastchunk
@@ -80,7 +80,7 @@ def test_wrong_arguments_are_refused_before_any_write(error, changes):
         (as_strided(np.zeros(24, "i4"), (4, 6), (24, 2)), "overlap"),
         (np.zeros((4, 6), object), "Python objects"),
         (np.zeros((4, 6), [("a", object)]), "Python objects"),
-        (np.zeros((4, 6), np.dtypes.StringDType()), "fixed size"),
+        (np.zeros((4, 6), STRINGS), "fixed size"),
         (bytearray(96), "NumPy array"),
     ],
 )

@@ -139,3 +139,7 @@ def tuned(sizes):
         yield
     finally:
         _core.swap_tuning(usual)
+
+
+# Of variable length. NumPy 1 has only objects for that.
+STRINGS = getattr(np.dtypes, "StringDType", lambda: np.dtype(object))()

@@ -26,7 +26,7 @@ def is_local(store: Store) -> bool:
 
 def is_at_hand(store: Store) -> bool:
     """Whether it can be read without an event loop."""
-    return is_local(store) or is_plain(store, MemoryStore)
+    return is_local(store) or _is_in_memory(store)
 
 
 def read(place: Place, reading: Reading) -> Collection[int]:
@@ -34,7 +34,7 @@ def read(place: Place, reading: Reading) -> Collection[int]:
     try:
         if is_local(place.store):
             return _read_files(place, reading)
-        if is_plain(place.store, MemoryStore):
+        if _is_in_memory(place.store):
             return _read_memory(place, reading)
     except _core.Failure as failure:
         raise place.blame(failure) from None
@@ -49,6 +49,10 @@ def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
         writing.to_files(ChunkTable(_files(place, os.path.realpath(place.store.root))))
     except _core.Failure as failure:
         raise place.blame(failure) from None
+
+
+def _is_in_memory(store: Store) -> bool:
+    return is_plain(store, MemoryStore) and hasattr(store, "get_sync")
 
 
 def _files(place: Place, root: str) -> list[str] | _core.Folder:

@@ -38,6 +38,11 @@ def async_array_of(array: "zarr.Array[Any]") -> Any:
     return array._async_array
 
 
+def config_of(async_array: Any) -> Any:
+    """It is private in 3.1.5, the last version for NumPy 1."""
+    return getattr(async_array, "config", None) or async_array._config
+
+
 def setting(value: Any) -> Any:
     """A codec's setting: 3.1 holds an enum where later versions hold its string."""
     return getattr(value, "value", value)

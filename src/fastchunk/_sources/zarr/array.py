@@ -153,7 +153,7 @@ class ZarrSource(Source):
     def _place(self, targets: _core.Targets) -> Place:
         return Place(
             self._inner.store_path.store,
-            self._inner.config,
+            internals.config_of(self._inner),
             self.shape,
             partial(self._keys, targets),
             self._pattern,
