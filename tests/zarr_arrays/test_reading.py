@@ -7,7 +7,7 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
-from support.arrays import STRINGS, assert_same
+from support.arrays import assert_same
 from support.pipeline import counting_calls, piped, read_piped, readers
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec
 from zarr.storage import LocalStore, WrapperStore
@@ -159,7 +159,7 @@ class ReversedBlosc(BloscCodec):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"data": VALUES.astype(STRINGS)}, "no fixed size"),
+        ({"data": VALUES.astype(np.dtypes.StringDType())}, "no fixed size"),
         ({"zarr_format": 2, "filters": [numcodecs.Base64()]}, "'base64'"),
         ({"serializer": ShardingCodec(chunk_shape=(2, 3)), "compressors": GzipCodec()}, "wrap"),
         ({"compressors": ReversedBlosc()}, "ReversedBlosc"),
