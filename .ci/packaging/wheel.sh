@@ -11,7 +11,8 @@ for version in ${VERSIONS:-3.11 3.12 3.13 3.14}; do
     python -m pip install --quiet build auditwheel
     # The C++ runtime of such old systems is too old, and conda's flags point into the environment.
     unset CFLAGS CXXFLAGS CPPFLAGS CMAKE_ARGS
-    export LDFLAGS="-static-libstdc++ -static-libgcc"
+    # libgcc stays shared: Python ends daemon threads by unwinding through the system's.
+    export LDFLAGS=-static-libstdc++
     rm -rf build/wheel
     python -m build --outdir build/wheel "$ARCHIVES"
     auditwheel repair --plat "manylinux_2_28_$machine" --wheel-dir dist build/wheel/*.whl

@@ -7,14 +7,16 @@ import pytest
 import zarr
 from support.pipeline import piped
 from support.programs import on_linux, run_program, without_sanitizers
+from zarr.storage import MemoryStore, WrapperStore
 
 import fastchunk
 
 SHAPE = (2048, 2048)
 
 
-def test_old_values_never_show():
-    full = zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=-1)
+@pytest.mark.parametrize("store", [MemoryStore, lambda: WrapperStore(MemoryStore())])
+def test_old_values_never_show(store):
+    full = zarr.create_array(store(), shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=-1)
     empty = zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=0)
     address = fastchunk.read(full, strict=True).ctypes.data
     result = fastchunk.read(empty, strict=True)

@@ -50,7 +50,6 @@ class RemoteRead:
     def __init__(self, place: Place, reading: Reading, run: Run) -> None:
         self._place, self._reading, self._run = place, reading, run
         self._encoding, self._keys = reading.encoding, place.list_keys()
-        self._decoder = Batcher(run, self._decode)
         self._requests = concurrency_limit()
         self._missing: set[int] = set()
         self._blob_size = math.prod(self._encoding.blob_shape) * self._encoding.dtype.itemsize
@@ -72,7 +71,11 @@ class RemoteRead:
             span = min(merging_limits(self._place.config)[1], self._blob_size)
             largest = max(span, self._entry_size())
         self._room = asyncio.Semaphore(requests_at_once(largest))
-        await for_each(blobs, self._read_blob, min(len(blobs), REQUESTS_IN_FLIGHT))
+        self._decoder = Batcher(self._run, self._decode)
+        try:
+            await for_each(blobs, self._read_blob, min(len(blobs), REQUESTS_IN_FLIGHT))
+        finally:
+            del self._decoder  # a cycle, which would keep the result alive
         return self._missing
 
     def _is_mostly_wanted(self, extents: Extents) -> bool:
