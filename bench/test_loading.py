@@ -38,7 +38,7 @@ def test_patches(measure, folder, case, contender, turn):
     array, store, read = fastchunk.open(path), in_tensorstore(path), reader(contender, path)
     runs = {
         "fastchunk": lambda: array.boxes(starts, box, dtype="f4"),
-        "tensorstore": lambda: np.stack(batched(store.astype("f4"), places)),
+        "tensorstore": lambda: np.stack(batched(store.astype(np.float32), places)),
         "zarrista": lambda: np.stack(list(map(read, places)), dtype="f4"),
     }
     expected = np.stack([values[place] for place in places])
