@@ -26,8 +26,8 @@ def draw_jobs(groups, path):
     for label in axes.get_yticklabels():
         label.set_fontweight("bold" if label.get_text() in groups else "normal")
     axes.axvline(1, color="black", linestyle=":")
-    axes.invert_yaxis()
-    axes.margins(x=0.2, y=0.01)
+    axes.set_ylim(len(labels), -1)
+    axes.margins(x=0.2)
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("times as fast as the fastest other way, on 2 cores")
