@@ -19,6 +19,8 @@ ZARR_LEFT_OUT = [
     # It asserts the fill value for a shard that vanishes in mid-read, which fastchunk reads again.
     "test_sharding_partial_shard_read__chunk_load_fails",
 ]
+if version("zarr").startswith("3.1."):  # it counts on reading a shard that is wholly overwritten
+    ZARR_LEFT_OUT.append("test_create_array_with_data_num_gets")
 XARRAY_TESTS = [
     "test_netCDF4.py::TestNetCDF4Data",
     "test_netCDF4.py::TestNetCDF4ViaDaskData",
@@ -39,6 +41,7 @@ ARGUMENTS = {
             "-k",
             f"not ({' or '.join(ZARR_LEFT_OUT)})",
         ),
+        *("-W", "ignore:The 'generic' unit:DeprecationWarning"),  # zarr 3.1 beside NumPy 2.5
         *(f"tests/{name}" for name in ZARR_TESTS),
     ],
     "xarray": [
