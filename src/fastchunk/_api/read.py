@@ -76,8 +76,7 @@ def read(
         IndexError: The selection is out of range.
         ValueError: Another argument is wrong, or the data set is an `h5py.Empty`, without values.
     """
-    if threads is not None:
-        require_threads(threads)
+    require_threads(threads)
     adapted = source_for(source, may_be_stale=True)  # good enough to choose who does the read
     if not strict and adapted.may_be_faster_by_library:
         result = _read_by_library_if_faster(adapted, source, selection, out, dtype)

@@ -111,8 +111,7 @@ class VirtualParts:
             self._fill(selection, destination)
         for part, places, indices in shares:  # of two that overlap, HDF5 gives the later
             chosen = Selection(part.in_source(list(map(as_index, indices)), int), part.source.shape)
-            is_view = all(isinstance(place, range) for place in places)
-            if is_view and out[tuple(map(as_index, places))].size == np.prod(chosen.shape):
+            if all(isinstance(place, range) for place in places):
                 view = out[tuple(map(as_index, places))].reshape(chosen.shape)
                 part.source.read(part.encoding, chosen, replace(destination, out=view))
                 continue
