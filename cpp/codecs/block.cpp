@@ -48,6 +48,23 @@ const uint8_t* Block::view(Range piece, uint8_t* stage, const Kernels& kernels) 
   return stage + (begin - part.begin);
 }
 
+void Block::pick(Range run, uint8_t* to) const {
+  const size_t elements = range.size() / element_size;
+  size_t i = (run.begin - range.begin) / element_size;
+  size_t j = (run.begin - range.begin) % element_size;
+  for (uint8_t& byte : std::span(to, run.size())) {
+    if (data == nullptr) {
+      byte = planes[j][(constant_planes >> j & 1) != 0 ? 0 : i];
+    } else {
+      byte = data[i < elements ? j * elements + i : i * element_size + j];
+    }
+    if (++j == element_size) {
+      j = 0;
+      ++i;
+    }
+  }
+}
+
 void Block::copy_to(uint8_t* chunk, const Kernels& kernels) const {
   uint8_t* out = chunk + range.begin;
   if (form == Form::plain) {

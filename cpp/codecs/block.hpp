@@ -34,6 +34,9 @@ struct Block {
   static constexpr size_t kStageSize = kLargestPiece + 16 * kLargestElement;
   const uint8_t* view(Range piece, uint8_t* stage, const Kernels& kernels) const;
 
+  // Writes the plain bytes of `run` of a byte-shuffled block, one at a time.
+  void pick(Range run, uint8_t* to) const;
+
   // Writes the plain bytes of the whole block at their offsets in `chunk`.
   void copy_to(uint8_t* chunk, const Kernels& kernels) const;
 

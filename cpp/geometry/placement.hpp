@@ -62,6 +62,18 @@ class Placement {
     }
   }
 
+  // The same, with units that are single runs. Of two for one element, the later comes last.
+  template <class Emit>
+  void each_run(Range range, const Emit& emit) const {
+    scatter(range, [&](const Runs& runs) {
+      if (runs.hops.empty()) emit(runs);
+      for (const Hop& hop : runs.hops) {
+        emit(Runs{runs.to + hop.to, runs.to_stride, runs.offset + hop.from, runs.offset_stride,
+                  runs.count, runs.size});
+      }
+    });
+  }
+
  private:
   struct Loop {
     Picks picks;

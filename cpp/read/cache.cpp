@@ -44,6 +44,10 @@ Cache::Data Cache::get(const std::string& key, const Version& version, size_t si
   if (auto data = state.await(lock, key, version)) return *std::move(data);
   state.drop(key);
   while (state.counts.bytes + cost_of(size) > budget_) state.drop(state.entries.back().key);
+  if (size != 0 && (!state.slots || state.slots->size() != size)) {
+    state.slots = std::make_shared<Slots>(size);
+  }
+  const auto memory = size != 0 ? state.slots->take() : nullptr;
   const size_t serial = ++state.counts.fills;
   Entries fresh{{key, version, cost_of(size), serial, std::nullopt}};
   state.by_key.emplace(fresh.front().key, fresh.begin());
@@ -62,24 +66,13 @@ Cache::Data Cache::get(const std::string& key, const Version& version, size_t si
     state.filled.notify_all();
   };
   try {
-    Data data = make(size, fill);
-    settle(data);
-    return data;
+    if (memory) fill(memory.get());
+    settle(memory);
+    return memory;
   } catch (...) {
     settle(std::nullopt);
     throw;
   }
-}
-
-Cache::Data Cache::make(size_t size, const Fill& fill) {
-  if (size == 0) return nullptr;
-  std::shared_ptr<uint8_t[]> data(new uint8_t[size]);
-  if (size >= 64 * kKiB && system::is_untouched(data.get() + size / 2)) {
-    system::prefer_huge_pages(data.get(), size);
-    system::populate(data.get(), size);
-  }
-  fill(data.get());
-  return data;
 }
 
 void Cache::clear() {
@@ -87,6 +80,7 @@ void Cache::clear() {
   const std::scoped_lock lock(state.mutex);
   state.by_key.clear();
   state.entries.clear();
+  state.slots.reset();
   state.counts.bytes = 0;
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/per_process.hpp"
+#include "base/slots.hpp"
 #include "io/file.hpp"
 
 namespace fastchunk {
@@ -36,9 +37,6 @@ class Cache {
   };
   Counts counts();
 
-  // What `get` would give, without keeping it.
-  static Data make(size_t size, const Fill& fill);
-
  private:
   struct Entry {
     std::string key;
@@ -55,6 +53,7 @@ class Cache {
     Entries entries;  // the most recently used first
     std::unordered_map<std::string_view, Entries::iterator> by_key;
     Counts counts;
+    std::shared_ptr<Slots> slots;  // for entries of the size that was last wanted
 
     std::optional<Data> await(std::unique_lock<std::mutex>& lock, const std::string& key,
                               const Version& version);

@@ -1,6 +1,15 @@
 #include "read/open_blobs.hpp"
 
 namespace fastchunk {
+namespace {
+
+Cache::Data made_by(const Cache::Fill& fill, size_t size) {
+  const std::shared_ptr<uint8_t[]> data(new uint8_t[size]);
+  fill(data.get());
+  return data;
+}
+
+}  // namespace
 
 OpenBlobs::OpenBlobs(const Job& job, size_t uses) : job_(job) {
   const ChunkTable& table = job.table;
@@ -69,7 +78,7 @@ void OpenBlobs::enter_shards(Opened& opened, const Extent& extent, Arena& arena)
       index = cache != nullptr && shared.file && opened.version && cache->has_room_for(size)
                   ? cache->get(concatenate(level, ":", offset, ":", shard.size(), shared.path),
                                *opened.version, size, fill)
-                  : Cache::make(size, fill);
+                  : made_by(fill, size);
     }
     lock.unlock();
     const size_t entry = sharding.entry_of(job_.targets.chunks()[extent.chunk]);

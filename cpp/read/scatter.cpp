@@ -7,6 +7,22 @@ namespace {
 
 // Unshuffling this much that is not wanted costs about as much as starting a new piece.
 constexpr size_t kLongGap = 2 * kKiB;
+// Unshuffling is so much faster than picking single bytes from the planes.
+constexpr size_t kUnshuffledPerPick = 128;
+
+bool is_worth_picking(const Placement& placement, const Block& block) {
+  return block.form == Block::Form::byte_shuffled && placement.run_size() < kCacheLine &&
+         placement.runs() * placement.run_size() <= placement.selected().size() / kUnshuffledPerPick;
+}
+
+void pick(const Placement& placement, const Block& block, Range range) {
+  placement.each_run(range, [&](const Placement::Runs& runs) {
+    for (int64_t i = 0; i < runs.count; ++i) {
+      const size_t offset = runs.offset + i * runs.offset_stride;
+      block.pick({offset, offset + runs.size}, runs.to + i * runs.to_stride);
+    }
+  });
+}
 
 }  // namespace
 
@@ -22,6 +38,9 @@ Scatter::~Scatter() {
 
 void Scatter::write(const Placement& placement, std::span<const Block> lanes, Range range) {
   if (out_is_zeroed_ && std::ranges::all_of(lanes, &Block::is_known_zero)) return;
+  if (lanes.size() == 1 && is_worth_picking(placement, lanes[0])) {
+    return pick(placement, lanes[0], range);
+  }
   for (size_t begin = range.begin; begin < range.end;) {
     const Range piece{begin, end_of_piece(placement, lanes, {begin, range.end})};
     if (lanes.size() > 1) {

@@ -13,7 +13,8 @@ foreach(pin IN LISTS pins)
   if(NOT EXISTS "${archive}")
     execute_process(
       COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --require-hashes
-              --no-binary blosc,deflate -r "${requirements}" --dest "${FASTCHUNK_ARCHIVES}"
+              --no-binary blosc,deflate,zstandard -r "${requirements}"
+              --dest "${FASTCHUNK_ARCHIVES}"
       COMMAND_ERROR_IS_FATAL ANY)
   endif()
   file(SHA256 "${archive}" hash)
@@ -25,17 +26,17 @@ endforeach()
 
 set(blosc "${blosc_root}/blosc/c-blosc")
 set(lz4 "${blosc}/internal-complibs/lz4-1.10.0")
-set(zstd "${blosc}/internal-complibs/zstd-1.5.6")
+set(xxhash "${blosc}/internal-complibs/zstd-1.5.6/common")
+# As one file, zstd lacks the assembly of its Huffman decoder, which costs at most 1%.
+set(zstd "${zstandard_root}/zstd")
 set(deflate "${deflate_root}/libdeflate")
 
-enable_language(ASM)  # zstd's Huffman decoder for x86-64; elsewhere that file is empty
-file(GLOB zstd_sources "${zstd}/common/*.c" "${zstd}/compress/*.c" "${zstd}/decompress/*.[cS]")
 file(GLOB deflate_sources "${deflate}/lib/*.c" "${deflate}/lib/*/cpu_features.c")
-add_library(upstream STATIC ${zstd_sources} ${deflate_sources} "${lz4}/lz4.c" "${lz4}/lz4hc.c"
+add_library(upstream STATIC "${zstd}/zstd.c" ${deflate_sources} "${lz4}/lz4.c" "${lz4}/lz4hc.c"
             "${blosc}/blosc/blosclz.c" "${blosc}/blosc/fastcopy.c")
-target_include_directories(upstream SYSTEM PUBLIC "${zstd}" "${zstd}/common" "${deflate}" "${lz4}"
+target_include_directories(upstream SYSTEM PUBLIC "${zstd}" "${xxhash}" "${deflate}" "${lz4}"
                            "${blosc}/blosc")
-# zstd decodes faster at -O2 than at -O3.
+# zstd is no faster at -O3.
 target_compile_options(upstream PRIVATE -O2 -ffunction-sections -fno-sanitize=undefined)
 set_source_files_properties("${lz4}/lz4.c" "${lz4}/lz4hc.c" "${blosc}/blosc/blosclz.c" PROPERTIES
                             COMPILE_OPTIONS -O3)
@@ -44,6 +45,6 @@ if(SKBUILD)
   set(licences "${SKBUILD_METADATA_DIR}/licenses")
   install(FILES "${deflate}/COPYING" DESTINATION "${licences}" RENAME libdeflate.txt)
   install(FILES "${blosc}/LICENSE.txt" DESTINATION "${licences}" RENAME c-blosc.txt)
-  install(DIRECTORY "${blosc}/LICENSES/" DESTINATION "${licences}" FILES_MATCHING
-          REGEX "FASTLZ|LZ4|ZSTD")
+  install(FILES "${zstd}/LICENSE" DESTINATION "${licences}" RENAME zstd-and-xxhash.txt)
+  install(DIRECTORY "${blosc}/LICENSES/" DESTINATION "${licences}" FILES_MATCHING REGEX "FASTLZ|LZ4")
 endif()

@@ -1,21 +1,6 @@
 #include "write/gather.hpp"
 
 namespace fastchunk {
-namespace {
-
-// Calls `visit(runs)` with units that are single runs. Of two for one element, the later is last.
-template <class Visit>
-void each_run(const Placement& placement, Range range, const Visit& visit) {
-  placement.scatter(range, [&](const Placement::Runs& runs) {
-    if (runs.hops.empty()) visit(runs);
-    for (const Hop& hop : runs.hops) {
-      visit(Placement::Runs{runs.to + hop.to, runs.to_stride, runs.offset + hop.from,
-                            runs.offset_stride, runs.count, runs.size});
-    }
-  });
-}
-
-}  // namespace
 
 Gather::Gather(const Placement& placement, const Conversion& conversion, Arena& arena,
                const Kernels& kernels)
@@ -30,7 +15,7 @@ Gather::Gather(const Placement& placement, const Conversion& conversion, Arena& 
 }
 
 void Gather::collect(Range range, uint8_t* to) const {
-  each_run(placement_, range, [&](const Placement::Runs& runs) {
+  placement_.each_run(range, [&](const Placement::Runs& runs) {
     kernels_.fetch_rows({to + (runs.offset - range.begin), runs.offset_stride, runs.to,
                          runs.to_stride, size_t(runs.count), size_t(runs.size)});
   });
@@ -69,7 +54,7 @@ void Gather::overlay(uint8_t* chunk) {
   for (size_t begin = selected.begin; begin < selected.end;) {
     const Range piece{begin, std::min(begin + batch_ * from_size_, selected.end)};
     convert(piece, converted_);  // with whatever lies between the runs
-    each_run(placement_, piece, [&](const Placement::Runs& runs) {
+    placement_.each_run(piece, [&](const Placement::Runs& runs) {
       const ptrdiff_t stride = stored(runs.offset_stride);
       kernels_.copy_rows({chunk + stored(runs.offset), stride,
                           converted_ + stored(runs.offset - begin), stride, size_t(runs.count),

@@ -71,14 +71,11 @@ template <class Isa>
   return true;
 }
 
-template <class Isa>
-void decode_lz4(Lz4Cursor& cursor) {
+// Returns whether it got as far as `pause`. Without `NearStart`, all offsets must be within reach.
+template <class Isa, bool NearStart>
+[[gnu::always_inline]] inline bool decode_until(Lz4Cursor& cursor, const uint8_t* in_limit,
+                                                const uint8_t* out_limit, const uint8_t* pause) {
   using Vector = typename Isa::Vector;
-  // 14 literals and an 18-byte match, which need no further checks, plus the longest overrun.
-  constexpr ptrdiff_t kMargin = 32 + 2 * sizeof(Vector);
-  if (cursor.in_end - cursor.in <= kMargin || cursor.out_end - cursor.out <= kMargin) return;
-  const uint8_t* const in_limit = cursor.in_end - kMargin;
-  const uint8_t* const out_limit = cursor.out_end - kMargin;
   const uint8_t* const history = cursor.history;
   const uint8_t* in = cursor.in;
   uint8_t* out = cursor.out;
@@ -86,7 +83,7 @@ void decode_lz4(Lz4Cursor& cursor) {
   // The pace is set by the chain from one token to the next, so each token is loaded as early as
   // its place is known. `in` and `out` advance by whole sequences: `break` leaves this one undone.
   size_t token = *in;
-  while (in < in_limit && out < out_limit) {
+  while (in < in_limit && out < pause) {
     prefetch(in, kReadAhead);
     size_t literals = token >> 4;
     size_t length = (token & 15) + 4;
@@ -110,7 +107,7 @@ void decode_lz4(Lz4Cursor& cursor) {
     }
 
     uint8_t* const match = out + literals;
-    if (offset > static_cast<size_t>(match - history)) [[unlikely]]
+    if (NearStart && offset > static_cast<size_t>(match - history)) [[unlikely]]
       break;
     if (length <= 16 && offset >= length) [[likely]] {
       copy<Vector16>(match, match - offset);
@@ -132,6 +129,22 @@ void decode_lz4(Lz4Cursor& cursor) {
   }
   cursor.in = in;
   cursor.out = out;
+  return out >= pause;
+}
+
+template <class Isa>
+void decode_lz4(Lz4Cursor& cursor) {
+  // 14 literals and an 18-byte match, which need no further checks, plus the longest overrun.
+  constexpr ptrdiff_t kMargin = 32 + 2 * sizeof(typename Isa::Vector);
+  constexpr ptrdiff_t kReach = UINT16_MAX;
+  if (cursor.in_end - cursor.in <= kMargin || cursor.out_end - cursor.out <= kMargin) return;
+  const uint8_t* const in_limit = cursor.in_end - kMargin;
+  const uint8_t* const out_limit = cursor.out_end - kMargin;
+  const uint8_t* const pause =
+      out_limit - cursor.history > kReach ? cursor.history + kReach : out_limit;
+  if (decode_until<Isa, true>(cursor, in_limit, out_limit, pause)) {
+    decode_until<Isa, false>(cursor, in_limit, out_limit, out_limit);
+  }
 }
 
 }  // namespace
