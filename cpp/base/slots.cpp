@@ -23,8 +23,8 @@ std::shared_ptr<uint8_t[]> Slots::take() {
     taken_ += size_;
     return std::shared_ptr<uint8_t[]>(new uint8_t[size_]);
   }
-  uint8_t* slot = freed_ != nullptr ? std::exchange(freed_, little_endian<uint8_t*>(freed_))
-                                    : cut_new_slot();
+  uint8_t* slot =
+      freed_ != nullptr ? std::exchange(freed_, little_endian<uint8_t*>(freed_)) : cut_new_slot();
   lock.unlock();
   return {slot, [owner = shared_from_this()](uint8_t* freed) {
             const std::scoped_lock again(owner->mutex_);
@@ -33,8 +33,7 @@ std::shared_ptr<uint8_t[]> Slots::take() {
 }
 
 uint8_t* Slots::cut_new_slot() {
-  // The same place in every buffer is often wanted together, and must not share a cache set.
-  const size_t stride = round_up(size_, kCacheLine) + (size_ >= 16 * kKiB ? kKiB + kCacheLine : 0);
+  const size_t stride = round_up(size_, kCacheLine);
   if (left_in_slab_ < stride) {
     const size_t size = std::max(stride, std::clamp(taken_, kSmallTotal, kLargestSlab));
     slabs_.reserve(slabs_.size() + 1);

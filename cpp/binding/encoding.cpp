@@ -6,11 +6,6 @@
 namespace fastchunk::binding {
 namespace {
 
-template <class Value>
-Value field(py::handle record, const char* name) {
-  return record.attr(name).cast<Value>();
-}
-
 template <class Enum, size_t N>
 Enum named(const std::array<std::string_view, N>& names, const std::string& name) {
   const auto found = std::ranges::find(names, name);
@@ -24,15 +19,16 @@ HeldChain chain_of(const py::tuple& steps) {
   }
   HeldChain chain;
   for (const py::handle step : steps) {
-    chain.steps.push_back({format_named(field<std::string>(step, "format")),
-                           {.element_size = field<size_t>(step, "element_size"),
-                            .block_elements = field<size_t>(step, "block_elements"),
-                            .checksum_first = field<bool>(step, "checksum_first"),
-                            .level = field<int>(step, "level"),
-                            .block_size = field<size_t>(step, "block_size"),
-                            .compressor = Options::Compressor{field<uint8_t>(step, "compressor")},
-                            .shuffle = Options::Shuffle{field<uint8_t>(step, "shuffle")},
-                            .content_checksum = field<bool>(step, "content_checksum")}});
+    chain.steps.push_back(
+        {format_named(field<"format">(step).cast<std::string>()),
+         {.element_size = field<"element_size">(step).cast<size_t>(),
+          .block_elements = field<"block_elements">(step).cast<size_t>(),
+          .checksum_first = field<"checksum_first">(step).cast<bool>(),
+          .level = field<"level">(step).cast<int>(),
+          .block_size = field<"block_size">(step).cast<size_t>(),
+          .compressor = Options::Compressor{field<"compressor">(step).cast<uint8_t>()},
+          .shuffle = Options::Shuffle{field<"shuffle">(step).cast<uint8_t>()},
+          .content_checksum = field<"content_checksum">(step).cast<bool>()}});
   }
   return chain;
 }
@@ -43,13 +39,13 @@ Operation operation_of(py::handle described) {
   constexpr auto kNumbers = std::to_array<std::string_view>(
       {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"});
   if (py::hasattr(described, "places")) {
-    return Operation(field<std::vector<size_t>>(described, "places"));
+    return Operation(field<"places">(described).cast<std::vector<size_t>>());
   }
-  return Operation(
-      Arithmetic{named<Arithmetic::Kind>(kKinds, field<std::string>(described, "kind")),
-                 named<Number>(kNumbers, field<std::string>(described, "takes")),
-                 named<Number>(kNumbers, field<std::string>(described, "gives")),
-                 field<uint64_t>(described, "first"), field<uint64_t>(described, "second")});
+  return Operation(Arithmetic{
+      named<Arithmetic::Kind>(kKinds, field<"kind">(described).cast<std::string>()),
+      named<Number>(kNumbers, field<"takes">(described).cast<std::string>()),
+      named<Number>(kNumbers, field<"gives">(described).cast<std::string>()),
+      field<"first">(described).cast<uint64_t>(), field<"second">(described).cast<uint64_t>()});
 }
 
 HeldConversion conversion_of(const py::tuple& operations) {
@@ -63,13 +59,13 @@ HeldConversion conversion_of(const py::tuple& operations) {
 
 // The index is an array with one axis more than the grid, of length 2, in any order of axes.
 Sharding sharding_of(py::handle described, const Grid& grid) {
-  const auto entries = field<std::vector<int64_t>>(described, "entries");
-  const auto inner_shape = field<std::vector<int64_t>>(described, "inner_shape");
+  const auto entries = field<"entries">(described).cast<std::vector<int64_t>>();
+  const auto inner_shape = field<"inner_shape">(described).cast<std::vector<int64_t>>();
   Sharding sharding;
   for (size_t axis = 0; axis < grid.rank(); ++axis) {
     sharding.axes.push_back({inner_shape.at(axis) / grid.chunk_shape[axis], entries.at(axis), 0});
   }
-  const auto order = field<std::vector<size_t>>(described, "order");
+  const auto order = field<"order">(described).cast<std::vector<size_t>>();
   size_t stride = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     const bool is_pair = *axis == grid.rank();
@@ -77,9 +73,9 @@ Sharding sharding_of(py::handle described, const Grid& grid) {
         static_cast<int64_t>(stride);
     stride *= is_pair ? 2 : entries[*axis];
   }
-  sharding.big_endian = field<bool>(described, "big_endian");
-  sharding.at_start = field<bool>(described, "at_start");
-  sharding.chain = chain_of(described.attr("steps")).steps_for(sizeof(uint64_t));
+  sharding.big_endian = field<"big_endian">(described).cast<bool>();
+  sharding.at_start = field<"at_start">(described).cast<bool>();
+  sharding.chain = chain_of(field<"steps">(described)).steps_for(sizeof(uint64_t));
   return sharding;
 }
 

@@ -18,6 +18,19 @@ void define_read(py::module_& module);
 void define_write(py::module_& module);
 void define_results(py::module_& module);
 
+template <size_t N>
+struct FieldName {
+  char text[N]{};
+  constexpr FieldName(const char (&given)[N]) { std::copy_n(given, N, text); }
+};
+
+// As `record.attr(Name)`, whose new string for each lookup would be a tenth of a small read.
+template <FieldName Name>
+py::object field(py::handle record) {
+  static const py::handle name = PyUnicode_InternFromString(Name.text);
+  return record.attr(name);
+}
+
 // A chain, as Python describes it once for many calls.
 struct HeldChain {
   std::vector<Step> steps;

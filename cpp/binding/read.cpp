@@ -38,16 +38,16 @@ py::object read(const Encoding& encoding, const HeldTargets& held, py::handle de
                 py::handle destination) {
   const Targets& targets = *held.targets;
   if (targets.grid() != encoding.grid) throw py::value_error("the targets are of another grid");
-  const auto out = destination.attr("out").cast<py::array>();
+  const auto out = field<"out">(destination).cast<py::array>();
   const HeldTable chunks(described, targets, out);
-  Job job = job_for(encoding, targets, chunks.table, out, destination.attr("threads"));
+  Job job = job_for(encoding, targets, chunks.table, out, field<"threads">(destination));
   job.conversion =
-      conversion_between(encoding.element_size, out.itemsize(), destination.attr("conversion"));
-  job.out_is_zeroed = destination.attr("is_zeroed").cast<bool>();
-  if (const py::object cache = destination.attr("cache"); !cache.is_none()) {
+      conversion_between(encoding.element_size, out.itemsize(), field<"conversion">(destination));
+  job.out_is_zeroed = field<"is_zeroed">(destination).cast<bool>();
+  if (const py::object cache = field<"cache">(destination); !cache.is_none()) {
     job.cache = cache.cast<Cache*>();
   }
-  if (described.attr("end_to_end").cast<bool>()) {
+  if (field<"end_to_end">(described).cast<bool>()) {
     run_end_to_end_without_gil(job);
     return py::none();
   }

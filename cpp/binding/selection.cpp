@@ -150,6 +150,16 @@ bool is_simple(const HeldSelection& selection) {
          });
 }
 
+bool is_basic(const HeldSelection& selection) {
+  return selection.list_count == 0 && is_simple(selection);
+}
+
+// Spares the smallest calls the making of an object.
+py::object basic_shape(py::handle given, const py::tuple& shape) {
+  const HeldSelection selection = selection_of(given, shape);
+  return is_basic(selection) ? py::object(tuple_of(selection.shape())) : py::none();
+}
+
 py::tuple footprint_of(const HeldSelection& selection, const Encoding& encoding) {
   size_t chunks = 1;
   size_t elements = 1;
@@ -183,11 +193,10 @@ void define_selection(py::module_& module) {
                              [](const HeldSelection& self) { return tuple_of(self.shape()); })
       .def_property_readonly("items", items_of)
       .def_property_readonly("is_simple", is_simple)
-      .def_property_readonly(
-          "is_basic",
-          [](const HeldSelection& self) { return self.list_count == 0 && is_simple(self); })
+      .def_property_readonly("is_basic", is_basic)
       .def("footprint", footprint_of)
       .def("targets", targets_of_selection);
+  module.def("basic_shape", basic_shape);
 }
 
 }  // namespace fastchunk::binding

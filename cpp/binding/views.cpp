@@ -39,7 +39,7 @@ Buffer::Buffer(py::handle object) {
 HeldTable::HeldTable(const py::list& chunks, const py::array& array) { hold(chunks, array); }
 
 HeldTable::HeldTable(py::handle described, const Targets& targets, const py::array& array) {
-  const py::object blobs = described.attr("blobs");
+  const py::object blobs = field<"blobs">(described);
   size_t count = targets.blobs().size();
   if (blobs.is_none()) {
     table.blobs = blobs_ = std::vector<Blob>(count, {Blob::Kind::unfetched});
@@ -49,7 +49,7 @@ HeldTable::HeldTable(py::handle described, const Targets& targets, const py::arr
   } else {
     table.folder = blobs.cast<const Folder*>();
   }
-  if (const py::object extents = described.attr("extents"); !extents.is_none()) {
+  if (const py::object extents = field<"extents">(described); !extents.is_none()) {
     table.extents = span_of<const Extent>(extents);
     for (const Extent& extent : *table.extents) {
       if (static_cast<size_t>(extent.chunk) >= targets.chunks().size() ||
@@ -57,15 +57,15 @@ HeldTable::HeldTable(py::handle described, const Targets& targets, const py::arr
         throw py::index_error("an extent names no chunk, or no blob");
       }
     }
-  } else if (count != targets.blobs().size() && !described.attr("end_to_end").cast<bool>()) {
+  } else if (count != targets.blobs().size() && !field<"end_to_end">(described).cast<bool>()) {
     throw py::value_error(concatenate("got ", count, " chunks, expected ", targets.blobs().size()));
   }
-  if (const py::object indexes = described.attr("shard_indexes"); !indexes.is_none()) {
+  if (const py::object indexes = field<"shard_indexes">(described); !indexes.is_none()) {
     table.shard_indexes = indexes.cast<Cache*>();
   }
-  table.shards_entered = described.attr("shards_entered").cast<size_t>();
-  table.paths_may_be_missing = described.attr("paths_may_be_missing").cast<bool>();
-  table.generation = described.attr("generation").cast<int64_t>();
+  table.shards_entered = field<"shards_entered">(described).cast<size_t>();
+  table.paths_may_be_missing = field<"paths_may_be_missing">(described).cast<bool>();
+  table.generation = field<"generation">(described).cast<int64_t>();
 }
 
 void HeldTable::hold(const py::list& chunks, const py::array& array) {

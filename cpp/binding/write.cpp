@@ -31,8 +31,8 @@ class MemorySink final : public Sink {
 };
 
 WriteJob job_of(const Encoding& encoding, const Targets& targets, py::handle origin) {
-  const auto values = origin.attr("values").cast<py::array>();
-  auto shape = origin.attr("shape").cast<std::vector<int64_t>>();
+  const auto values = field<"values">(origin).cast<py::array>();
+  auto shape = field<"shape">(origin).cast<std::vector<int64_t>>();
   if (targets.grid() != encoding.grid || shape.size() != encoding.grid.rank() ||
       !encoding.filters.empty() || encoding.shards.size() > 1 || !can_encode(encoding.chain)) {
     throw py::value_error("these chunks cannot be written");
@@ -41,9 +41,9 @@ WriteJob job_of(const Encoding& encoding, const Targets& targets, py::handle ori
           targets,
           std::move(shape),
           view_of(values, targets),
-          conversion_between(values.itemsize(), encoding.element_size, origin.attr("conversion")),
-          static_cast<WriteJob::Empty>(origin.attr("empty").cast<uint8_t>()),
-          runtime_of(origin.attr("threads"))};
+          conversion_between(values.itemsize(), encoding.element_size, field<"conversion">(origin)),
+          static_cast<WriteJob::Empty>(field<"empty">(origin).cast<uint8_t>()),
+          runtime_of(field<"threads">(origin))};
 }
 
 class Writing {
@@ -77,13 +77,14 @@ class Writing {
     std::vector<Buffer> buffers;
     MemorySink sink;
     for (const py::handle old : olds) {
-      blobs.push_back(old.attr("blob").cast<size_t>());
+      blobs.push_back(field<"blob">(old).cast<size_t>());
       if (blobs.back() >= plan_.blobs() || sink.slots.contains(blobs.back())) {
         throw py::index_error("no such blob, or the same twice");
       }
       Sink::Old& slot = sink.slots[blobs.back()].old;
-      if (const py::object stored = old.attr("stored"); !stored.is_none()) {
-        slot = {Input(buffers.emplace_back(stored).bytes()), old.attr("skipped").cast<uint32_t>()};
+      if (const py::object stored = field<"stored">(old); !stored.is_none()) {
+        slot = {Input(buffers.emplace_back(stored).bytes()),
+                field<"skipped">(old).cast<uint32_t>()};
       }
     }
     run(blobs, sink);

@@ -55,11 +55,8 @@ void convert_in_place(const Job& job, const Conversion& conversion) {
   };
   Placement placement;
   job.targets.place(0, 0, job.out, placement);
-  placement.scatter(placement.selected(), [&](const Placement::Runs& runs) {
-    for (int64_t i = 0; i < runs.count; ++i) {
-      if (runs.hops.empty()) convert(runs.to + i * runs.to_stride, runs.size);
-      for (const Hop& hop : runs.hops) convert(runs.to + i * runs.to_stride + hop.to, runs.size);
-    }
+  placement.each_run(placement.selected(), [&](const Placement::Runs& runs) {
+    for (int64_t i = 0; i < runs.count; ++i) convert(runs.to + i * runs.to_stride, runs.size);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "read/cached_chunks.hpp"
 #include "read/schedule.hpp"
 
 namespace fastchunk {
@@ -25,9 +26,8 @@ size_t work_of(const Job& job) {
   size_t work = 0;
   Placement placement;
   for (size_t row = 0; row < job.rows(); ++row) {
-    const size_t chunk = job.row(row).chunk;
-    job.targets.place(chunk, 0, job.out, placement);
-    if (job.cache != nullptr && job.cache->holds(cache_key(job.targets.chunks()[chunk]))) {
+    job.targets.place(job.row(row).chunk, 0, job.out, placement);
+    if (is_cached(job, row)) {
       work += placement.runs() * placement.run_size();
     } else {
       work += skips ? placement.selected().size() : job.encoding.chunk_size();

@@ -12,7 +12,8 @@ constexpr size_t kUnshuffledPerPick = 128;
 
 bool is_worth_picking(const Placement& placement, const Block& block) {
   return block.form == Block::Form::byte_shuffled && placement.run_size() < kCacheLine &&
-         placement.runs() * placement.run_size() <= placement.selected().size() / kUnshuffledPerPick;
+         placement.runs() * placement.run_size() <=
+             placement.selected().size() / kUnshuffledPerPick;
 }
 
 void pick(const Placement& placement, const Block& block, Range range) {

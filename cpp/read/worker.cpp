@@ -1,6 +1,7 @@
 #include "read/worker.hpp"
 
 #include "base/per_thread.hpp"
+#include "read/cached_chunks.hpp"
 
 namespace fastchunk {
 namespace {
@@ -11,10 +12,6 @@ constexpr size_t kLongestWrite = 4 * kMiB;
 constexpr size_t kLongGap = 4 * kKiB;
 
 }  // namespace
-
-std::string cache_key(Position chunk) {
-  return {reinterpret_cast<const char*>(chunk.data()), chunk.size_bytes()};
-}
 
 Worker::Shared::Shared(const Job& its_job, bool is_streaming, size_t uses)
     : job(its_job), streaming(is_streaming), blobs(job, uses), conversion(job.encoding.filters) {
@@ -70,7 +67,7 @@ void Worker::decode_strips(Range rows) {
 
 void Worker::decode_part(size_t row, Range stretch, Part part) {
   start(row, stretch);
-  Cache::Data unchanged = part.count == 1 ? cached_if_unchanged(row) : nullptr;
+  Cache::Data unchanged = part.count == 1 ? cached_if_unchanged(job_, row) : nullptr;
   Lane& lane = unchanged ? space_->lanes.emplace_back(Lane{row, {}}) : open(row);
   lane.cached = std::move(unchanged);
   const auto& input = lane.opened.input;
@@ -140,38 +137,11 @@ void Worker::note_not_at_hand(const Lane& lane) {
   shared_.not_at_hand.push_back(job_.row(lane.row).chunk);
 }
 
-// Looking at a file costs a third of opening it.
-Cache::Data Worker::cached_if_unchanged(size_t row) {
-  if (job_.cache == nullptr || !job_.encoding.shards.empty()) return nullptr;
-  const std::string key = cache_key(job_.targets.chunks()[chunk_]);
-  if (job_.table.folder == nullptr || !job_.cache->holds(key)) return nullptr;
-  const auto version = version_at(job_.table.path_of(job_.targets, job_.row(row).blob).c_str());
-  return version ? job_.cache->find(key, *version).value_or(nullptr) : nullptr;
-}
-
 // Whether the cache has stood in for the lane's stored bytes.
 bool Worker::use_cache(Lane& lane) {
-  const Encoding& encoding = job_.encoding;
-  const auto& [lease, input, version, is_at_hand] = lane.opened;
-  if (job_.cache == nullptr || !version || !job_.cache->has_room_for(encoding.chunk_size())) {
-    return false;
-  }
-  // The system already caches a file, and of an uncompressed one little need be read.
-  if (input && !input->in_memory() && is_uncompressed(encoding.chain) && encoding.filters.empty()) {
-    return false;
-  }
-  const std::string key = cache_key(job_.targets.chunks()[chunk_]);
-  if (!is_at_hand) {
-    const auto found = job_.cache->find(key, *version);
-    lane.cached = found.value_or(nullptr);
-    return found.has_value();
-  }
-  const size_t size = input ? encoding.chunk_size() : 0;
-  lane.cached = job_.cache->get(key, *version, size, [&, stored = input](uint8_t* to) {
-    ElementReader(encoding.chain, job_.row(lane.row).skipped, encoding.filters,
-                  stored.value_or(Input({})), {size}, to, space_->arena, *job_.runtime.kernels)
-        .read_all();
-  });
+  const auto cached = through_cache(job_, lane.row, lane.opened, space_->arena);
+  if (!cached) return false;
+  lane.cached = *cached;
   lane.opened.input.reset();
   return true;
 }

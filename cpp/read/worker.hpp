@@ -18,8 +18,6 @@ struct Part {
   size_t count = 1;
 };
 
-std::string cache_key(Position chunk);
-
 // One thread's work on one job: it opens chunks, and takes their blocks to all of their targets.
 class Worker {
  public:
@@ -86,7 +84,6 @@ class Worker {
   const Placement& place(size_t target);
   Lane& open(size_t row);
   void note_not_at_hand(const Lane& lane);
-  Cache::Data cached_if_unchanged(size_t row);
   bool use_cache(Lane& lane);
   void start_reader(Lane& lane, bool exact);
   bool continues_strip(size_t row, size_t lanes);

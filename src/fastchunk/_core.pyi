@@ -50,6 +50,9 @@ class Selection:
     def footprint(self, encoding: Encoding, /) -> tuple[int, int, int, int]:
         """The bytes selected, those of the chunks touched, and the first and last such chunk."""
 
+def basic_shape(selection: Any, shape: tuple[int, ...], /) -> tuple[int, ...] | None:
+    """That of the `Selection`, if it `is_basic`."""
+
 class Targets:
     chunks: _Indices  # a position in the grid for each
     blobs: _Indices  # in C order

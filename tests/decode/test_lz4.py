@@ -37,6 +37,16 @@ def test_every_near_offset_at_every_short_length(isa):
         assert_as_liblz4(block + sequence(b"12345"), offset * len(lengths) + sum(lengths) + 5)
 
 
+@pytest.mark.parametrize("start", [65_000, 65_533, 65_534, 65_535, 65_536])
+def test_the_longest_offset_is_checked_until_it_cannot_be_wrong(isa, start):
+    noise = np.random.default_rng(0).bytes
+    block = sequence(noise(start - 4), 9) + sequence(b"", 65_535) + sequence(noise(500))
+    if start >= 65_535:
+        return assert_as_liblz4(block, start + 504)
+    with pytest.raises(DecodeError, match="invalid offset 65535"):
+        decode_into([block], np.empty(start + 504, "u1"), codec="lz4_block")
+
+
 lengths = st.one_of(st.integers(0, 20), st.integers(0, 600), st.sampled_from([15, 270, 70_000]))
 offsets = st.one_of(st.integers(1, 70), st.integers(1, 65535), st.just(65535))
 

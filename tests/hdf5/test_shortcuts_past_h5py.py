@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import suppress
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from support.arrays import assert_same
 
 import fastchunk
+from fastchunk import _core
 
 VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
 
@@ -143,3 +145,13 @@ def test_damage_that_h5py_meets_first_is_still_named(file):
     dataset.id.write_direct_chunk((5, 0), b"junk")
     with pytest.raises(fastchunk.DecodeError, match=r"chunk \(1, 0\) of /d"):
         fastchunk.read(dataset, 7)
+
+
+def test_a_layout_is_learnt_once_reads_have_cost_h5py_more(file):
+    values = np.arange(512 * 512).reshape(512, 512)
+    dataset = file.create_dataset("d", data=values, chunks=(16, 512), compression="gzip")
+    dataset.flush()
+    with mock.patch.object(_core, "read", wraps=_core.read) as calls:
+        for row in range(0, 512, 16):
+            assert_same(fastchunk.read(dataset, np.s_[row : row + 16]), values[row : row + 16])
+    assert 16 < calls.call_count < 32

@@ -122,6 +122,26 @@ void check_grid(unsigned seed) {
   ++passed;
 }
 
+// Large entries share slabs, whose slots are used again once no thread reads from them.
+void check_cache_slots() {
+  constexpr size_t kSize = 300 * kKiB + 1;
+  Cache cache(16 * kSize);
+  const auto churn = [&](unsigned seed) {
+    std::minstd_rand random(seed);
+    for (int turn = 0; turn < 300; ++turn) {
+      const auto value = static_cast<uint8_t>(random() % 40);
+      const auto data = cache.get(std::to_string(value), {}, kSize,
+                                  [&](uint8_t* to) { std::memset(to, value, kSize); });
+      if (turn % 100 == 99) cache.clear();
+      REQUIRE(data[0] == value && data[kSize / 2] == value && data[kSize - 1] == value);
+      ++passed;
+    }
+  };
+  std::vector<std::thread> threads;
+  for (unsigned seed = 1; seed <= 4; ++seed) threads.emplace_back(churn, seed);
+  for (std::thread& thread : threads) thread.join();
+}
+
 // Callers write their own rows of shared shards, and read them back through one small cache.
 class SharedArray {
  public:
@@ -232,6 +252,7 @@ int main(int argc, char** argv) {
   check_samples(argv[1]);
   REQUIRE(passed != 0);
   check_near_matches();
+  check_cache_slots();
   SharedArray shared(std::filesystem::path(argv[1]) / "written");
   Cache cache(4000);
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {

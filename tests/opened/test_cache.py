@@ -143,7 +143,7 @@ def test_a_file_that_cannot_be_opened_again_does_not_pickle(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         array = fastchunk.open(file.create_dataset("d", data=VALUES))
         (tmp_path / "a.h5").rename(tmp_path / "b.h5")
-        with pytest.raises(TypeError, match="no longer at that path"):
+        with pytest.raises(TypeError, match="could not be opened again"):
             pickle.dumps(array)
 
 
@@ -195,3 +195,22 @@ def test_dropped_arrays_give_back_memory_and_descriptors(tmp_path):
         print(after[0] - before[0] < 20_000, after[1] - before[1])
     """
     assert run_program(program, tmp_path) == "True 0"
+
+
+@on_linux
+@without_sanitizers
+def test_memory_stays_near_the_budget_while_chunks_come_and_go(tmp_path):
+    program = """
+        import zarr
+        os.environ["FASTCHUNK_SPARE_BYTES"] = "0"
+        values = np.arange(400, dtype="i4").repeat(75_001).reshape(400, -1)
+        source = zarr.create_array({}, data=values, chunks=(1, 75_001))
+        array = fastchunk.open(source, cache=24 * 2**20, threads=1)
+        before = status("VmRSS")
+        for row in np.random.default_rng(0).integers(0, 400, 1000):
+            assert (array[row, ::1000] == row).all()
+        full = status("VmRSS") - before
+        array.clear_cache()
+        print(20_000 < full < 32_000, status("VmRSS") - before < 8_000)
+    """
+    assert run_program(program, tmp_path) == "True True"

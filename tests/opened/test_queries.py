@@ -8,6 +8,7 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numcodecs import Blosc
 from support.arrays import (
     assert_same,
     destinations,
@@ -174,3 +175,21 @@ def test_a_later_resize_is_not_seen(tmp_path, kind):
         opened = fastchunk.open(source)
         source.resize((4,))
         assert opened[...].tolist() == [1, 2, 3, 4, 0, 0]
+
+
+@pytest.mark.parametrize("cname", ["lz4", "zstd"])  # split into planes, and not
+@pytest.mark.parametrize(("dtype", "typesize"), [("f4", 4), ("u2", 8), ("c16", 4), ("i8", 7)])
+def test_sparse_elements_are_picked_from_shuffled_planes(cname, dtype, typesize):
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 999, (301, 1003)).astype(dtype)  # some planes are constant
+    source = zarr.create_array(
+        stored_chunks := {}, data=values, chunks=values.shape, zarr_format=2, compressors=Blosc()
+    )
+    chunk = Blosc(cname, blocksize=2**14, typesize=typesize).encode(values.tobytes())
+    assert chunk[3] == typesize
+    stored_chunks["0.0"] = type(stored_chunks["0.0"]).from_bytes(chunk)
+    array = fastchunk.open(source, strict=True)
+    points = [np.r_[0, rng.integers(0, n, 500), n - 1] for n in values.shape]
+    assert_same(array.points(points), values[*points])
+    for key in (np.s_[:, -3:], np.s_[::-1, [1002, 0, 500]]):
+        assert_same(array[key], values[key])

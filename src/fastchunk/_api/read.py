@@ -1,7 +1,6 @@
 """read and explain: arrays that another library has opened, or can open."""
 
 import operator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,9 +89,9 @@ def _read_by_library_if_faster(
     adapted: Source, given: Any, selection: Any, out: Any, dtype: DTypeLike | None
 ) -> NDArray[Any] | None:
     try:
-        if not adapted.reads_faster_by_library(chosen := Selection(selection, adapted.shape)):
+        if (shape := adapted.shape_if_faster_by_library(selection)) is None:
             return None
-        is_plain = dtype is None and chosen.shape != ()  # a scalar would lose its dtype
+        is_plain = dtype is None and shape != ()  # a scalar would lose its dtype
         if is_plain and out is None:
             return np.asarray(given[selection])
         if is_plain and type(out) is np.ndarray and out.nbytes <= _CHEAP_COPY and out.flags.carray:
@@ -100,17 +99,16 @@ def _read_by_library_if_faster(
             if (values.shape, values.dtype) == (out.shape, out.dtype):
                 out[...] = values
                 return out
+        if adapted.is_current_for(given):
+            view, wanted = destination_of(adapted, shape, out, dtype)
+            result = Reader(adapted).through_library(
+                Selection(selection, adapted.shape), view, wanted
+            )
+            return result if out is None else out
     except (IndexError, TypeError):  # the shape has changed, or the library is stricter
-        return None
+        pass
     except OSError:  # a plugin is missing, or there is damage, which the core will name
         adapted.distrust_library()
-        return None
-    if not adapted.is_current_for(given):
-        return None
-    view, wanted = destination_of(adapted, chosen.shape, out, dtype)
-    with suppress(OSError):
-        result = Reader(adapted).through_library(chosen, view, wanted)
-        return result if out is None else out
     return None
 
 

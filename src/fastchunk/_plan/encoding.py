@@ -63,6 +63,10 @@ class Encoding:
         return tuple(map(math.prod, zip(outermost.entries, outermost.inner_shape, strict=True)))
 
     @property
+    def blob_size(self) -> int:
+        return math.prod(self.blob_shape) * self.dtype.itemsize
+
+    @property
     def obstacle_to_writing(self) -> str | None:
         if self.filters:
             return f"the filter {self.filters[0]['id']!r} is not encoded"

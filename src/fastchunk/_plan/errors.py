@@ -52,3 +52,8 @@ def log_fallback(name: Callable[[], str], reason: str) -> None:
 @lru_cache(maxsize=4096)
 def _log_once(name: str, reason: str) -> None:
     _LOGGER.info("%s is left to its own library: %s", name, reason)
+
+
+def error_at_position(failure: _core.Failure, targets: _core.Targets, name: str) -> Exception:
+    """For chunks that have no key."""
+    return public_error(failure, tuple(targets.chunks[failure.chunk].tolist()), name)

@@ -48,8 +48,9 @@ class Source(Readable):
                 self._encoding = str(obstacle)
         return self._encoding
 
-    def reads_faster_by_library(self, selection: _core.Selection) -> bool:
-        return False
+    def shape_if_faster_by_library(self, selection: Any) -> Shape | None:
+        """The shape of the result, if the library would be faster at reading it."""
+        return None
 
     def distrust_library(self) -> None:
         """It has failed a read that it was to be faster at."""

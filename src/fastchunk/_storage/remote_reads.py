@@ -38,7 +38,7 @@ class _Reply(NamedTuple):
     shards_entered: int = 0
 
 
-def requests_at_once(size: int) -> int:
+def _requests_at_once(size: int) -> int:
     return min(max(BYTES_IN_FLIGHT // max(size, 1), 2), REQUESTS_IN_FLIGHT)
 
 
@@ -52,7 +52,7 @@ class RemoteRead:
         self._encoding, self._keys = reading.encoding, place.list_keys()
         self._requests = concurrency_limit()
         self._missing: set[int] = set()
-        self._blob_size = math.prod(self._encoding.blob_shape) * self._encoding.dtype.itemsize
+        self._blob_size = self._encoding.blob_size
         self._chunks_held = _chunks_held(reading, place.shape)
         self._in_parts = blosc_blocks.is_worth_trying(place.store, reading)
         reading.destination.is_zeroed = False  # a second try may write over the first
@@ -70,7 +70,7 @@ class RemoteRead:
         if not any(map(self._is_mostly_wanted, blobs)):
             span = min(merging_limits(self._place.config)[1], self._blob_size)
             largest = max(span, self._entry_size())
-        self._room = asyncio.Semaphore(requests_at_once(largest))
+        self._room = asyncio.Semaphore(_requests_at_once(largest))
         self._decoder = Batcher(self._run, self._decode)
         try:
             await for_each(blobs, self._read_blob, min(len(blobs), REQUESTS_IN_FLIGHT))

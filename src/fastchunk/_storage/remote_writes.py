@@ -1,7 +1,6 @@
 """Writes through a store's `set`, storing some blobs while the cores encode others."""
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, nullcontext
@@ -57,9 +56,8 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing,
             raise
 
     threads = _core.describe()["threads"]
-    blob_size = math.prod(encoding.blob_shape) * encoding.dtype.itemsize
     useful = (zarr.config.get("async.concurrency") or REQUESTS_IN_FLIGHT) + 8 * threads
-    at_once = min(max(BYTES_IN_FLIGHT // blob_size, threads, 2), useful, len(keys))
+    at_once = min(max(BYTES_IN_FLIGHT // encoding.blob_size, threads, 2), useful, len(keys))
     await for_each(range(len(keys)), write_blob, at_once)
 
 

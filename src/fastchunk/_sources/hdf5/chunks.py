@@ -83,14 +83,14 @@ class StoredChunks:
                 yield ChunkTable(blobs, extents[row + 1 - len(blobs) : row + 1])
                 blobs, size = [], 0
 
-    def write(self, targets: _core.Targets, writing: _core.Writing) -> None:
+    def write(self, targets: _core.Targets, writing: _core.Writing, threads: int | None) -> None:
         """The core encodes a batch on every thread, and HDF5 then stores it."""
         corners = (targets.blobs * self._encoding.chunk_shape).tolist()
         needs_old = writing.needs_old
         self._file.settle()
         is_new = has_no_index(self._dataset)
         per_thread = min(max(_WRITTEN_PER_THREAD // self._encoding.chunk_size, 2), 1024)
-        count = per_thread * _core.describe()["threads"]
+        count = per_thread * (threads or _core.describe()["threads"])
         for first in range(0, len(corners), count):
             blobs = range(first, min(first + count, len(corners)))
             keeps = any(needs_old[first : first + count])

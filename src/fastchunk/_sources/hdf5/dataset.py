@@ -1,6 +1,5 @@
 """An h5py data set as a source."""
 
-import itertools
 from functools import cached_property
 from typing import Any, cast
 
@@ -12,12 +11,14 @@ from numpy.typing import NDArray
 from fastchunk import _core
 from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import Unsupported, public_error
+from fastchunk._plan.errors import Unsupported, error_at_position
 from fastchunk._plan.jobs import Destination, Origin, Reading
 from fastchunk._plan.queries import Indices, Query
+from fastchunk._sources.hdf5.assigning import assign, assignable
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.file import FileAccess
 from fastchunk._sources.hdf5.layout import encoding_of
+from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.small_calls import SmallCalls
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, Source
@@ -72,15 +73,9 @@ class Hdf5Source(Source):
         return f"HDF5, {self.shape} {self.dtype}, {storage}"
 
     def recipe(self) -> Any:
-        file, name = self._dataset.file, self._dataset.name
-        if self.is_overridden or name is None or file.driver not in ("sec2", "fileobj"):
+        if self.is_overridden or (recipe := recipe_for(self._dataset)) is None:
             raise TypeError(f"cannot pickle {self.name()}, which could not be opened again")
-        if file.get(name) != self._dataset:  # that is a link's name, in another file
-            name = file[self._dataset.ref].name
-        access = FileAccess(self._id)
-        if (place := access.path() if access.has_descriptor else access.file_object) is None:
-            raise TypeError(f"cannot pickle {self.name()}, which is no longer at that path")
-        return _Reopened(place, name, access.may_change and not access.is_writable)
+        return recipe
 
     def _translate(self) -> Encoding:
         if self.is_overridden:
@@ -103,10 +98,10 @@ class Hdf5Source(Source):
         try:
             self._stored.read(Reading(encoding, targets, destination))
         except _core.Failure as failure:
-            raise self._blame(failure, targets) from None
+            raise error_at_position(failure, targets, self.name()) from None
 
-    def reads_faster_by_library(self, selection: _core.Selection) -> bool:
-        return self._small_calls.favour_h5py(self, selection)
+    def shape_if_faster_by_library(self, selection: Any) -> Shape | None:
+        return self._small_calls.shape_if_favoured(self, selection)
 
     def distrust_library(self) -> None:
         self._small_calls.give_up()
@@ -166,14 +161,7 @@ class Hdf5Source(Source):
             raise ValueError(f"{self.name()} is read-only")
 
     def assignable(self, values: Any) -> NDArray[Any]:
-        if isinstance(element := h5py.check_vlen_dtype(self.dtype), np.dtype):
-            return _as_rows(values, element, self.dtype)
-        if isinstance(values, np.ndarray):
-            return np.asarray(values)
-        if self.dtype.kind == "S" and h5py.check_string_dtype(self.dtype).encoding == "utf-8":
-            given = np.asarray(values)
-            values = np.char.encode(given, "utf-8") if given.dtype.kind == "U" else given
-        return np.asarray(values, self.dtype.base)
+        return assignable(values, self.dtype)
 
     def write(
         self,
@@ -188,46 +176,10 @@ class Hdf5Source(Source):
         origin = Origin(values, self.shape, conversion, threads)
         try:
             with changing(hash(self._id)):
-                self._stored.write(targets, _core.Writing(encoding.core, targets, origin))
+                self._stored.write(targets, _core.Writing(encoding.core, targets, origin), threads)
         except _core.Failure as failure:
-            raise self._blame(failure, targets) from None
+            raise error_at_position(failure, targets, self.name()) from None
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         with changing(hash(self._id)):
-            if not isinstance(h5py.check_vlen_dtype(self.dtype), np.dtype):
-                self._dataset[items] = values
-                return
-            # h5py takes rows of equal length for an axis more, unless they come one by one.
-            axes = [np.arange(n)[item].tolist() for item, n in zip(items, self.shape, strict=True)]
-            for index, row in zip(itertools.product(*axes), values.flat, strict=True):
-                self._dataset[index] = row
-
-    def _blame(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
-        return public_error(failure, tuple(targets.chunks[failure.chunk].tolist()), self.name())
-
-
-def _as_rows(values: Any, element: DType, dtype: DType) -> NDArray[Any]:
-    """For elements of variable length, the last axis of numbers makes one element."""
-    try:
-        numbers = np.atleast_1d(np.asarray(values, element))
-    except (TypeError, ValueError):  # the rows differ in length
-        rows = [_as_rows(row, element, dtype) for row in values]
-        return np.stack(rows).view(dtype)
-    packed = np.empty(numbers.shape[:-1], dtype)
-    for index in np.ndindex(packed.shape):
-        packed[index] = numbers[index]
-    return packed
-
-
-class _Reopened:
-    """Unpickles as the data set, in a file that stays open for as long as that is used."""
-
-    def __init__(self, file: Any, name: str, swmr: bool) -> None:
-        self._arguments = file, name, swmr
-
-    def __reduce__(self) -> Any:
-        return _reopen, self._arguments
-
-
-def _reopen(file: Any, name: str, swmr: bool) -> h5py.Dataset:
-    return h5py.File(file, "r", swmr=swmr)[name]
+            assign(self._dataset, items, values)

@@ -31,10 +31,13 @@ _BEYOND_ANY_FILE = 2**62
 class ContiguousIndex:
     def __init__(self, dataset: h5d.DatasetID, shape: Shape, encoding: Encoding) -> None:
         self._dataset, self._encoding, self._shape = dataset, encoding, shape
+        is_settled = encoding.chunk_shape == shape and dataset.get_storage_size() != 0
+        self._whole = index_of_contiguous(dataset, shape) if is_settled else None
 
     def find(self, targets: _core.Targets, wanted: int) -> Extents:
+        if self._whole is not None:
+            return self._whole.find(targets)
         extents = targets.whole_blobs()
-        # With a user block, the offset of storage that does not exist is not reported as such.
         if self._dataset.get_storage_size() == 0:
             extents["blob"] = _core.ABSENT
             return extents
@@ -101,6 +104,12 @@ def walk(dataset: h5d.DatasetID, chunk_shape: Shape) -> _core.FileIndex:
     return index_of(found, chunk_shape)
 
 
+def index_of_contiguous(dataset: h5d.DatasetID, shape: Shape) -> _core.FileIndex:
+    """As one chunk. With a user block, only its size shows that storage does not exist."""
+    size = dataset.get_storage_size()
+    return index_of([(0, dataset.get_offset(), size, *[0] * len(shape))] if size else [], shape)
+
+
 def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileIndex:
     """Each row has a chunk's mask, offset, size and corner."""
     table = np.array(found, np.uint64).reshape(-1, 3 + len(chunk_shape))
@@ -108,7 +117,8 @@ def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileInde
     rows = np.minimum(table, _BEYOND_ANY_FILE).astype(np.int64)
     extents = np.zeros(len(rows), _core.EXTENT)
     extents["skipped"], extents["offset"], extents["size"] = rows.T[:3]
-    return _core.FileIndex(np.ascontiguousarray(rows[:, 3:] // chunk_shape), extents)
+    positions = np.ascontiguousarray(rows[:, 3:] // chunk_shape, np.int64)
+    return _core.FileIndex(positions, extents)
 
 
 def has_no_index(dataset: h5d.DatasetID) -> bool:

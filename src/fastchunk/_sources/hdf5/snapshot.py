@@ -8,11 +8,11 @@ from h5py import h5d
 from fastchunk import _core
 from fastchunk._plan.conversion import DType, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding
-from fastchunk._plan.errors import Unsupported, public_error
+from fastchunk._plan.errors import Unsupported, error_at_position
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
 from fastchunk._plan.queries import Query
 from fastchunk._sources.hdf5.file import FileAccess
-from fastchunk._sources.hdf5.index import can_walk, index_of, walk
+from fastchunk._sources.hdf5.index import can_walk, index_of_contiguous, walk
 from fastchunk._sources.hdf5.layout import encoding_of
 from fastchunk._sources.source import Readable
 
@@ -40,9 +40,7 @@ class Snapshot(Readable):
         if layout == h5d.CHUNKED and can_walk(handle, FileAccess(handle)):
             self._index = walk(handle, encoding.chunk_shape)
         elif layout == h5d.CONTIGUOUS:
-            size = handle.get_storage_size()
-            found = [(0, handle.get_offset(), size, *[0] * dataset.ndim)] if size else []
-            self._index = index_of(found, encoding.chunk_shape)
+            self._index = index_of_contiguous(handle, encoding.chunk_shape)
         else:
             raise Unsupported("HDF5 does not say where the chunks are")
         self._encoding = encoding
@@ -56,8 +54,7 @@ class Snapshot(Readable):
         try:
             Reading(encoding, targets, destination).decode(table)
         except _core.Failure as failure:
-            position = tuple(targets.chunks[failure.chunk].tolist())
-            raise public_error(failure, position, self._name) from None
+            raise error_at_position(failure, targets, self._name) from None
 
 
 def _without_links(node: Any, path: str) -> Any:

@@ -1,5 +1,7 @@
 """A virtual data set, read as the data sets that it is made of."""
 
+import itertools
+import operator
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +21,7 @@ from fastchunk._sources.hdf5.mappings import Comb, Hyperslab, as_index
 from fastchunk._sources.source import Source
 
 _SINGLE = Comb(0, 1, 1, 1)
+_Opened = dict[tuple[str, str], Source | None]  # by file and name
 
 
 class _Mapping(NamedTuple):
@@ -80,13 +83,16 @@ class VirtualParts:
         self._bounds = np.array(bounds).reshape(-1, len(self._shape), 2)
 
     def describe(self) -> str:
-        for mapping in self._mappings:
-            self._open(mapping, {})
+        data_set = operator.attrgetter("file", "name")
+        for _, alike in itertools.groupby(sorted(self._mappings, key=data_set), data_set):
+            opened: _Opened = {}
+            for mapping in alike:
+                self._open(mapping, opened)
         return f"virtual, with {len(self._mappings)} mappings"
 
     def read(self, query: Query, destination: Destination) -> None:
         destination = replace(destination, cache=None, is_zeroed=False)
-        opened: dict[tuple[str, str], Source | None] = {}
+        opened: _Opened = {}
         if isinstance(query, Points):
             self._read_points(query, destination, opened)
         elif isinstance(query, Boxes):
@@ -96,7 +102,7 @@ class VirtualParts:
         else:
             self._select(query, destination, opened)
 
-    def _select(self, selection: Selection, destination: Destination, opened: Any) -> None:
+    def _select(self, selection: Selection, destination: Destination, opened: _Opened) -> None:
         items = [range(i, i + 1) if isinstance(i, int) else i for i in selection.items]
         out = destination.out.reshape([len(item) for item in items])
         shares = []
@@ -120,7 +126,7 @@ class VirtualParts:
             shape = [len(place) if axis in part.axes else 1 for axis, place in enumerate(places)]
             out[np.ix_(*map(np.asarray, places))] = values.reshape(shape)
 
-    def _read_points(self, points: Points, destination: Destination, opened: Any) -> None:
+    def _read_points(self, points: Points, destination: Destination, opened: _Opened) -> None:
         self._fill(points, destination)
         for part in self._parts_near(list(points.indices), opened):
             located = list(map(Comb.locate, part.virtual, points.indices))
@@ -136,16 +142,14 @@ class VirtualParts:
         targets = query.targets(self._encoding.core)
         Reading(self._encoding, targets, destination).decode(ChunkTable([None] * len(targets)))
 
-    def _parts_near(self, items: list[Any], opened: Any) -> list[_Part]:
+    def _parts_near(self, items: list[Any], opened: _Opened) -> list[_Part]:
         ends = [(i[0], i[-1]) if isinstance(i, range) else (i.min(), i.max()) for i in items]
         least, most = np.sort(ends).T
         is_near = ((self._bounds[..., 0] <= most) & (self._bounds[..., 1] > least)).all(axis=1)
         parts = [self._open(self._mappings[nth], opened) for nth in np.flatnonzero(is_near)]
         return [part for part in parts if part is not None]
 
-    def _open(
-        self, mapping: _Mapping, opened: dict[tuple[str, str], Source | None]
-    ) -> _Part | None:
+    def _open(self, mapping: _Mapping, opened: _Opened) -> _Part | None:
         """None if the file is missing, which leaves the fill value."""
         subject = f"{mapping.name} in {mapping.file}, a part of the virtual data set,"
         if (key := (mapping.file, mapping.name)) not in opened:
