@@ -10,7 +10,7 @@ CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint format docs bench zarr-tests xarray-tests test-torch test-pythons \
   test-oldest-zarr test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
-  test-free-threaded
+  test-free-threaded conda-package
 
 demo: build
 	$(BIN)/python -m fastchunk
@@ -77,7 +77,7 @@ test-clang:
 	CC=clang CXX=clang++ $(MAKE) test VENV=.venv-clang
 
 # These need micromamba, and take everything from conda-forge.
-wheel test-wheel test-system test-free-threaded:
+wheel test-wheel test-system test-free-threaded conda-package:
 	.ci/packaging/$@.sh
 
 # The core without Python. $(call cmake,FOLDER,OPTIONS) builds tests/native into build/FOLDER.
