@@ -11,7 +11,8 @@ namespace {
 
 // Until so much has been taken, a huge page would be mostly wasted.
 constexpr size_t kSmallTotal = 2 * kMiB;
-constexpr size_t kLargestSlab = 32 * kMiB;
+// What is left of its last huge page is then at most a sixteenth of a slab.
+constexpr size_t kUsualSlab = 32 * kMiB;
 
 }  // namespace
 
@@ -23,25 +24,26 @@ std::shared_ptr<uint8_t[]> Slots::take() {
     taken_ += size_;
     return std::shared_ptr<uint8_t[]>(new uint8_t[size_]);
   }
-  uint8_t* slot =
-      freed_ != nullptr ? std::exchange(freed_, little_endian<uint8_t*>(freed_)) : cut_new_slot();
+  uint8_t* slot = freed_ != nullptr
+                      ? reinterpret_cast<uint8_t*>(std::exchange(freed_, freed_->next))
+                      : cut_new_slot();
   lock.unlock();
   return {slot, [owner = shared_from_this()](uint8_t* freed) {
             const std::scoped_lock again(owner->mutex_);
-            put_little_endian(freed, std::exchange(owner->freed_, freed));
+            owner->freed_ = new (freed) Freed{owner->freed_};
           }};
 }
 
 uint8_t* Slots::cut_new_slot() {
   const size_t stride = round_up(size_, kCacheLine);
   if (left_in_slab_ < stride) {
-    const size_t size = std::max(stride, std::clamp(taken_, kSmallTotal, kLargestSlab));
     slabs_.reserve(slabs_.size() + 1);
-    next_in_slab_ = static_cast<uint8_t*>(spare_memory::take(size));
-    left_in_slab_ = next_in_slab_ != nullptr ? size : 0;
-    if (next_in_slab_ == nullptr) throw std::bad_alloc();
-    slabs_.push_back(next_in_slab_);
-    taken_ += size;
+    void* slab = spare_memory::take(round_up(std::clamp(taken_, kSmallTotal, kUsualSlab), stride));
+    if (slab == nullptr) throw std::bad_alloc();
+    slabs_.push_back(slab);
+    next_in_slab_ = static_cast<uint8_t*>(slab);
+    left_in_slab_ = spare_memory::capacity_of(slab);
+    taken_ += left_in_slab_;
   }
   left_in_slab_ -= stride;
   return std::exchange(next_in_slab_, next_in_slab_ + stride);

@@ -15,10 +15,14 @@ class Slots : public std::enable_shared_from_this<Slots> {
   Slots& operator=(const Slots&) = delete;
   ~Slots();
 
-  size_t size() const { return size_; }
   std::shared_ptr<uint8_t[]> take();
 
  private:
+  // Lies in the slot itself, so that freeing allocates nothing.
+  struct Freed {
+    Freed* next;
+  };
+
   uint8_t* cut_new_slot();
 
   size_t size_;
@@ -26,8 +30,8 @@ class Slots : public std::enable_shared_from_this<Slots> {
   std::vector<void*> slabs_;
   size_t left_in_slab_ = 0;
   uint8_t* next_in_slab_ = nullptr;
-  size_t taken_ = 0;          // bytes, not counting those taken again
-  uint8_t* freed_ = nullptr;  // each freed slot starts with the address of the next
+  size_t taken_ = 0;  // bytes, not counting those taken again
+  Freed* freed_ = nullptr;
 };
 
 }  // namespace fastchunk

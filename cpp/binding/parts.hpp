@@ -21,6 +21,7 @@ void define_results(py::module_& module);
 template <size_t N>
 struct FieldName {
   char text[N]{};
+  // NOLINTNEXTLINE(misc-explicit-constructor): a literal is to stand for one
   constexpr FieldName(const char (&given)[N]) { std::copy_n(given, N, text); }
 };
 
@@ -46,6 +47,7 @@ struct HeldConversion {
 struct HeldSelection : Selection {
   std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
   size_t list_count = 0;
+  bool lists_from_end = false;  // h5py adds the length to such an index in the list's own dtype
 };
 
 struct HeldTargets {

@@ -103,7 +103,7 @@ void define_read(py::module_& module) {
       .def_property_readonly("descriptor", &File::descriptor);
   py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
   py::class_<Cache>(module, "Cache")
-      .def(py::init<size_t>())
+      .def(py::init<size_t, size_t>(), py::arg("budget"), py::arg("slot_size") = 0)
       .def("clear", &Cache::clear)
       .def_property_readonly("bytes", [](Cache& self) { return self.counts().bytes; })
       .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });

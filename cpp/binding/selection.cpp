@@ -65,6 +65,7 @@ Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
     const int64_t index = given.data()[i];
     indices[i] = index >= 0 && index < length ? index : checked_index(py::int_(index), length);
     positions[i] = i;
+    owner.lists_from_end |= index < 0;
   }
   if (!std::is_sorted(&indices[0], &indices[0] + count)) {
     std::vector<std::pair<int64_t, int64_t>> pairs(count);
@@ -140,14 +141,14 @@ py::list items_of(const HeldSelection& selection) {
 
 // Whether its indices rise, with at most one list: what h5py reads, and reads alike.
 bool is_simple(const HeldSelection& selection) {
-  return selection.list_count <= 1 && std::ranges::all_of(selection.axes, [](const auto& axis) {
-           const Picks& picks = axis.picks;
-           const int64_t* listed = picks.indices.listed;
-           return picks.count > 0 && picks.positions.listed == nullptr &&
-                  picks.positions.step == 1 &&
-                  (listed == nullptr ||
-                   std::adjacent_find(listed, listed + picks.count) == listed + picks.count);
-         });
+  if (selection.list_count > 1 || selection.lists_from_end) return false;
+  return std::ranges::all_of(selection.axes, [](const auto& axis) {
+    const Picks& picks = axis.picks;
+    const int64_t* listed = picks.indices.listed;
+    return picks.count > 0 && picks.positions.listed == nullptr && picks.positions.step == 1 &&
+           (listed == nullptr ||
+            std::adjacent_find(listed, listed + picks.count) == listed + picks.count);
+  });
 }
 
 bool is_basic(const HeldSelection& selection) {

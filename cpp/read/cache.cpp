@@ -25,6 +25,13 @@ void Cache::State::drop(std::string_view key) {
   entries.erase(entry);
 }
 
+std::shared_ptr<uint8_t[]> Cache::memory_for(State& state, size_t size) const {
+  if (size == 0) return nullptr;
+  if (size != slot_size_) return std::shared_ptr<uint8_t[]>(new uint8_t[size]);
+  if (!state.slots) state.slots = std::make_shared<Slots>(size);
+  return state.slots->take();
+}
+
 bool Cache::holds(const std::string& key) {
   State& state = state_.get();
   const std::scoped_lock lock(state.mutex);
@@ -44,10 +51,7 @@ Cache::Data Cache::get(const std::string& key, const Version& version, size_t si
   if (auto data = state.await(lock, key, version)) return *std::move(data);
   state.drop(key);
   while (state.counts.bytes + cost_of(size) > budget_) state.drop(state.entries.back().key);
-  if (size != 0 && (!state.slots || state.slots->size() != size)) {
-    state.slots = std::make_shared<Slots>(size);
-  }
-  const auto memory = size != 0 ? state.slots->take() : nullptr;
+  const auto memory = memory_for(state, size);
   const size_t serial = ++state.counts.fills;
   Entries fresh{{key, version, cost_of(size), serial, std::nullopt}};
   state.by_key.emplace(fresh.front().key, fresh.begin());

@@ -20,7 +20,8 @@ class Cache {
   using Data = std::shared_ptr<const uint8_t[]>;
   using Fill = std::function<void(uint8_t*)>;
 
-  explicit Cache(size_t budget) : budget_(budget) {}
+  // Entries of `slot_size` bytes share huge pages.
+  explicit Cache(size_t budget, size_t slot_size = 0) : budget_(budget), slot_size_(slot_size) {}
 
   bool has_room_for(size_t size) const { return size <= budget_ && cost_of(size) <= budget_; }
   // Whether some version is held.
@@ -53,7 +54,7 @@ class Cache {
     Entries entries;  // the most recently used first
     std::unordered_map<std::string_view, Entries::iterator> by_key;
     Counts counts;
-    std::shared_ptr<Slots> slots;  // for entries of the size that was last wanted
+    std::shared_ptr<Slots> slots;
 
     std::optional<Data> await(std::unique_lock<std::mutex>& lock, const std::string& key,
                               const Version& version);
@@ -61,8 +62,10 @@ class Cache {
   };
 
   static size_t cost_of(size_t size);
+  std::shared_ptr<uint8_t[]> memory_for(State& state, size_t size) const;
 
   size_t budget_;
+  size_t slot_size_;
   PerProcess<State> state_;
 };
 

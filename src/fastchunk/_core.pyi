@@ -43,7 +43,7 @@ class Encoding:
 class Selection:
     shape: tuple[int, ...]
     items: list[int | range | _Indices]  # for each axis, in the order of the result
-    is_simple: bool  # not empty, with indices that rise strictly, and at most one list
+    is_simple: bool  # not empty, with indices that rise strictly, and at most one list, from 0 up
     is_basic: bool  # and without that list
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
@@ -84,7 +84,7 @@ class Folder:
 class Cache:
     bytes: int
     fills: int
-    def __init__(self, budget: int, /) -> None: ...
+    def __init__(self, budget: int, slot_size: int = 0) -> None: ...
     def clear(self) -> None: ...
 
 class Writing:

@@ -155,3 +155,12 @@ def test_a_layout_is_learnt_once_reads_have_cost_h5py_more(file):
         for row in range(0, 512, 16):
             assert_same(fastchunk.read(dataset, np.s_[row : row + 16]), values[row : row + 16])
     assert 16 < calls.call_count < 32
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u8"])
+def test_narrow_indices_on_a_long_axis(file, dtype):
+    dataset = file.create_dataset("d", data=np.arange(40_000))
+    for indices in ([1, 2, 127], [-9, -2, -1])[: 1 + (dtype[0] == "i")]:
+        for key in (np.array(indices, dtype), list(np.array(indices, dtype))):
+            assert fastchunk.read(dataset, key).tolist() == [i % 40_000 for i in indices]
+            assert fastchunk.read(dataset, key[-1]) == indices[-1] % 40_000

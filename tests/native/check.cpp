@@ -125,7 +125,7 @@ void check_grid(unsigned seed) {
 // Large entries share slabs, whose slots are used again once no thread reads from them.
 void check_cache_slots() {
   constexpr size_t kSize = 300 * kKiB + 1;
-  Cache cache(16 * kSize);
+  Cache cache(16 * kSize, kSize);
   const auto churn = [&](unsigned seed) {
     std::minstd_rand random(seed);
     for (int turn = 0; turn < 300; ++turn) {

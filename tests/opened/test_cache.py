@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy as shallow_copy
 
 import h5py
 import numpy as np
@@ -137,6 +138,7 @@ def test_pickling_leaves_the_cache_behind(tmp_path, kind):
         with pickle.loads(pickle.dumps(array)) as copy:
             assert cache_of(copy).bytes == 0
             assert_same(copy[...], VALUES)
+        assert_same(shallow_copy(array)[...], VALUES)
 
 
 def test_a_file_that_cannot_be_opened_again_does_not_pickle(tmp_path):
@@ -179,6 +181,7 @@ def test_forking_while_threads_fill_the_cache(tmp_path, server):
 def test_dropped_arrays_give_back_memory_and_descriptors(tmp_path):
     program = """
         import gc, h5py, zarr
+        os.environ["FASTCHUNK_NUM_THREADS"] = "2"  # a chance wait would bring in more, with scratch
         values = np.arange(2**17)
         zarr.create_array("array", data=values, chunks=(2**16,), shards=(2**17,))
         with h5py.File("a.h5", "w") as file:

@@ -119,3 +119,12 @@ def test_rows_of_variable_length(path):
         fastchunk.write(dataset, np.ones((2, 2)), np.s_[1:3])
         fastchunk.write(dataset, [[4], [5, 6]], [4, 3])
         assert [row.tolist() for row in dataset] == [[1, 2, 3], [1, 1], [1, 1], [5, 6], [4]]
+
+
+@pytest.mark.parametrize("threads", [np.int8(2), np.uint8(4), np.int16(32), 2**70])
+def test_threads_may_be_any_integer(tmp_path, threads):
+    values = np.arange(2**17, dtype="i4").reshape(128, -1)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("d", values.shape, "i4", chunks=(32, 1024), compression=1)
+        fastchunk.write(dataset, values, threads=threads, strict=True)
+        assert_same(dataset[...], values)

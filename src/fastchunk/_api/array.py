@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastchunk import _core
 from fastchunk._api.adapt import new_source
 from fastchunk._api.numpy_keys import index_as_numpy
-from fastchunk._api.read import require_threads
+from fastchunk._api.read import checked_threads
 from fastchunk._core import Selection
 from fastchunk._plan.queries import boxes_in, points_in, ranges_in
 from fastchunk._sources.reader import Reader, destination_of
@@ -37,15 +37,16 @@ class Array:
     ) -> None:
         if operator.index(cache) < 0:
             raise ValueError("cache must be a number of bytes, or 0")
-        require_threads(threads)
+        threads = checked_threads(threads)
         adapted = new_source(source)
-        if isinstance(obstacle := adapted.encoding(), str) and strict:
-            raise NotImplementedError(obstacle)
+        if isinstance(encoding := adapted.encoding(), str) and strict:
+            raise NotImplementedError(encoding)
         self.shape: tuple[int, ...] = adapted.shape
         self.dtype: np.dtype[Any] = adapted.dtype
         self.chunks: tuple[int, ...] | None = adapted.chunks
         self._budget = cache
-        kept = _core.Cache(min(cache, 2**62)) if cache else None
+        chunk_size = 0 if isinstance(encoding, str) else encoding.chunk_size
+        kept = _core.Cache(min(cache, 2**62), chunk_size) if cache else None
         self._opened: Reader | None = Reader(adapted, threads, strict, kept)
 
     @property
@@ -145,6 +146,11 @@ class Array:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __reduce__(self) -> Any:
         reader = self._reader

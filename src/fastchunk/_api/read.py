@@ -75,7 +75,7 @@ def read(
         IndexError: The selection is out of range.
         ValueError: Another argument is wrong, or the data set is an `h5py.Empty`, without values.
     """
-    require_threads(threads)
+    threads = checked_threads(threads)
     adapted = source_for(source, may_be_stale=True)  # good enough to choose who does the read
     if not strict and adapted.may_be_faster_by_library:
         result = _read_by_library_if_faster(adapted, source, selection, out, dtype)
@@ -112,6 +112,9 @@ def _read_by_library_if_faster(
     return None
 
 
-def require_threads(threads: int | None) -> None:
-    if threads is not None and operator.index(threads) < 1:
+def checked_threads(threads: int | None) -> int | None:
+    if threads is None:
+        return None
+    if (count := operator.index(threads)) < 1:
         raise ValueError("threads must be at least 1")
+    return count

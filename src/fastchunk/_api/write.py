@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastchunk._api.adapt import source_for
-from fastchunk._api.read import require_threads
+from fastchunk._api.read import checked_threads
 from fastchunk._core import Selection
 from fastchunk._plan.conversion import converting
 from fastchunk._plan.errors import UnsupportedChunk, log_fallback
@@ -42,7 +42,7 @@ def write(
         raise TypeError("expected a zarr.Array or an h5py.Dataset, not a path")
     source = source_for(target)
     chosen = Selection(selection, source.shape)
-    require_threads(threads)
+    threads = checked_threads(threads)
     source.require_writable()
     given = source.assignable(values)
     shape = chosen.shape + source.dtype.shape
