@@ -96,7 +96,8 @@ def test_stations(measure, folder, case, contender, turn):
 
 
 @in_turns(["volume_blosc", "field_zstd"], ["fastchunk", "tensorstore"])
-def test_scrolling(measure, folder, case, contender, turn):
+def test_scrolling(measure, folder, case, contender, turn, monkeypatch):
+    monkeypatch.setenv("FASTCHUNK_SPARE_BYTES", "0")  # a viewer fills its cache once
     path = stored(folder, case)
 
     def run():
