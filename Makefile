@@ -9,7 +9,7 @@ PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint format docs bench zarr-tests xarray-tests test-torch test-pythons \
-  test-oldest-zarr test-clang native sanitize fuzz fuzzers emulate emulate-avx512 wheel test-wheel test-system \
+  test-oldest-zarr test-clang native sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 wheel test-wheel test-system \
   test-free-threaded conda-package
 
 demo: build
@@ -105,17 +105,23 @@ sanitize: build/samples
 
 FUZZERS ?= lz4_block lz4_frame blosc hdf5 lzf hdf5_blosc2 shard_index
 FUZZ ?= -max_total_time=600
+FUZZED ?= fuzz
 fuzz: $(FUZZERS:%=fuzz-%)
 
 fuzz-%: fuzzers
-	mkdir -p build/fuzz/corpus/$*
-	build/fuzz/tests/native/fuzz_$* -seed=1 -timeout=20 -max_len=8192 -entropic_scale_per_exec_time=1 \
-	  -artifact_prefix=build/fuzz/$*- $(FUZZ) build/fuzz/corpus/$* build/samples/$* \
-	  2> build/fuzz/$*.log || { tail -n 60 build/fuzz/$*.log; false; }
-	@echo $*: $$(grep DONE build/fuzz/$*.log)
+	mkdir -p build/$(FUZZED)/corpus/$*
+	build/$(FUZZED)/tests/native/fuzz_$* -seed=1 -timeout=20 -max_len=8192 -entropic_scale_per_exec_time=1 \
+	  -artifact_prefix=build/$(FUZZED)/$*- $(FUZZ) build/$(FUZZED)/corpus/$* build/samples/$* \
+	  2> build/$(FUZZED)/$*.log || { tail -n 60 build/$(FUZZED)/$*.log; false; }
+	@echo $*: $$(grep DONE build/$(FUZZED)/$*.log)
 
 fuzzers: build/samples
-	$(call cmake,fuzz,$(CLANG) -DFASTCHUNK_FUZZ=ON $(call flags,$(SANITIZERS) -fsanitize=fuzzer-no-link))
+	$(call cmake,$(FUZZED),$(CLANG) -DFASTCHUNK_FUZZ=ON $(call flags,$(SANITIZERS) -fsanitize=fuzzer-no-link) $(FUZZ_BUILD))
+
+# Compiling takes longer than so few runs do, so only our own code is instrumented, and hardly optimised.
+brief-fuzz:
+	$(MAKE) fuzz FUZZ=-runs=2000 FUZZED=$@ \
+	  FUZZ_BUILD="-DCMAKE_C_COMPILER=cc -DCMAKE_C_FLAGS= -DCMAKE_CXX_FLAGS_RELEASE='-O1 -gline-tables-only'"
 
 emulate: native
 	qemu-x86_64 -cpu Nehalem build/native/tests/native/check build/samples
