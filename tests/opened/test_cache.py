@@ -149,6 +149,7 @@ def test_a_file_that_cannot_be_opened_again_does_not_pickle(tmp_path):
             pickle.dumps(array)
 
 
+@without_sanitizers
 def test_forking_while_threads_fill_the_cache(tmp_path, server):
     zarr.create_array(tmp_path / "array", data=np.arange(2**20), chunks=(2**18,))
     with h5py.File(tmp_path / "a.h5", "w") as file:

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 import pytest
-from support.programs import run_program
+from support.programs import run_program, without_sanitizers
 
 import fastchunk
 
@@ -43,6 +43,7 @@ def test_a_missing_extra_is_named(tmp_path, missing, use, extra):
     assert f"'fastchunk[{extra}]'" in run_program(program, tmp_path)
 
 
+@without_sanitizers
 def test_a_fork_during_another_threads_first_read(tmp_path):
     program = """
         import copy, signal, zarr

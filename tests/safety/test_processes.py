@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.arrays import assert_same, sample
 from support.encoders import ENCODERS, encode_grid
-from support.programs import on_linux, run_program
+from support.programs import on_linux, run_program, without_sanitizers
 
 from fastchunk import _core, decode_into
 
@@ -73,6 +73,7 @@ def test_16_concurrent_callers():
         list(pool.map(call, range(16)))
 
 
+@without_sanitizers
 def test_fork_while_another_thread_decodes(tmp_path):
     program = """
 work, stop = workload(), threading.Event()

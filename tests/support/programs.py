@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 # Sanitizers reserve terabytes of address space, hold on to freed memory, and need descriptors.
+# Their allocator stays locked in a child that is forked while another thread is in it.
 without_sanitizers = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
