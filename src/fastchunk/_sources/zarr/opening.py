@@ -24,7 +24,7 @@ def open_array(location: str) -> "zarr.Array[Any]":
 
 
 def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
-    """obstore is faster than fsspec on a plain web address, but hangs in a forked child."""
+    """obstore fetches large chunks faster than fsspec does, but hangs in a forked child."""
     if not location.startswith(("http://", "https://")) or any(c in location for c in "?@#%"):
         return None
     if "::" in location or may_be_forked() or find_spec("obstore") is None:
