@@ -173,7 +173,7 @@ def test_a_relative_name_after_a_change_of_folder(tmp_path, monkeypatch):
     with h5py.File("master.h5") as file, open("part.h5", "rb") as stream, h5py.File(stream) as part:
         monkeypatch.chdir(tmp_path / "b")
         assert_same(fastchunk.open(file["d"])[...], VALUES)
-        with pytest.raises(TypeError, match="could not be opened again"):
+        with pytest.raises(TypeError, match="no longer at that path"):
             pickle.dumps(fastchunk.open(part["d"]))
 
 

@@ -145,7 +145,7 @@ def test_a_file_that_cannot_be_opened_again_does_not_pickle(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         array = fastchunk.open(file.create_dataset("d", data=VALUES))
         (tmp_path / "a.h5").rename(tmp_path / "b.h5")
-        with pytest.raises(TypeError, match="could not be opened again"):
+        with pytest.raises(TypeError, match="no longer at that path"):
             pickle.dumps(array)
 
 

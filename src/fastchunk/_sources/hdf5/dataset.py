@@ -73,9 +73,7 @@ class Hdf5Source(Source):
         return f"HDF5, {self.shape} {self.dtype}, {storage}"
 
     def recipe(self) -> Any:
-        if self.is_overridden or (recipe := recipe_for(self._dataset)) is None:
-            raise TypeError(f"cannot pickle {self.name()}, which could not be opened again")
-        return recipe
+        return recipe_for(self._dataset, self.name(), is_overridden=self.is_overridden)
 
     def _translate(self) -> Encoding:
         if self.is_overridden:

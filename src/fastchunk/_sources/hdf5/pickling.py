@@ -20,15 +20,15 @@ class _Call:
         return self._parts
 
 
-def recipe_for(dataset: h5py.Dataset) -> Any:
-    """None if it could not be opened again. The file stays open while the data set is used."""
+def recipe_for(dataset: h5py.Dataset, subject: str, *, is_overridden: bool) -> Any:
+    """Once it is unpickled, its file stays open for as long as it is used."""
     file, name = dataset.file, dataset.name
-    if name is None or file.driver not in ("sec2", "fileobj"):
-        return None
+    if is_overridden or name is None or file.driver not in ("sec2", "fileobj"):
+        raise TypeError(f"cannot pickle {subject}, which could not be opened again")
     if file.get(name) != dataset:  # that is a link's name, in another file
         name = file[dataset.ref].name
     access = FileAccess(dataset.id)
     if (place := access.path() if access.has_descriptor else access.file_object) is None:
-        return None
+        raise TypeError(f"cannot pickle {subject}, which is no longer at that path")
     opener = partial(h5py.File, mode="r", swmr=access.may_change and not access.is_writable)
     return _Call(operator.getitem, _Call(opener, place), name)
