@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
-from h5py import h5d
+import numpy as np
+from h5py import h5d, h5s
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import DecodeError
-from fastchunk._plan.jobs import ChunkTable, Extents, OldBlob, Reading
+from fastchunk._plan.jobs import ChunkTable, Destination, Extents, OldBlob, Reading
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.file import FileAccess
 from fastchunk._sources.hdf5.index import ChunkIndex, ContiguousIndex, has_no_index, read_stored
@@ -110,11 +111,19 @@ class StoredChunks:
         return OldBlob(blob, stored, mask)
 
     def _store(self, corner: list[int], stored: Any, *, may_exist: bool) -> None:
-        """No filter is skipped: HDF5 may ignore a new mask until the file is opened again."""
-        dataset, where = self._dataset, tuple(corner)
+        """A direct write cannot change a chunk's mask of skipped filters: HDF5 keeps the old one
+        in memory, and even on disk if the size stays. Such a chunk is written as values."""
         with internals.lock:
-            # HDF5 keeps a chunk's old mask unless its size changes.
-            old_size = internals.stored_size(dataset, where) if may_exist else None
-            if old_size == len(stored) and read_stored(dataset, corner)[0] != 0:
-                dataset.write_direct_chunk(where, bytes(old_size + 1))
-            dataset.write_direct_chunk(where, stored)
+            if may_exist and read_stored(self._dataset, corner)[0] != 0:
+                self._store_as_values(corner, stored)
+            else:
+                self._dataset.write_direct_chunk(tuple(corner), stored)
+
+    def _store_as_values(self, corner: list[int], stored: Any) -> None:
+        encoding, space = self._encoding, self._dataset.get_space()
+        count = tuple(np.minimum(encoding.chunk_shape, np.subtract(space.shape, corner)).tolist())
+        values = np.empty(count, encoding.dtype)
+        targets = _core.Selection(..., count).targets(encoding.core)
+        Reading(encoding, targets, Destination(values)).decode(ChunkTable([stored]))
+        space.select_hyperslab(tuple(corner), count)
+        self._dataset.write(h5s.create_simple(count), space, values)

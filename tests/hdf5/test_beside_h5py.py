@@ -1,0 +1,39 @@
+"""fastchunk's calls and h5py's own, mixed on one open file."""
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+from support.arrays import assert_same
+from support.programs import run_program
+
+import fastchunk
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data.h5"
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("length", [131_072, 100_000, 300_000])
+@pytest.mark.parametrize("strict", [False, True])
+def test_overwriting_chunks_whose_filter_was_skipped(path, libver, length, strict):
+    noise = np.random.default_rng(0).integers(0, 256, length, "u1")
+    options = {"chunks": (131_072,), **hdf5plugin.Blosc()}
+    options["maxshape"] = (None,) if length < 131_072 else None
+    with h5py.File(path, "w", libver=libver) as file:
+        dataset = file.create_dataset("d", data=noise, **options)
+        if length < 131_072:  # The padding of an edge chunk would let it shrink.
+            dataset.id.write_direct_chunk((0,), np.resize(noise, 131_072), filter_mask=1)
+    values = np.arange(length).astype("u1")
+    with h5py.File(path, "r+") as file:
+        dataset = file["d"]
+        assert dataset.id.read_direct_chunk((0,))[0] == 1
+        fastchunk.write(dataset, values[:131_072], np.s_[:131_072], strict=strict)
+        values[131_072:] = noise[131_072:]
+        assert_same(dataset[...], values)
+        assert_same(fastchunk.read(dataset, strict=True), values)
+        dataset[5] = values[5] = 77
+    with h5py.File(path) as file:
+        assert_same(file["d"][...], values)
