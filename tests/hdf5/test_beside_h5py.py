@@ -37,3 +37,14 @@ def test_overwriting_chunks_whose_filter_was_skipped(path, libver, length, stric
         dataset[5] = values[5] = 77
     with h5py.File(path) as file:
         assert_same(file["d"][...], values)
+
+
+@pytest.mark.parametrize("options", [{}, {"chunks": (50,)}, {"chunks": (1000,), "compression": 1}])
+def test_a_page_buffer_holds_the_newest_values(path, options):
+    with h5py.File(path, "w", libver="latest", fs_strategy="page", fs_page_size=2**16) as file:
+        file.create_dataset("d", data=np.arange(1000), **options)
+    with h5py.File(path, "r+", page_buf_size=2**20) as file:
+        dataset = file["d"]
+        for values in (np.arange(1000) % 7, np.arange(1000) ** 3):
+            dataset[...] = values
+            assert_same(fastchunk.read(dataset, strict=True), values)

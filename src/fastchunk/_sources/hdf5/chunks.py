@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,8 @@ class StoredChunks:
 
     def _tables(self, targets: _core.Targets, wanted: Extents) -> Iterator[ChunkTable]:
         file = self._file
-        file.settle()
-        if (extents := self._index.find(targets, len(wanted))) is None:
+        extents = None if file.is_writable else self._index.find(targets, len(wanted))
+        if extents is None:
             yield from self._fetched_by_h5py(targets, wanted)
             return
         if len(wanted) < len(extents):
@@ -68,21 +69,32 @@ class StoredChunks:
                 raise DecodeError(f"the file ends at {size} bytes, before its data does")
 
     def _fetched_by_h5py(self, targets: _core.Targets, extents: Extents) -> Iterator[ChunkTable]:
-        if has_no_index(self._dataset):
+        if self._is_chunked and has_no_index(self._dataset):
             extents["blob"] = _core.ABSENT
             yield ChunkTable([], extents)
             return
         corners = (targets.chunks[extents["chunk"]] * self._encoding.chunk_shape).tolist()
         blobs: list[bytes | None] = []
         size = 0
+        fetch = partial(read_stored, self._dataset) if self._is_chunked else self._piece
         for row, corner in enumerate(corners):
-            mask, stored = read_stored(self._dataset, corner)
+            mask, stored = fetch(corner)
             extents[row] = extents[row][0], len(blobs), 0, _core.WHOLE, mask
             blobs.append(stored)
             size += len(stored or b"")
             if size >= BYTES_IN_BATCH or row + 1 == len(corners):
                 yield ChunkTable(blobs, extents[row + 1 - len(blobs) : row + 1])
                 blobs, size = [], 0
+
+    def _piece(self, corner: list[int]) -> tuple[int, bytes]:
+        shape, space = self._encoding.chunk_shape, self._dataset.get_space()
+        piece, room = np.zeros(shape, self._encoding.dtype), h5s.create_simple(shape)
+        if shape:
+            count = tuple(np.minimum(shape, np.subtract(space.shape, corner)).tolist())
+            space.select_hyperslab(tuple(corner), count)
+            room.select_hyperslab((0,) * len(shape), count)
+        self._dataset.read(room, space, piece)
+        return 0, piece.tobytes()
 
     def write(self, targets: _core.Targets, writing: _core.Writing, threads: int | None) -> None:
         """The core encodes a batch on every thread, and HDF5 then stores it."""

@@ -82,7 +82,8 @@ class Hdf5Source(Source):
             raise Unsupported("the data set has no dataspace, and so no values")
         file = FileAccess(self._id)
         is_virtual = self._id.get_create_plist().get_layout() == h5d.VIRTUAL
-        encoding = encoding_of(self._id, self.shape, in_pieces=not file.has_descriptor)
+        in_pieces = file.is_writable or not file.has_descriptor
+        encoding = encoding_of(self._id, self.shape, in_pieces=in_pieces)
         if is_virtual:
             self._stored = VirtualParts(self._dataset, file, encoding, Hdf5Source)
         else:

@@ -124,9 +124,9 @@ def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileInde
 def has_no_index(dataset: h5d.DatasetID) -> bool:
     """There is none until a chunk is written, and h5py would then read one of random size."""
     # Counting is the proof, but can take seconds in a sparse index. So ask for a chunk's size
-    # first: with an index, the answer is that size or an error.
-    first = internals.stored_size(dataset, (0,) * dataset.rank)
-    return first == 0 and dataset.get_storage_size() == 0
+    # first: with an index, the answer is that size or an error. Counting also stores the chunks
+    # that are only in HDF5's cache, which may be what makes the index.
+    return internals.stored_size(dataset, (0,) * dataset.rank) == 0 and not dataset.get_num_chunks()
 
 
 def read_stored(dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes | None]:
