@@ -48,3 +48,21 @@ def test_a_page_buffer_holds_the_newest_values(path, options):
         for values in (np.arange(1000) % 7, np.arange(1000) ** 3):
             dataset[...] = values
             assert_same(fastchunk.read(dataset, strict=True), values)
+
+
+def test_a_swmr_reader_sees_no_frame_before_the_writer_flushes(path, tmp_path):
+    program = """
+        import h5py
+        with h5py.File(sys.argv[1], swmr=True) as file:
+            print(file["d"][:, 0, 0].tolist())
+    """
+    with h5py.File(path, "w", libver="latest") as file:
+        options = {"chunks": (1, 256, 256), "maxshape": (None, 256, 256), "compression": 1}
+        dataset = file.create_dataset("d", data=np.ones((1, 256, 256), "i4"), **options)
+        file.swmr_mode = True
+        dataset.resize(2, 0)
+        fastchunk.read(dataset, 0, strict=True)
+        fastchunk.write(dataset, 2, 1, strict=True)
+        assert run_program(program, tmp_path, path) == "[1]"
+        dataset.flush()
+        assert run_program(program, tmp_path, path) == "[1, 2]"

@@ -100,7 +100,6 @@ class StoredChunks:
         """The core encodes a batch on every thread, and HDF5 then stores it."""
         corners = (targets.blobs * self._encoding.chunk_shape).tolist()
         needs_old = writing.needs_old
-        self._file.settle()
         is_new = has_no_index(self._dataset)
         per_thread = min(max(_WRITTEN_PER_THREAD // self._encoding.chunk_size, 2), 1024)
         count = per_thread * (threads or _core.describe()["threads"])
@@ -110,7 +109,6 @@ class StoredChunks:
             # Another thread's write must not come between the reading and the storing.
             with internals.lock if keeps else nullcontext():
                 if keeps:
-                    self._file.settle()
                     is_new = is_new and has_no_index(self._dataset)
                 olds = [self._old(n, corners[n], needs_old[n] and not is_new) for n in blobs]
                 for blob, new in zip(blobs, writing.to_memory(olds), strict=True):

@@ -62,11 +62,6 @@ class FileAccess:
         if not self._dataset.valid:
             raise ValueError("the data set's file is closed")
 
-    def settle(self) -> None:
-        """Has HDF5 store what it still holds in its caches."""
-        if self.is_writable:
-            self._dataset.flush()
-
 
 def _is_plain(file: Any) -> bool:
     """`gzip.open` and the like have a descriptor too, but of other bytes."""
