@@ -54,7 +54,6 @@ py::object read(const Encoding& encoding, const HeldTargets& held, py::handle de
   std::vector<int64_t> not_at_hand;
   without_gil(job.runtime, [&] { not_at_hand = run(job); });
   if (not_at_hand.empty()) return py::none();
-  std::ranges::sort(not_at_hand);
   return py::array_t<int64_t>(std::ssize(not_at_hand), not_at_hand.data());
 }
 

@@ -63,7 +63,10 @@ std::vector<int64_t> Schedule::each(size_t count, Threads threads, size_t uses,
     }
   };
   share(count, threads, std::cref(work), job_.runtime.poll);
-  return std::move(shared.not_at_hand);
+  std::vector<int64_t> chunks = std::move(shared.not_at_hand);
+  std::ranges::sort(chunks);
+  chunks.erase(std::unique(chunks.begin(), chunks.end()), chunks.end());
+  return chunks;
 }
 
 }  // namespace fastchunk

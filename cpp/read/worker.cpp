@@ -73,7 +73,8 @@ void Worker::decode_part(size_t row, Range stretch, Part part) {
   const auto& input = lane.opened.input;
   if (!lane.cached && !use_cache(lane)) {
     if (!lane.opened.is_at_hand) {
-      if (part.index == 0) note_not_at_hand(lane);
+      // Every part reports this, because the cache may have served the chunk's other parts.
+      note_not_at_hand(lane);
       if (!job_.table.paths_may_be_missing) return;
     }
     if (part.index != 0 && input && !is_divisible(job_.encoding.chain, *input, stretch.size())) {
