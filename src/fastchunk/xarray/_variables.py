@@ -114,7 +114,7 @@ def _values_of(
     if (path := internals.local_netcdf_file(backend)) is None or not os.path.isfile(path):
         return None
     if path not in files:
-        files[path] = CachingFileManager(NetcdfFile, path, mode="rb")
+        files[path] = CachingFileManager(NetcdfFile, path, mode="rb", cache={})
         files[path].acquire()  # now, while the path still names the file that netCDF has open
     return NetcdfValues(backend, files[path], variable)
 
