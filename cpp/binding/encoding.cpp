@@ -79,6 +79,17 @@ Sharding sharding_of(py::handle described, const Grid& grid) {
   return sharding;
 }
 
+void check_grid(const Encoding& encoding) {
+  const Grid& grid = encoding.grid;
+  if (grid.order.size() != grid.rank()) throw py::value_error("order must name every axis");
+  if (std::ranges::any_of(grid.chunk_shape, [](int64_t length) { return length < 1; })) {
+    throw py::value_error("chunk_shape must be positive");
+  }
+  if (std::max(encoding.chunk_size(), grid.elements()) > kLargestChunk) {
+    throw py::value_error(concatenate("a chunk may have at most ", kLargestChunk, " bytes"));
+  }
+}
+
 Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<size_t>& order,
                      size_t element_size, const HeldChain& chain, const HeldConversion& filters,
                      std::string_view fill, const py::tuple& shards) {
@@ -112,17 +123,6 @@ std::vector<Step> HeldChain::steps_for(size_t element_size) const {
       step.options.element_size = std::max<size_t>(element_size, 1);
   }
   return settled;
-}
-
-void check_grid(const Encoding& encoding) {
-  const Grid& grid = encoding.grid;
-  if (grid.order.size() != grid.rank()) throw py::value_error("order must name every axis");
-  if (std::ranges::any_of(grid.chunk_shape, [](int64_t length) { return length < 1; })) {
-    throw py::value_error("chunk_shape must be positive");
-  }
-  if (std::max(encoding.chunk_size(), grid.elements()) > kLargestChunk) {
-    throw py::value_error(concatenate("a chunk may have at most ", kLargestChunk, " bytes"));
-  }
 }
 
 void define_encoding(py::module_& module) {

@@ -46,8 +46,6 @@ struct HeldConversion {
 
 struct HeldSelection : Selection {
   std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
-  size_t list_count = 0;
-  bool lists_from_end = false;  // h5py adds the length to such an index in the list's own dtype
 };
 
 struct HeldTargets {
@@ -56,9 +54,6 @@ struct HeldTargets {
 };
 
 HeldTargets targets_of_selection(const py::object& selection, const py::object& encoding);
-
-// Refuses what no chunk can be.
-void check_grid(const Encoding& encoding);
 
 inline py::tuple tuple_of(std::span<const int64_t> values) {
   py::tuple tuple(values.size());

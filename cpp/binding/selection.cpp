@@ -65,7 +65,6 @@ Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
     const int64_t index = given.data()[i];
     indices[i] = index >= 0 && index < length ? index : checked_index(py::int_(index), length);
     positions[i] = i;
-    owner.lists_from_end |= index < 0;
   }
   if (!std::is_sorted(&indices[0], &indices[0] + count)) {
     std::vector<std::pair<int64_t, int64_t>> pairs(count);
@@ -81,7 +80,6 @@ Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
   if (PySlice_Check(item.ptr()) != 0) return {picks_of_slice(item, length)};
   if (PyLong_Check(item.ptr()) == 0) {
     const py::array array(py::reinterpret_borrow<py::object>(item));
-    owner.list_count += array.ndim() != 0 ? 1 : 0;
     if (array.ndim() != 0) return {picks_of_list(array, length, owner)};
     if (array.dtype().kind() == 'b') throw py::type_error("a single boolean is not an index");
   }
@@ -113,7 +111,6 @@ HeldSelection selection_of(py::handle given, const py::tuple& shape) {
     }
   }
   add_whole_axes(shape.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis].length = shape[axis].cast<int64_t>();
   return selection;
 }
 
@@ -121,7 +118,7 @@ HeldSelection selection_of(py::handle given, const py::tuple& shape) {
 py::list items_of(const HeldSelection& selection) {
   const py::handle range(reinterpret_cast<PyObject*>(&PyRange_Type));
   py::list items;
-  for (const auto& [picks, is_dropped, length] : selection.axes) {
+  for (const auto& [picks, is_dropped] : selection.axes) {
     if (is_dropped) {
       items.append(picks.indices[0]);
     } else if (picks.evenly_spaced()) {
@@ -139,47 +136,32 @@ py::list items_of(const HeldSelection& selection) {
   return items;
 }
 
-// Whether its indices rise, with at most one list: what h5py reads, and reads alike.
-bool is_simple(const HeldSelection& selection) {
-  if (selection.list_count > 1 || selection.lists_from_end) return false;
-  return std::ranges::all_of(selection.axes, [](const auto& axis) {
-    const Picks& picks = axis.picks;
-    const int64_t* listed = picks.indices.listed;
-    return picks.count > 0 && picks.positions.listed == nullptr && picks.positions.step == 1 &&
-           (listed == nullptr ||
-            std::adjacent_find(listed, listed + picks.count) == listed + picks.count);
-  });
+// Returns the selection as integers and rising slices, which every library reads alike.
+py::object basic_key(const HeldSelection& selection) {
+  py::tuple key(selection.axes.size());
+  for (size_t axis = 0; axis < key.size(); ++axis) {
+    const auto& [picks, is_dropped] = selection.axes[axis];
+    if (picks.count == 0 || !picks.evenly_spaced() || picks.positions.step != 1) return py::none();
+    const int64_t first = picks.indices[0];
+    const int64_t stop = picks.indices[picks.count - 1] + 1;
+    key[axis] =
+        is_dropped ? py::object(py::int_(first)) : py::slice(first, stop, picks.indices.step);
+  }
+  return key;
 }
 
-bool is_basic(const HeldSelection& selection) {
-  return selection.list_count == 0 && is_simple(selection);
-}
-
-// Spares the smallest calls the making of an object.
-py::object basic_shape(py::handle given, const py::tuple& shape) {
-  const HeldSelection selection = selection_of(given, shape);
-  return is_basic(selection) ? py::object(tuple_of(selection.shape())) : py::none();
-}
-
-py::tuple footprint_of(const HeldSelection& selection, const Encoding& encoding) {
+size_t chunks_touched(const HeldSelection& selection, const py::tuple& chunk_shape) {
   size_t chunks = 1;
-  size_t elements = 1;
-  size_t first = 0;  // both wrap around in a grid of more cells than they can count
-  size_t last = 0;
   for (size_t axis = 0; axis < selection.axes.size(); ++axis) {
     const Picks& picks = selection.axes[axis].picks;
-    const int64_t length = encoding.grid.chunk_shape.at(axis);
+    const auto length = std::max<int64_t>(chunk_shape[axis].cast<int64_t>(), 1);
     const int64_t low = picks.indices[0] / length;
     const int64_t high = picks.indices[std::max<int64_t>(picks.count - 1, 0)] / length;
     chunks = saturating_product(chunks, picks.indices.listed != nullptr
                                             ? picks.chunks(length).size()
                                             : std::min(high - low + 1, picks.count));
-    elements = saturating_product(elements, picks.count);
-    first = first * divide_up(selection.axes[axis].length, length) + low;
-    last = last * divide_up(selection.axes[axis].length, length) + high;
   }
-  return py::make_tuple(saturating_product(elements, encoding.element_size),
-                        saturating_product(chunks, encoding.chunk_size()), first, last);
+  return chunks;
 }
 
 }  // namespace
@@ -193,11 +175,9 @@ void define_selection(py::module_& module) {
       .def_property_readonly("shape",
                              [](const HeldSelection& self) { return tuple_of(self.shape()); })
       .def_property_readonly("items", items_of)
-      .def_property_readonly("is_simple", is_simple)
-      .def_property_readonly("is_basic", is_basic)
-      .def("footprint", footprint_of)
+      .def_property_readonly("basic_key", basic_key)
+      .def("chunks_touched", chunks_touched)
       .def("targets", targets_of_selection);
-  module.def("basic_shape", basic_shape);
 }
 
 }  // namespace fastchunk::binding

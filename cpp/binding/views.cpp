@@ -36,8 +36,6 @@ Buffer::Buffer(py::handle object) {
   }
 }
 
-HeldTable::HeldTable(const py::list& chunks, const py::array& array) { hold(chunks, array); }
-
 HeldTable::HeldTable(py::handle described, const Targets& targets, const py::array& array) {
   const py::object blobs = field<"blobs">(described);
   size_t count = targets.blobs().size();

@@ -33,9 +33,7 @@ class Buffer {
 // A ChunkTable, with the Python objects that it looks into.
 class HeldTable {
  public:
-  // A list of chunks, none of which may overlap `array`.
-  HeldTable(const py::list& chunks, const py::array& array);
-  // Python's ChunkTable.
+  // `described` is Python's ChunkTable. None of its chunks may overlap `array`.
   HeldTable(py::handle described, const Targets& targets, const py::array& array);
 
   ChunkTable table;

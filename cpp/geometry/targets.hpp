@@ -73,7 +73,6 @@ struct Selection {
   struct Axis {
     Picks picks;
     bool is_dropped = false;  // from the View, as by an integer
-    int64_t length = 0;       // of the array
   };
   std::vector<Axis> axes;
 

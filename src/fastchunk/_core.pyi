@@ -43,15 +43,11 @@ class Encoding:
 class Selection:
     shape: tuple[int, ...]
     items: list[int | range | _Indices]  # for each axis, in the order of the result
-    is_simple: bool  # not empty, with indices that rise strictly, and at most one list, from 0 up
-    is_basic: bool  # and without that list
+    # The same as integers and rising slices, unless it is empty or has a list or a negative step.
+    basic_key: tuple[int | slice, ...] | None
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
-    def footprint(self, encoding: Encoding, /) -> tuple[int, int, int, int]:
-        """The bytes selected, those of the chunks touched, and the first and last such chunk."""
-
-def basic_shape(selection: Any, shape: tuple[int, ...], /) -> tuple[int, ...] | None:
-    """That of the `Selection`, if it `is_basic`."""
+    def chunks_touched(self, chunk_shape: tuple[int, ...], /) -> int: ...
 
 class Targets:
     chunks: _Indices  # a position in the grid for each
@@ -96,16 +92,6 @@ class Writing:
 def read(
     encoding: Encoding, targets: Targets, table: Any, destination: Any, /
 ) -> _Indices | None: ...
-def read_whole(
-    chunks: list[Any],
-    out: NDArray[Any],
-    chain: Chain,
-    chunk_shape: tuple[int, ...] | None,
-    threads: int | None,
-    /,
-) -> None:
-    """All of `out` is selected. Without `chunk_shape`, the chunks lie end to end."""
-
 def enter_shard(encoding: Encoding, targets: Targets, extents: _Extents, index: Any, /) -> None:
     """Narrows each extent, in place, to its entry in the outermost shard."""
 

@@ -143,7 +143,11 @@ def test_each_chunks_own_filter_mask(path, either_way):
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
-@pytest.mark.parametrize("mode", ["r", "r+"])
+@pytest.mark.parametrize(
+    ("mode", "either_way"),
+    [("r", "walk"), ("r", "look up"), ("r+", "look up")],
+    indirect=["either_way"],
+)
 @pytest.mark.parametrize("written", [0, 1])
 def test_unwritten_chunks_read_again_and_again(path, either_way, compression, mode, written):
     with h5py.File(path, "w") as file:
@@ -155,12 +159,16 @@ def test_unwritten_chunks_read_again_and_again(path, either_way, compression, mo
             assert_same(fastchunk.read(dataset, strict=True), dataset[...])
 
 
-def test_a_file_that_was_renamed_or_is_open_twice(path, either_way):
+def test_a_file_that_is_open_twice(path):
     with h5py.File(path, "w") as writer, h5py.File(path) as reader:
         dataset = writer.create_dataset("d", data=VALUES, chunks=(5, 7), compression="gzip")
         dataset[3] = -1
         assert_same(fastchunk.read(reader["d"], 3, strict=True), np.full(30, -1, "i4"))
-        dataset[3] = VALUES[3]
+
+
+def test_a_file_that_was_renamed(path, either_way):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("d", data=VALUES, chunks=(5, 7), compression="gzip")
     with h5py.File(path) as file:
         path.rename(path.with_name("moved"))
         path.write_bytes(bytes(100_000))

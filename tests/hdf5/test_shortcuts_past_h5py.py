@@ -6,12 +6,14 @@ from contextlib import suppress
 from unittest import mock
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
-from support.arrays import assert_same
+from support.arrays import assert_same, sample
 
 import fastchunk
 from fastchunk import _core
+from fastchunk._sources.hdf5 import index
 
 VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
 
@@ -116,10 +118,42 @@ def test_even_a_first_small_read_logs_its_obstacle(file, caplog):
     assert ["filter 6" in message for message in caplog.messages] == [True]
 
 
-def test_what_h5py_does_sooner_gives_the_same(file):
-    """Each is read again and again, so that every rule for leaving it to h5py has its turn."""
+@pytest.mark.parametrize(
+    ("mode", "options", "key", "is_native"),
+    [
+        ("r+", {}, np.s_[:], False),
+        ("r+", {}, np.s_[[1, 2, 9]], True),
+        ("r", {}, np.s_[3], True),
+        ("r", {"shape": (50, 1000)}, np.s_[3], False),
+        ("r+", {"compression": "gzip"}, np.s_[3], False),
+        ("r+", {"compression": "gzip"}, np.s_[:10], True),
+        ("r+", {"compression": "gzip"}, np.s_[:, 5], True),
+        ("r", {"compression": "gzip"}, np.s_[3], True),
+        ("r+", hdf5plugin.Bitshuffle(), np.s_[3], True),
+    ],
+)
+@pytest.mark.parametrize("level", ["INFO", "WARNING"])
+def test_the_route_depends_on_the_call_alone(
+    tmp_path, caplog, level, mode, options, key, is_native
+):
+    options = {"shape": (500, 1000), "chunks": (10, 1000), **options}
+    values = sample(options["shape"], "i4")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("d", data=values, **options)
+    with h5py.File(tmp_path / "a.h5", mode, rdcc_nbytes=2**20) as file:
+        dataset = file["d"]
+        for handle in (dataset, dataset, file["d"], dataset):
+            with mock.patch.object(_core, "read", wraps=_core.read) as calls:
+                with caplog.at_level(level, "fastchunk"):
+                    assert_same(fastchunk.read(handle, key), values[key])
+                assert calls.called == is_native
+        assert is_native or "h5py reads" in fastchunk.explain(dataset).reason
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_what_h5py_does_faster_gives_the_same(file, compression):
     dataset = file.create_dataset(
-        "d", data=VALUES, chunks=(5, 5), compression="gzip", maxshape=(None, 30)
+        "d", data=VALUES, chunks=(5, 5), compression=compression, maxshape=(None, 30)
     )
     for selection in (
         np.s_[3],
@@ -147,14 +181,15 @@ def test_damage_that_h5py_meets_first_is_still_named(file):
         fastchunk.read(dataset, 7)
 
 
-def test_a_layout_is_learnt_once_reads_have_cost_h5py_more(file):
-    values = np.arange(512 * 512).reshape(512, 512)
-    dataset = file.create_dataset("d", data=values, chunks=(16, 512), compression="gzip")
-    dataset.flush()
-    with mock.patch.object(_core, "read", wraps=_core.read) as calls:
-        for row in range(0, 512, 16):
-            assert_same(fastchunk.read(dataset, np.s_[row : row + 16]), values[row : row + 16])
-    assert 16 < calls.call_count < 32
+def test_new_handles_on_a_read_only_dataset_share_its_index(tmp_path):
+    for values in (VALUES, -VALUES):
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file.create_dataset("d", data=values, chunks=(5, 5), compression="gzip")
+        with h5py.File(tmp_path / "a.h5") as file:
+            with mock.patch.object(index, "walk", wraps=index.walk) as walk:
+                for _ in range(3):
+                    assert_same(fastchunk.read(file["d"]), values)
+            assert walk.call_count == index.can_walk(file["d"].id)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u8"])

@@ -150,6 +150,21 @@ def test_wrong_arguments(array, error, method, arguments):
         getattr(array, method)(*arguments)
 
 
+@pytest.mark.parametrize("knows_copy", [False, True])
+def test_an_out_that_exports_a_copy_is_refused(array, knows_copy):
+    class Tensor:
+        values = np.zeros(8, "f4")
+        __dlpack_device__ = values.__dlpack_device__
+
+        def __dlpack__(self, *, copy=None, **options):
+            if copy is False:
+                raise BufferError("only a copy") if knows_copy else TypeError("copy")
+            return self.values.copy().__dlpack__(**options)
+
+    with pytest.raises(ValueError, match="does not lend its memory"):
+        array.read((1, 2), out=Tensor())
+
+
 def test_out_may_be_any_lender_of_memory(array):
     class Tensor:
         values = np.zeros(8, "f4")

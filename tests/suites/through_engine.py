@@ -4,17 +4,19 @@ from collections import Counter
 from functools import wraps
 from unittest import mock
 
-import numpy as np
 import pytest
+from xarray.backends import list_engines
 
-from fastchunk.xarray import _internals, _variables
+import fastchunk.xarray
+from fastchunk.xarray import _values, _variables
 
 
 def taken_over(method):
     @wraps(method)
-    def open_with_fastchunk(*arguments, **options):
-        opened = method(*arguments, **options)
-        _variables.take_over(opened.values() if isinstance(opened, dict) else [opened])
+    def open_with_fastchunk(self, filename_or_obj, *arguments, **options):
+        opened = method(self, filename_or_obj, *arguments, **options)
+        groups = opened.values() if isinstance(opened, dict) else [opened]
+        fastchunk.xarray._take_over(filename_or_obj, groups)
         return opened
 
     return open_with_fastchunk
@@ -22,17 +24,18 @@ def taken_over(method):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session):
-    counts, read = Counter(), _variables.LazyArray._read
+    counts, read = Counter(), _variables.LazyArray._read_natively
 
     def counted(*arguments):
         result = read(*arguments)
-        counts["native" if isinstance(result, np.ndarray) else result or "a small index"] += 1
+        counts["left to the library" if result is None else "native"] += 1
         return result
 
-    for engine in map(_internals.ENGINES.get, ("zarr", "netcdf4", "h5netcdf")):
+    _values.SMALL_VARIABLE = 0
+    for engine in (type(list_engines()[name]) for name in ("zarr", "netcdf4", "h5netcdf")):
         engine.open_dataset = taken_over(engine.open_dataset)
         engine.open_groups_as_dict = taken_over(engine.open_groups_as_dict)
-    with mock.patch.object(_variables.LazyArray, "_read", counted):
+    with mock.patch.object(_variables.LazyArray, "_read_natively", counted):
         result = yield
     print(f"\nof {counts.total()} reads:")
     for reason, count in counts.most_common():

@@ -30,7 +30,7 @@ def counting_calls():
     with (
         counted("_read_natively", "native"),
         counted("_write_natively", "native write"),
-        mock.patch.object(_pipeline, "log_fallback", lambda _, reason: counts.update([reason])),
+        mock.patch.object(_pipeline, "fall_back", lambda _, why: counts.update([str(why)])),
     ):
         yield counts
 

@@ -71,7 +71,9 @@ def stored(request, tmp_path):
 @pytest.fixture
 def only_natively():
     """Under this, xarray's own reading and unpacking of values fail."""
-    return mock.patch.object(_variables.LazyArray, "_usual_part", side_effect=AssertionError)
+    return mock.patch.object(
+        _variables.LazyArray, "_read_through_xarray", side_effect=AssertionError
+    )
 
 
 def assert_identical(found, expected):
@@ -225,9 +227,11 @@ def test_on_a_cluster_of_processes(tmp_path):
 
         def forbid_falling_back():
             from fastchunk.xarray._variables import LazyArray
-            del LazyArray._usual_part
+            del LazyArray._read_through_xarray
 
         if __name__ == "__main__":
+            import fastchunk.xarray._values
+            fastchunk.xarray._values.SMALL_VARIABLE = 0
             options = dict(host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL)
             with Client(n_workers=2, threads_per_worker=2, **options) as client:
                 client.run(forbid_falling_back)

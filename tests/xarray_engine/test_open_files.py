@@ -1,5 +1,7 @@
 """The engine beside netCDF's open files: many of them, replaced ones, and writers."""
 
+from contextlib import ExitStack
+
 import netCDF4
 import numpy as np
 import pytest
@@ -42,3 +44,73 @@ def test_more_files_than_xarray_keeps_open_on_many_threads(tmp_path):
         print(loaded.t[::40_000].values.tolist() == list(range(30)), set(loaded.c.values.tolist()))
     """
     assert run_program(program, tmp_path) == "True {b'ab'}"
+
+
+def test_a_replaced_file_that_is_opened_again_gives_one_version(tmp_path):
+    old = write_packed(path := tmp_path / "a.nc", 2.0)
+    with xarray.open_dataset(path, engine="fastchunk") as first:
+        new = write_packed(path, 4.0)
+        with xarray.open_dataset(path, engine="fastchunk") as second:
+            is_new = second.t.encoding["scale_factor"] == 4  # xarray may share the old handle.
+            assert_same(second.t.values, new if is_new else old)
+        assert_same(first.t.values, old)
+
+
+def test_as_many_files_stay_open_as_with_netcdf4(tmp_path):
+    paths = [tmp_path / f"{n}.nc" for n in range(8)]
+    old = [write_packed(path, 2.0) for path in paths]
+    write_packed(tmp_path / "new.nc", 4.0)
+    with xarray.set_options(file_cache_maxsize=8), ExitStack() as stack:
+        opened = [stack.enter_context(xarray.open_dataset(p, engine="fastchunk")) for p in paths]
+        (tmp_path / "new.nc").replace(paths[0])
+        assert_same(opened[0].t.values, old[0])
+
+
+def test_a_replaced_file_that_xarray_has_closed_is_not_unpacked_by_the_old_attributes(tmp_path):
+    write_packed(path := tmp_path / "a.nc", 2.0)
+    with xarray.open_dataset(path, engine="fastchunk") as dataset:
+        dataset.close()
+        write_packed(path, 4.0)
+        with pytest.raises(OSError, match=r"/t in .*a\.nc has been replaced"):
+            dataset.load()
+
+
+@pytest.mark.parametrize("is_writer_first", [False, True])
+def test_a_writer_in_this_process_without_file_locking(tmp_path, monkeypatch, is_writer_first):
+    encoding = {"t": {"zlib": True}}
+    xarray.Dataset({"t": (("y", "x"), COUNTS)}).to_netcdf(tmp_path / "a.nc", encoding=encoding)
+    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "FALSE")
+    program = f"""
+        import netCDF4, xarray
+        if not {is_writer_first}:
+            with xarray.open_dataset("a.nc", engine="fastchunk") as dataset:
+                assert dataset.t[0, 5] == 5
+        with netCDF4.Dataset("a.nc", "a") as writer:
+            writer["t"][:] = 7
+            if {is_writer_first}:
+                dataset = xarray.open_dataset("a.nc", engine="fastchunk")
+            print(np.unique(dataset.t))
+    """
+    assert run_program(program, tmp_path) == "[7]"
+
+
+@pytest.mark.parametrize("name", ["layers_of", "apply_indexer", "NetCDF4ArrayWrapper"])
+def test_a_missing_private_name_costs_only_speed(tmp_path, name):
+    values = write_packed(tmp_path / "a.nc", 2.0)
+    program = f"""
+        import logging, xarray, xarray.backends.netCDF4_, xarray.core.indexing
+        from unittest import mock
+        logging.basicConfig(stream=sys.stdout, level="INFO")
+        if {name!r} == "apply_indexer":  # It is missing only when fastchunk imports it.
+            with mock.patch.dict(vars(xarray.core.indexing)) as names:
+                del names["apply_indexer"]
+                dataset = xarray.open_dataset("a.nc", engine="fastchunk")
+        else:
+            import fastchunk.xarray._internals
+            del fastchunk.xarray._internals.{name}
+            dataset = xarray.open_dataset("a.nc", engine="fastchunk")
+        print(dataset.t.sum().item())
+    """
+    logged, total = run_program(program, tmp_path).splitlines()
+    assert name in logged
+    assert float(total) == values.sum()

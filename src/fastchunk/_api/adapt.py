@@ -1,38 +1,67 @@
 """Makes a source of whatever a user passes."""
 
+import operator
 import os
 import sys
 import weakref
 from typing import Any, cast
 
-from fastchunk._sources.source import Source
+from fastchunk._sources.source import LibraryArray
 from fastchunk._storage.forks import imported
 
-# By the id of the library's array, for as long as that lives. Neither kind is cheap to hash.
-_kept: dict[int, Source] = {}
+# The adapter of each library object that is alive, by its id, because neither library's arrays
+# are cheap to hash. What is known about the stored data is kept by its identity, not here.
+_adapters: dict[int, LibraryArray] = {}
+
+_HOW_TO_READ_A_FILE = (
+    "open the file with h5py and pass one of its datasets, "
+    "or use xarray.open_dataset(path, engine='fastchunk')"
+)
 
 
-def new_source(given: Any) -> Source:
+class _NotZarr(FileNotFoundError, ValueError):
+    """This has the same bases as zarr's error for a path without an array."""
+
+
+def new_source(given: Any) -> LibraryArray:
     if isinstance(given, getattr(sys.modules.get("h5py"), "Dataset", ())):
         source = imported("fastchunk._sources.hdf5.dataset").Hdf5Source(given)
     elif isinstance(given, getattr(sys.modules.get("zarr"), "Array", ())):
         source = imported("fastchunk._sources.zarr.array").ZarrSource(given)
     elif isinstance(given, str | os.PathLike):
-        source = imported("fastchunk._sources.zarr.array", "zarr").LocatedSource(os.fspath(given))
+        if os.path.isfile(path := os.fspath(given)) and not path.lower().endswith(".zip"):
+            raise _NotZarr(f"{path} is no Zarr array; for HDF5 or netCDF, {_HOW_TO_READ_A_FILE}")
+        source = imported("fastchunk._sources.zarr.array", "zarr").LocatedSource(path)
     else:
-        kind = type(given).__name__
-        raise TypeError(f"expected a zarr.Array, its path or URL, or an h5py.Dataset, not {kind}")
-    return cast(Source, source)
+        raise TypeError(
+            "expected a zarr.Array, its path or URL, or an h5py.Dataset, "
+            f"not {type(given).__name__}{_advice_for(given)}"
+        )
+    return cast(LibraryArray, source)
 
 
-def source_for(given: Any, *, may_be_stale: bool = False) -> Source:
+def source_for(given: Any) -> LibraryArray:
     """Repeated calls on one array share what has been learnt about it."""
-    known = _kept.get(id(given))
-    if known is not None and (may_be_stale or known.is_current_for(given)):
-        return known
-    source = new_source(given)
-    if not (source.is_overridden or isinstance(given, str | os.PathLike)):
+    known = _adapters.get(id(given))
+    source = (known and known.updated_for(given)) or new_source(given)
+    if source is not known and not (source.is_overridden or isinstance(given, str | os.PathLike)):
         if known is None:
-            weakref.finalize(given, _kept.pop, id(given), None).atexit = False
-        _kept[id(given)] = source
+            weakref.finalize(given, _adapters.pop, id(given), None).atexit = False
+        _adapters[id(given)] = source
     return source
+
+
+def checked_threads(threads: int | None) -> int | None:
+    if threads is None:
+        return None
+    if (count := operator.index(threads)) < 1:
+        raise ValueError("threads must be at least 1")
+    return count
+
+
+def _advice_for(given: Any) -> str:
+    library = type(given).__module__.partition(".")[0]
+    if library in ("netCDF4", "h5netcdf", "tables", "xarray"):
+        return f"; {_HOW_TO_READ_A_FILE}"
+    is_group = library in ("h5py", "zarr") and hasattr(given, "keys")
+    return "; pass one of the arrays in it, as in group['name']" if is_group else ""

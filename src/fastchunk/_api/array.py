@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._api.adapt import new_source
+from fastchunk._api.adapt import checked_threads, new_source
 from fastchunk._api.numpy_keys import index_as_numpy
-from fastchunk._api.read import checked_threads
 from fastchunk._core import Selection
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import boxes_in, points_in, ranges_in
 from fastchunk._sources.reader import Reader, destination_of
+from fastchunk._sources.source import LibraryArray
 
 
 class Array:
-    """A Zarr array or an HDF5 data set, opened by `fastchunk.open` for many reads.
+    """A Zarr array or an HDF5 dataset, opened by `fastchunk.open` for many reads.
 
     It serves many threads at once, survives `fork`, and pickles without its cache. Every method
     that reads takes `out` and `dtype` as `fastchunk.read` does. Within one call, a chunk is
@@ -39,15 +40,18 @@ class Array:
             raise ValueError("cache must be a number of bytes, or 0")
         threads = checked_threads(threads)
         adapted = new_source(source)
-        if isinstance(encoding := adapted.encoding(), str) and strict:
-            raise NotImplementedError(encoding)
+        try:
+            chunk_size = adapted.encoding().chunk_size
+        except NotNative:
+            if strict:
+                raise
+            chunk_size = 0
         self.shape: tuple[int, ...] = adapted.shape
         self.dtype: np.dtype[Any] = adapted.dtype
         self.chunks: tuple[int, ...] | None = adapted.chunks
         self._budget = cache
-        chunk_size = 0 if isinstance(encoding, str) else encoding.chunk_size
         kept = _core.Cache(min(cache, 2**62), chunk_size) if cache else None
-        self._opened: Reader | None = Reader(adapted, threads, strict, kept)
+        self._opened: Reader[LibraryArray] | None = Reader(adapted, threads, strict, kept)
 
     @property
     def ndim(self) -> int:
@@ -127,7 +131,7 @@ class Array:
             return reader.read(points, None, wanted).reshape(shape + self.dtype.shape)
         flat = view.reshape(points.shape + self.dtype.shape)
         reader.read(points, flat)
-        if not np.may_share_memory(flat, view):  # its strides allow no flat view
+        if not np.may_share_memory(flat, view):  # Its strides allow no flat view.
             view[...] = flat.reshape(view.shape)
         return out  # type: ignore[no-any-return]
 
@@ -157,7 +161,7 @@ class Array:
         return Array, (reader.source.recipe(), self._budget, reader.threads, reader.strict)
 
     @property
-    def _reader(self) -> Reader:
+    def _reader(self) -> Reader[LibraryArray]:
         if (reader := self._opened) is None:
             raise ValueError("the array is closed")
         return reader

@@ -4,14 +4,15 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._plan.codecs import NAMES, Config, Step, chain_of, config_of, step_named, step_of
-from fastchunk._plan.conversion import Conversion, converting, differ_in_byte_order_at_most
+from fastchunk._plan.codecs import Config, Step, config_of, step_named, step_of
+from fastchunk._plan.conversion import Conversion, DType, converting, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape, fill_bytes
 from fastchunk._plan.errors import ChunkName, public_error
 from fastchunk._plan.filters import split_filters
@@ -20,10 +21,6 @@ from fastchunk._plan.queries import as_shape
 from fastchunk._plan.results import require_distinct_elements, require_shape
 
 Out = TypeVar("Out", bound=NDArray[Any])
-
-# These need no settings, so the commonest calls cost one lookup.
-_BY_NAME = {name: chain_of(Step(name)) for name in NAMES}
-_BY_CODEC_ID = {name: _BY_NAME[name] for name in ("lz4", "blosc", "zstd", "gzip", "zlib")}
 
 
 def decode_into(
@@ -61,31 +58,6 @@ def decode_into(
         NotImplementedError: A chunk is in a format that fastchunk does not decode.
         OSError: A path cannot be read.
     """
-    chain = _BY_NAME.get(codec) if type(codec) is str else _BY_CODEC_ID.get(_id_of(codec))
-    if (
-        chain is not None
-        and type(chunks) is list
-        and type(out) is np.ndarray
-        and (chunk_shape is None or type(chunk_shape) is tuple)
-        and shape is selection is dtype is None
-        and order == "C"
-        and type(fill_value) is int
-        and fill_value == 0
-        and out.flags.forc
-    ):
-        # The plainest call goes straight to the core: planning takes longer than a small chunk.
-        try:
-            _core.read_whole(chunks, out, chain, chunk_shape, threads)
-        except _core.Failure as failure:
-            name: ChunkName = failure.blob
-            if chunk_shape is not None:
-                name = tuple(
-                    map(int, np.unravel_index(failure.blob, _grid(out.shape, chunk_shape)))
-                )
-            raise _error(failure, name, chunks[failure.blob]) from None
-        return out
-
-    filters, steps = _parse(codec)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     require_distinct_elements(out)
@@ -99,14 +71,8 @@ def decode_into(
     stored = out.dtype if dtype is None else np.dtype(dtype)
     if not differ_in_byte_order_at_most(stored, out.dtype):
         raise TypeError(f"stored {stored} and out's {out.dtype} may differ in byte order only")
-    encoding = Encoding(
-        _chunk_shape(chunk_shape, shape),
-        stored,
-        steps,
-        filters=filters,
-        fill=fill_bytes(fill_value, stored),
-        order=tuple(reversed(range(len(shape)))) if order == "F" else None,
-    )
+    described = _chunk_shape(chunk_shape, shape), stored, fill_bytes(fill_value, stored), order
+    encoding = (_kept_encoding if type(codec) is str else _encoding)(codec, *described)
     destination = Destination(out, converting(stored, out.dtype, Conversion.astype), threads)
     reading = Reading(encoding, chosen.targets(encoding.core), destination)
     if chunk_shape is None:
@@ -116,8 +82,14 @@ def decode_into(
     return out
 
 
-def _id_of(codec: Any) -> str:
-    return getattr(codec, "codec_id", "")
+def _encoding(codec: Any, chunk_shape: Shape, dtype: DType, fill: bytes, order: str) -> Encoding:
+    filters, steps = _parse(codec)
+    axes = tuple(reversed(range(len(chunk_shape)))) if order == "F" else None
+    return Encoding(chunk_shape, dtype, steps, filters=filters, fill=fill, order=axes)
+
+
+# Planning takes longer than decoding a small chunk. Only a name cannot change between calls.
+_kept_encoding = lru_cache(maxsize=64)(_encoding)
 
 
 def _parse(codec: Any) -> tuple[Sequence[Config], list[Step]]:

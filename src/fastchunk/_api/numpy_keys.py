@@ -7,11 +7,12 @@ import numpy as np
 from fastchunk._core import Selection, SelectionError
 from fastchunk._plan.queries import points_in
 from fastchunk._sources.reader import Reader
+from fastchunk._sources.source import LibraryArray
 
 _BASIC = frozenset((int, slice, type(...)))
 
 
-def index_as_numpy(reader: Reader, key: Any) -> Any:
+def index_as_numpy(reader: Reader[LibraryArray], key: Any) -> Any:
     items = key if isinstance(key, tuple) else (key,)
     if _BASIC.issuperset(map(type, items)):
         result = reader.read(Selection(items, reader.source.shape))
@@ -20,7 +21,7 @@ def index_as_numpy(reader: Reader, key: Any) -> Any:
     return result if result.ndim or any(item is ... for item in items) else result[()]
 
 
-def _index_with_arrays(reader: Reader, key: tuple[Any, ...]) -> Any:
+def _index_with_arrays(reader: Reader[LibraryArray], key: tuple[Any, ...]) -> Any:
     shape = reader.source.shape
     items = [i if i is None or type(i) in _BASIC else np.asarray(i) for i in key]
     advanced = [n for n, item in enumerate(items) if isinstance(item, int | np.ndarray)]
@@ -49,7 +50,7 @@ def _index_with_arrays(reader: Reader, key: tuple[Any, ...]) -> Any:
     return result.reshape(result.shape[:axis] + listed.shape + result.shape[axis + 1 :])
 
 
-def _index_with_mask(reader: Reader, items: list[Any], mask: Any) -> Any:
+def _index_with_mask(reader: Reader[LibraryArray], items: list[Any], mask: Any) -> Any:
     """A mask of several axes selects points. Each item has its own axis of the result, or none."""
     shape = reader.source.shape
     named = sum(i is not None and i is not ... for i in items) + mask.ndim - 1

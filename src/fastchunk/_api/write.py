@@ -3,15 +3,11 @@
 import os
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fastchunk._api.adapt import source_for
-from fastchunk._api.read import checked_threads
+from fastchunk._api.adapt import checked_threads, source_for
 from fastchunk._core import Selection
-from fastchunk._plan.conversion import converting
-from fastchunk._plan.errors import UnsupportedChunk, log_fallback
-from fastchunk._sources import libraries
+from fastchunk._sources.writer import write_to
 
 
 def write(
@@ -22,7 +18,7 @@ def write(
     threads: int | None = None,
     strict: bool = False,
 ) -> None:
-    """Writes values to a selection of a Zarr array or an HDF5 data set.
+    """Writes values to a selection of a Zarr array or an HDF5 dataset.
 
     Args:
         target: A `zarr.Array` or an `h5py.Dataset`.
@@ -40,36 +36,5 @@ def write(
     """
     if isinstance(target, str | os.PathLike):
         raise TypeError("expected a zarr.Array or an h5py.Dataset, not a path")
-    source = source_for(target)
-    chosen = Selection(selection, source.shape)
-    threads = checked_threads(threads)
-    source.require_writable()
-    given = source.assignable(values)
-    shape = chosen.shape + source.dtype.shape
-    while given.ndim > len(shape) and len(given) == 1:  # as NumPy allows
-        given = given[0, ...]
-    spread = np.broadcast_to(given, shape)
-
-    encoding = source.encoding()
-    if isinstance(encoding, str):
-        obstacle = encoding
-    elif found := source.obstacle_to_writing(encoding, given.dtype):
-        obstacle = found
-    elif spread.size == 0:
-        return
-    elif not strict and source.writes_faster_by_library(encoding, chosen):
-        return libraries.write(source, chosen, spread)
-    else:
-        conversion = converting(given.dtype, encoding.dtype, source.rule)
-        if conversion is None:
-            source.convert(given, converted := np.empty_like(given, encoding.dtype))
-            spread = np.broadcast_to(converted, shape)
-        try:
-            return source.write(encoding, chosen, spread, conversion, threads)
-        except UnsupportedChunk as error:
-            obstacle = str(error)
-    if strict:
-        raise NotImplementedError(obstacle)
-    log_fallback(source.name, obstacle)
-    if spread.size:
-        libraries.write(source, chosen, spread)
+    array = source_for(target)
+    write_to(array, Selection(selection, array.shape), values, checked_threads(threads), strict)

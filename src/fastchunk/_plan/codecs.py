@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fastchunk import _core
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 
 Config = Mapping[str, Any]  # as numcodecs writes it
 
@@ -46,7 +46,7 @@ def step_named(name: str) -> Step:
         from numcodecs.registry import codec_registry
 
         if name in codec_registry:
-            raise Unsupported(f"the codec {name!r} is not supported")
+            raise NotNative(f"the codec {name!r} is not supported")
         raise ValueError(f"unknown codec {name!r}; the names are {', '.join(sorted(NAMES))}")
     return Step(name)
 
@@ -54,7 +54,7 @@ def step_named(name: str) -> Step:
 def step_of(config: Config) -> Step:
     """A step that can decode."""
     if (name := config["id"]) not in NAMES:
-        raise Unsupported(f"the codec {name!r} is not supported")
+        raise NotNative(f"the codec {name!r} is not supported")
     if name == "shuffle":  # as in numcodecs: 4 by default, and below 2 nothing is shuffled
         size = max(operator.index(config.get("elementsize", 4)), 1)
         return Step(name, _size("elementsize", size))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk import _core
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 
 DType = np.dtype[Any]
 
@@ -30,7 +30,7 @@ class Reordering(NamedTuple):
 
 
 class Conversion(NamedTuple):
-    """Operations in turn. Each method adds some, or raises Unsupported."""
+    """Operations in turn. Each method adds some, or raises NotNative."""
 
     dtype: DType  # of what comes out
     operations: tuple[Arithmetic | Reordering, ...] = ()
@@ -53,7 +53,7 @@ class Conversion(NamedTuple):
             return self.astype(dtype)
         if given.kind != "f" and dtype.kind != "f":
             if given.itemsize == dtype.itemsize and given.isnative != dtype.isnative:
-                raise Unsupported("HDF5 may merely swap these bytes")
+                raise NotNative("HDF5 may merely swap these bytes")
             ours, theirs = np.iinfo(given), np.iinfo(dtype)
             bounds = max(ours.min, theirs.min), min(ours.max, theirs.max)
             fits = bounds == (ours.min, ours.max)
@@ -61,21 +61,21 @@ class Conversion(NamedTuple):
         if dtype.kind == "f" and dtype.itemsize > given.itemsize and given.kind != "f":
             return self.astype(dtype)  # exact
         if not (given.isnative and dtype.isnative) or "f2" in (_name(given), _name(dtype)):
-            raise Unsupported("HDF5 has its own rounding for these types")
+            raise NotNative("HDF5 has its own rounding for these types")
         return self._cast(_name(dtype), "saturate" if given.kind == "f" else "cast")
 
     def view(self, dtype: DType) -> "Conversion":
         if dtype.itemsize != self.dtype.itemsize:
-            raise Unsupported(f"elements of {self.dtype} are taken for {dtype}")
+            raise NotNative(f"elements of {self.dtype} are taken for {dtype}")
         return self._replace(dtype=dtype)
 
     def calculated(self, kind: str, operand: Any) -> "Conversion":
         """Adds, multiplies or divides, in the dtype that NumPy would choose."""
         if np.ndim(operand) != 0:
-            raise Unsupported("an operand is an array")
+            raise NotNative("an operand is an array")
         dtype = _UFUNCS[kind](np.empty(0, self.dtype), operand).dtype
         if dtype not in ("f4", "f8"):
-            raise Unsupported(f"the arithmetic is in {dtype}")
+            raise NotNative(f"the arithmetic is in {dtype}")
         if kind == "divide" and abs(operand) in _POWERS_OF_TWO:  # the same bits, much sooner
             kind, operand = "multiply", 1 / float(operand)
         return self.astype(dtype)._then(kind, operand)
@@ -102,7 +102,7 @@ class Conversion(NamedTuple):
 
     def _then(self, kind: str, *operands: Any) -> "Conversion":
         if (name := _name(self.dtype)) in ("b1", "f2"):
-            raise Unsupported(f"the arithmetic is in {self.dtype}")
+            raise NotNative(f"the arithmetic is in {self.dtype}")
         bits = [int.from_bytes(np.array(x, self.dtype).tobytes(), "little") for x in operands]
         return self._replace(operations=(*self.operations, Arithmetic(kind, name, name, *bits)))
 
@@ -122,7 +122,7 @@ def converting(given: DType, wanted: DType, rule: Rule) -> _core.Conversion | No
     """None if the core cannot do it."""
     try:
         return rule(Conversion(given), wanted).core
-    except Unsupported:
+    except NotNative:
         return None
 
 
@@ -143,7 +143,7 @@ def _compiled(operations: tuple[Arithmetic | Reordering, ...]) -> _core.Conversi
 
 def _name(dtype: DType) -> str:
     if (name := dtype.str[1:]) not in _NUMBERS:
-        raise Unsupported(f"elements of {dtype} are not converted")
+        raise NotNative(f"elements of {dtype} are not converted")
     return name
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from fastchunk import _core
 from fastchunk._plan.codecs import Config, Step, chain_of
 from fastchunk._plan.conversion import DType
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.filters import undoing
 
 Shape = tuple[int, ...]
@@ -66,19 +67,18 @@ class Encoding:
     def blob_size(self) -> int:
         return math.prod(self.blob_shape) * self.dtype.itemsize
 
-    @property
-    def obstacle_to_writing(self) -> str | None:
+    def require_encodable(self) -> None:
+        """Raises NotNative unless the core can write these chunks."""
         if self.filters:
-            return f"the filter {self.filters[0]['id']!r} is not encoded"
+            raise NotNative(f"the filter {self.filters[0]['id']!r} is not encoded")
         if len(self.shards) > 1:
-            return "nested shards are not written"
+            raise NotNative("nested shards are not written")
         if not all(level.is_in_z_order for level in self.shards):
-            return "inner chunks are written only in Morton order"
+            raise NotNative("inner chunks are written only in Morton order")
         if not (self.core.can_encode and all(step.can_encode for step in self.steps)):
-            return f"{self.codec_names} is not encoded with these settings"
+            raise NotNative(f"{self.codec_names} is not encoded with these settings")
         if self.steps and self.chunk_size > _LARGEST_TO_ENCODE:
-            return "the chunks are too large to compress"
-        return None
+            raise NotNative("the chunks are too large to compress")
 
     @property
     def codec_names(self) -> str:

@@ -25,35 +25,33 @@ class DecodeError(ValueError):
         self.chunk = chunk
 
 
-class Unsupported(NotImplementedError):
-    """Metadata names something that the core does not do. A source keeps this as its obstacle."""
+class NotNative(NotImplementedError):
+    """fastchunk cannot do this itself, and the message says why.
 
-
-class UnsupportedChunk(NotImplementedError):
-    """A chunk turned out to be in a format that the core does not decode."""
+    A failure of the system is never reported this way, because it is no reason to fall back.
+    """
 
 
 def public_error(failure: _core.Failure, chunk: ChunkName, within: str = "") -> Exception:
     message = f"chunk {chunk} of {within}: {failure}" if within else f"chunk {chunk}: {failure}"
     if failure.errno:
         return OSError(failure.errno, message)
-    return UnsupportedChunk(message) if failure.unsupported else DecodeError(message, chunk)
+    return NotNative(message) if failure.unsupported else DecodeError(message, chunk)
 
 
-def is_logging() -> bool:
-    return _LOGGER.isEnabledFor(logging.INFO)
+def error_at_position(failure: _core.Failure, targets: _core.Targets, name: str) -> Exception:
+    """Names the chunk by its position in the grid, for formats whose chunks have no key."""
+    return public_error(failure, tuple(targets.chunks[failure.chunk].tolist()), name)
 
 
-def log_fallback(name: Callable[[], str], reason: str) -> None:
-    if is_logging():
-        _log_once(name(), reason)
+def fall_back(name: Callable[[], str], obstacle: NotNative, strict: bool = False) -> None:
+    """Logs why the caller is about to use the array's library. With `strict`, raises instead."""
+    if strict:
+        raise obstacle
+    if _LOGGER.isEnabledFor(logging.INFO):
+        _log_once(name(), str(obstacle))
 
 
 @lru_cache(maxsize=4096)
 def _log_once(name: str, reason: str) -> None:
     _LOGGER.info("%s is left to its own library: %s", name, reason)
-
-
-def error_at_position(failure: _core.Failure, targets: _core.Targets, name: str) -> Exception:
-    """For chunks that have no key."""
-    return public_error(failure, tuple(targets.chunks[failure.chunk].tolist()), name)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastchunk._plan.codecs import Config
 from fastchunk._plan.conversion import Conversion, DType
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 
 FILTERS = frozenset(("astype", "bitround", "delta", "fixedscaleoffset", "quantize"))
 
@@ -16,7 +16,7 @@ def split_filters(configs: Sequence[Config]) -> tuple[Sequence[Config], Sequence
     count = sum(config["id"] in FILTERS for config in configs)
     for config in configs[count:]:
         if config["id"] in FILTERS:
-            raise Unsupported(f"the filter {config['id']!r} comes after another codec")
+            raise NotNative(f"the filter {config['id']!r} comes after another codec")
     return configs[:count], configs[count:]
 
 
@@ -41,5 +41,5 @@ def undoing(filters: Sequence[Config], dtype: DType) -> Conversion:
             conversion = conversion.calculated("add", config["offset"])
         conversion = conversion.astype(decoded)
     if conversion.operations and dtype.itemsize > 8:
-        raise Unsupported(f"elements of {dtype} are filtered")
+        raise NotNative(f"elements of {dtype} are filtered")
     return conversion.view(dtype)

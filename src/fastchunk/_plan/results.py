@@ -15,7 +15,7 @@ LARGE_RESULT = 4 * 1024 * 1024
 
 
 def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[NDArray[Any], bool]:
-    """An array, and whether it is known to hold zeros."""
+    """Returns a new array, and whether it is known to hold zeros."""
     size = math.prod(shape) * dtype.itemsize
     if not LARGE_RESULT <= size < 2**62 or dtype.hasobject:
         return np.empty(shape, dtype, order), False
@@ -23,11 +23,11 @@ def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[ND
 
 
 def lent_by(out: Any) -> NDArray[Any]:
-    """The writable memory of an array, a buffer or a tensor."""
+    """Returns the writable memory of an array, a buffer or a tensor."""
     if isinstance(out, np.ndarray):
         view = np.asarray(out)
     elif hasattr(out, "__dlpack__"):
-        view = np.from_dlpack(out)
+        view = _exported_by(out)
         # Before its version 1, DLPack cannot say that memory is writable.
         if not view.flags.writeable and np.may_share_memory(other := np.asarray(out), view):
             view = other
@@ -41,6 +41,19 @@ def lent_by(out: Any) -> NDArray[Any]:
     if not view.flags.writeable:
         raise ValueError("out is read-only")
     require_distinct_elements(view)
+    return view
+
+
+def _exported_by(tensor: Any) -> NDArray[Any]:
+    """Raises an error rather than return a copy, whose values would never reach the tensor."""
+    try:
+        return np.from_dlpack(tensor, copy=False)
+    except BufferError as error:
+        raise ValueError(f"out does not lend its memory: {error}") from error
+    except TypeError:  # The tensor, or NumPy, is too old to know that keyword.
+        view = np.from_dlpack(tensor)
+    if view.size and not np.may_share_memory(view, np.from_dlpack(tensor)):
+        raise ValueError("out does not lend its memory, but exports a copy")
     return view
 
 

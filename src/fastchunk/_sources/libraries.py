@@ -1,4 +1,4 @@
-"""Any query, done by a source's own library. Libraries want rising indices, and few lists."""
+"""Has an array's own library do any query. Libraries want rising indices, and few lists."""
 
 import itertools
 from typing import Any
@@ -7,20 +7,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk._core import Selection
+from fastchunk._plan.conversion import DType, are_real
 from fastchunk._plan.queries import Boxes, Indices, Points, Query
-from fastchunk._sources.source import Source
+from fastchunk._sources.source import LibraryArray
 
 
-def read(source: Source, query: Query) -> NDArray[Any]:
-    if 0 in query.shape:  # h5py fails on some empty selections
-        return np.empty(query.shape, source.dtype)
+def read(array: LibraryArray, query: Query, out: NDArray[Any] | None, dtype: DType) -> NDArray[Any]:
+    if out is None and dtype == array.dtype:
+        return _read_as_stored(array, query)
+    if out is None and are_real(dtype, array.dtype):
+        out = np.empty(query.shape, dtype, array.order)
+    if out is not None and array.read_into_through_library(query, out):
+        return out
+    return array.converted(_read_as_stored(array, query), out, dtype)
+
+
+def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
+    if 0 in (shape := query.shape):  # h5py fails on some empty selections.
+        return np.empty(shape, array.dtype)
     if isinstance(query, Points):
-        return source.points_through_library(query.indices)
+        return array.points_through_library(query.indices)
     if isinstance(query, Boxes):
-        result = np.empty(query.shape, source.dtype)
+        result = np.empty(shape, array.dtype)
         for box, place in query.one_by_one():
-            result[place] = read(source, Selection(box, source.shape))
+            result[place] = _read_as_stored(array, Selection(box, array.shape))
         return result
+    if shape and (key := query.basic_key):  # A single element would come without its dtype.
+        return array.read_through_library(key)
 
     items: list[slice | Indices] = []
     takes: dict[int, slice | Indices] = {}
@@ -29,25 +42,27 @@ def read(source: Source, query: Query) -> NDArray[Any]:
         if not isinstance(item, np.ndarray):
             rising, takes[axis] = _rising(item)
             items.append(rising)
-        elif (lists := lists + 1) <= source.most_lists:
+        elif (lists := lists + 1) <= array.most_lists:
             distinct, takes[axis] = np.unique(item, return_inverse=True)
             items.append(distinct)
         else:
             items.append(slice(int(item.min()), int(item.max()) + 1))
             takes[axis] = item - item.min()
-    result = source.read_through_library(tuple(items))
+    result = array.read_through_library(tuple(items))
     for axis, take in takes.items():
         if isinstance(take, np.ndarray):
             result = result.take(take, axis)
         elif take.step == -1:
             result = np.flip(result, axis).copy()
-    return result.reshape(query.shape + result.shape[len(items) :])
+    return result.reshape(shape + result.shape[len(items) :])
 
 
-def write(source: Source, selection: Selection, values: NDArray[Any]) -> None:
-    """`values` has the selection's shape. Of two for one element, the later is kept."""
+def write(array: LibraryArray, selection: Selection, values: NDArray[Any]) -> None:
+    """`values` has the selection's shape. Of two values for one element, the later is kept."""
+    if (key := selection.basic_key) and not array.dtype.hasobject and values.ndim:
+        return array.write_through_library(key, values)
     lengths = [1 if isinstance(item, int) else len(item) for item in selection.items]
-    values = values.reshape((*lengths, *source.dtype.shape))
+    values = values.reshape((*lengths, *array.dtype.shape))
     choices: list[list[tuple[slice | Indices, slice]]] = []
     lists = 0
     for axis, item in enumerate(selection.items):
@@ -56,18 +71,18 @@ def write(source: Source, selection: Selection, values: NDArray[Any]) -> None:
             continue
         distinct, last = np.unique(item[::-1], return_index=True)
         values = values.take(len(item) - 1 - last, axis)
-        if (lists := lists + 1) <= source.most_lists:
+        if (lists := lists + 1) <= array.most_lists:
             choices.append([(distinct, slice(None))])
         else:
             singles = enumerate(distinct.tolist())
             choices.append([(slice(i, i + 1), slice(n, n + 1)) for n, i in singles])
     for choice in itertools.product(*choices):
         places: Any = (*(place for _, place in choice), ...)
-        source.write_through_library(tuple(item for item, _ in choice), values[places])
+        array.write_through_library(tuple(item for item, _ in choice), values[places])
 
 
 def _rising(item: int | range) -> tuple[slice, slice]:
-    """A rising slice of the same indices, and what restores their order."""
+    """Returns a rising slice of the same indices, and the slice that restores their order."""
     if isinstance(item, int):
         return slice(item, item + 1), slice(None)
     rising = item if item.step > 0 else item[::-1]

@@ -1,92 +1,99 @@
-"""Answers a query from a source: with the core if it can, or else with the source's library."""
+"""The one reader. It answers a query with the core if it can, or else with the library."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._plan.conversion import DType, are_real, converting
+from fastchunk._plan.conversion import DType, Rule, converting
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import UnsupportedChunk, log_fallback
+from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.jobs import Destination
 from fastchunk._plan.queries import Query
 from fastchunk._plan.results import lent_by, new_result, require_shape
 from fastchunk._sources import libraries
-from fastchunk._sources.source import Source
+from fastchunk._sources.source import Encoded, LibraryArray, Source
+
+AnySource = TypeVar("AnySource", bound=Encoded, covariant=True)
 
 
 @dataclass(slots=True)
-class Reader:
-    source: Source
+class Reader(Generic[AnySource]):
+    """Each way in takes as many of these steps as it can.
+
+    The xarray engine has xarray do the library's part, and the zarr pipeline awaits its store.
+    """
+
+    source: AnySource
     threads: int | None = None
     strict: bool = False
     cache: _core.Cache | None = None
+    rule: Rule | None = None  # how values are converted, if not as the source's library does
 
-    def read(self, query: Query, out: Any = None, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    def read(
+        self: "Reader[LibraryArray]", query: Query, out: Any = None, dtype: DTypeLike | None = None
+    ) -> NDArray[Any]:
         source = self.source
         view, wanted = None, source.dtype
         if out is not None or dtype is not None:
             view, wanted = destination_of(source, query.shape, out, dtype)
-        if isinstance(encoding := source.encoding(), str):
-            result = self._fall_back(encoding, query, view, wanted)
-        else:
-            try:
-                result = self._natively(encoding, query, view, wanted)
-            except UnsupportedChunk as obstacle:
-                result = self._fall_back(str(obstacle), query, view, wanted)
+        result = None
+        if self.prefers_library(query):
+            try:  # noqa: SIM105, because `suppress` would be a tenth of a small read
+                result = libraries.read(source, query, view, wanted)
+            except OSError:  # The core will meet the same fault, and name the chunk.
+                pass
+        if result is None:
+            result = self.read_natively(query, view, wanted)
+        if result is None:
+            result = libraries.read(source, query, view, wanted)
         return result if out is None else out
 
-    def through_library(self, query: Query, out: NDArray[Any] | None, dtype: DType) -> NDArray[Any]:
+    def prefers_library(self: "Reader[Source]", query: Query) -> bool:
+        is_free_to_choose = not self.strict and self.cache is None
+        return is_free_to_choose and self.source.is_read_faster_by_library(query)
+
+    def read_natively(
+        self: "Reader[Source]", query: Query, out: NDArray[Any] | None, dtype: DType
+    ) -> NDArray[Any] | None:
+        """Returns None if the library must do the read. Nothing of ours is then still open."""
         source = self.source
-        if out is None and dtype == source.dtype:
-            return libraries.read(source, query)
-        if out is None and are_real(dtype, source.dtype):
-            out = np.empty(query.shape, dtype, source.order)
-        if out is not None and source.read_into_through_library(query, out):
-            return out
-        return self._converted(libraries.read(source, query), out, dtype)
+        try:
+            encoding = source.encoding()
+            try:
+                destination = self.destination(encoding, query, out, dtype)
+                is_converted = True
+            except NotNative:
+                if self.rule is not None:  # The source could only convert by its own rule.
+                    raise
+                destination = self.destination(encoding, query, None, source.dtype)
+                is_converted = False
+            if destination.out.size:
+                source.read(encoding, query, destination)
+        except NotNative as obstacle:
+            fall_back(source.name, obstacle, self.strict)
+            return None
+        return destination.out if is_converted else source.converted(destination.out, out, dtype)
 
-    def _converted(
-        self, values: NDArray[Any], out: NDArray[Any] | None, dtype: DType
-    ) -> NDArray[Any]:
-        if out is None and not are_real(dtype, values.dtype):
-            return values.astype(dtype)  # some dtypes take their length or unit from the values
-        out = np.empty_like(values, dtype) if out is None else out
-        self.source.convert(values, out)
-        return out
-
-    def _fall_back(
-        self, reason: str, query: Query, out: NDArray[Any] | None, dtype: DType
-    ) -> NDArray[Any]:
-        if self.strict:
-            raise NotImplementedError(reason)
-        log_fallback(self.source.name, reason)
-        return self.through_library(query, out, dtype)
-
-    def _natively(
+    def destination(
         self, encoding: Encoding, query: Query, out: NDArray[Any] | None, dtype: DType
-    ) -> NDArray[Any]:
-        source, conversion, is_zeroed = self.source, None, False
-        if dtype != encoding.dtype:
-            conversion = converting(encoding.dtype, dtype, source.rule)
-            if conversion is None:
-                return self._converted(
-                    self._natively(encoding, query, None, source.dtype), out, dtype
-                )
+    ) -> Destination:
+        """Makes a result unless `out` is given. Raises NotNative if the core cannot convert."""
+        conversion = converting(encoding.dtype, dtype, self.rule or self.source.rule)
+        if conversion is None:
+            raise NotNative(f"{encoding.dtype} must be cast to {dtype}")
+        is_zeroed = False
         if out is None:
-            out, is_zeroed = new_result(query.shape, dtype, source.order)
-        if out.size:
-            destination = Destination(out, conversion, self.threads, self.cache, is_zeroed)
-            source.read(encoding, query, destination)
-        return out
+            out, is_zeroed = new_result(query.shape, dtype, self.source.order)
+        return Destination(out, conversion, self.threads, self.cache, is_zeroed)
 
 
 def destination_of(
     source: Source, shape: Shape, out: Any, dtype: DTypeLike | None
 ) -> tuple[NDArray[Any] | None, DType]:
-    """The memory behind any `out`, and the dtype of the result."""
+    """Returns the memory behind `out`, if that is given, and the dtype of the result."""
     if out is None:
         return None, source.dtype if dtype is None else np.dtype(dtype)
     view = lent_by(out)

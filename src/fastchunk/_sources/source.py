@@ -1,93 +1,108 @@
-"""What Zarr arrays and HDF5 data sets have in common."""
+"""What the reader and the writer need to know about an array."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk import _core
-from fastchunk._plan.conversion import Conversion, DType, Rule
+from fastchunk._plan.conversion import Conversion, DType, Rule, are_real
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Destination
 from fastchunk._plan.queries import Indices, Query
 
-Items = tuple[slice | Indices, ...]  # one for each axis, rising strictly
+# There is one item for each axis, and its indices rise strictly.
+Items = tuple[int | slice | Indices, ...]
 
 
-class Readable(ABC):
-    """An array whose chunks the core may be able to read."""
-
-    shape: Shape
-    order: Literal["C", "F"] = "C"  # of a new result
-
-    @abstractmethod
-    def encoding(self) -> Encoding | str:
-        """Or the reason why its library must do the reading. No chunk is read to find out."""
-
-    @abstractmethod
-    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None: ...
-
-
-class Source(Readable):
-    """An array of another library, whose metadata has been read."""
+class Encoded(ABC):
+    """Values in chunks, as another library's metadata describes them."""
 
     dtype: DType
-    is_overridden: bool  # by a subclass, whose indexing must not be passed by
-    may_be_faster_by_library = False
-    most_lists = 1  # how many axes the library can select by list at once
-    rule: Rule = staticmethod(Conversion.astype)  # how the library converts values
+    order: Literal["C", "F"] = "C"  # the memory layout of a new result
+    rule: Rule = staticmethod(Conversion.astype)  # how the array's library converts values
     _encoding: Encoding | str | None = None
 
-    def encoding(self) -> Encoding | str:
+    def encoding(self) -> Encoding:
+        """Returns how the chunks are stored, or raises NotNative. Reads no chunks."""
         if self._encoding is None:
             try:
                 self._encoding = self._translate()
-            except Unsupported as obstacle:
+            except NotNative as obstacle:
                 self._encoding = str(obstacle)
+        if isinstance(self._encoding, str):
+            raise NotNative(self._encoding)
         return self._encoding
 
-    def shape_if_faster_by_library(self, selection: Any) -> Shape | None:
-        """The shape of the result, if the library would be faster at reading it."""
-        return None
+    def convert(self, values: NDArray[Any], out: NDArray[Any]) -> None:
+        """Converts as the array's library does. This serves the dtypes that the core lacks."""
+        np.copyto(out, values, casting="unsafe")
 
-    def distrust_library(self) -> None:
-        """It has failed a read that it was to be faster at."""
+    def converted(
+        self, values: NDArray[Any], out: NDArray[Any] | None, dtype: DType
+    ) -> NDArray[Any]:
+        if out is None and not (dtype.names or are_real(dtype, values.dtype)):
+            return values.astype(dtype)  # Some dtypes take their length or unit from the values.
+        out = np.zeros_like(values, dtype) if out is None else out
+        self.convert(values, out)
+        return out
+
+    @abstractmethod
+    def _translate(self) -> Encoding:
+        """Turns the library's metadata into an encoding, or raises NotNative."""
+
+
+class Source(Encoded):
+    """An array that also knows where its chunks are."""
+
+    shape: Shape
+
+    def is_read_faster_by_library(self, query: Query) -> bool:
+        """The answer depends on the query and the array alone, never on earlier calls."""
+        return False
+
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
+        """Reads with the core. Raises NotNative if a chunk turns out to need the library."""
+
+
+class LibraryArray(Source):
+    """A Zarr array or an HDF5 dataset. Its own library can do whatever the core cannot."""
+
+    is_overridden: bool  # True for a subclass with its own indexing, which must not be bypassed.
+    most_lists = 1  # how many axes the library can select by list at once
+
+    def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
+        """The answer depends on the selection and the array alone, never on earlier calls."""
+        return False
 
     def read_into_through_library(self, query: Query, out: NDArray[Any]) -> bool:
-        """False if the library cannot do that without a temporary array."""
+        """Returns False, having read nothing, if the library would need a temporary array."""
         return False
-
-    def writes_faster_by_library(self, encoding: Encoding, selection: _core.Selection) -> bool:
-        return False
-
-    def convert(self, values: NDArray[Any], out: NDArray[Any]) -> None:
-        """By `rule`, where the core cannot."""
-        np.copyto(out, values, casting="unsafe")
 
     @property
     @abstractmethod
     def chunks(self) -> Shape | None: ...
 
     @abstractmethod
-    def is_current_for(self, array: Any) -> bool:
-        """Whether the array that this was made from still has the same metadata."""
+    def updated_for(self, array: Any) -> Self | None:
+        """Returns a source with the present metadata of the array that this one was made from.
 
-    @abstractmethod
-    def name(self) -> str: ...
+        Returns None if that source must be made anew.
+        """
 
     @abstractmethod
     def describe(self, encoding: Encoding) -> str:
-        """How the array is stored. Raises UnsupportedChunk if only a closer look rules it out."""
+        """Says how the array is stored. Raises NotNative if this closer look finds an obstacle."""
 
     @abstractmethod
     def recipe(self) -> Any:
-        """What pickles, and unpickles as the library's array."""
-
-    @abstractmethod
-    def _translate(self) -> Encoding:
-        """Raises Unsupported."""
+        """Returns an object that pickles, and that unpickles as the library's array."""
 
     @abstractmethod
     def read_through_library(self, items: Items) -> NDArray[Any]: ...
@@ -96,14 +111,15 @@ class Source(Readable):
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]: ...
 
     @abstractmethod
-    def obstacle_to_writing(self, encoding: Encoding, given: DType) -> str | None: ...
-
-    @abstractmethod
     def require_writable(self) -> None: ...
 
     @abstractmethod
+    def require_native_write(self, given: DType) -> None:
+        """Raises NotNative if the library must store values of this dtype itself."""
+
+    @abstractmethod
     def assignable(self, values: Any) -> NDArray[Any]:
-        """The array that the library's own assignment would make of `values`."""
+        """Returns the array that the library's own assignment would make of `values`."""
 
     @abstractmethod
     def write(
@@ -111,7 +127,7 @@ class Source(Readable):
         encoding: Encoding,
         selection: _core.Selection,
         values: NDArray[Any],
-        conversion: _core.Conversion | None,
+        conversion: _core.Conversion,
         threads: int | None,
     ) -> None: ...
 

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._storage.forks import imported, required
 
 required("xarray", "xarray")
 
-from xarray import Dataset, DataTree  # noqa: E402
+from xarray import Dataset, DataTree, backends  # noqa: E402
 from xarray.backends import BackendEntrypoint  # noqa: E402
 
 __all__ = ["Engine"]
@@ -41,24 +42,31 @@ class Engine(BackendEntrypoint):
     ) -> Dataset:
         engine = _engine_for(filename_or_obj, options)
         dataset = engine.open_dataset(filename_or_obj, drop_variables=drop_variables, **options)
-        _take_over([dataset])
+        _take_over(filename_or_obj, [dataset])
         return dataset
 
     def open_groups_as_dict(self, filename_or_obj: Any, **options: Any) -> dict[str, Dataset]:
         engine = _engine_for(filename_or_obj, options)
         groups = engine.open_groups_as_dict(filename_or_obj, **options)
-        _take_over(groups.values())
+        _take_over(filename_or_obj, groups.values())
         return groups
 
     def open_datatree(self, filename_or_obj: Any, **options: Any) -> DataTree:
-        groups = self.open_groups_as_dict(filename_or_obj, **options)
-        tree: DataTree = imported("fastchunk.xarray._internals").tree_of(groups)
+        tree = _engine_for(filename_or_obj, options).open_datatree(filename_or_obj, **options)
+        _take_over(filename_or_obj, tree.subtree)
         return tree
 
 
-def _take_over(datasets: Iterable[Dataset]) -> None:
-    # xarray imports every installed engine, so the rest waits until this one is used.
-    imported("fastchunk.xarray._variables").take_over(datasets)
+def _take_over(source: Any, groups: Iterable[Dataset | DataTree]) -> None:
+    place = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
+    for group in groups:
+        for key, variable in group.variables.items():
+            name = f"{key} in {place}"
+            try:
+                # xarray imports every installed engine, so the rest waits until this one is used.
+                imported("fastchunk.xarray._variables").take_over(name, variable)
+            except (NotNative, ImportError, AttributeError) as obstacle:
+                fall_back(name.__str__, NotNative(str(obstacle)))
 
 
 def _engine_for(source: Any, options: dict[str, Any]) -> BackendEntrypoint:
@@ -79,8 +87,7 @@ def _engine_for(source: Any, options: dict[str, Any]) -> BackendEntrypoint:
         source.seek(start)
         name = library = "scipy" if magic == b"CDF" else "h5netcdf"
     imported(library, "xarray")
-    engine: BackendEntrypoint = imported("fastchunk.xarray._internals").ENGINES[name]()
-    return engine
+    return backends.list_engines()[name]
 
 
 def _is_file_but_no_zip(path: str) -> bool:

@@ -1,22 +1,38 @@
 """xarray's masking, scaling and casts, as conversions that give the same bits."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastchunk._plan.conversion import Conversion
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.conversion import Conversion, DType
+from fastchunk._plan.errors import NotNative
 from fastchunk.xarray import _internals as internals
 
 
-def fused(conversion: Conversion, layer: Any) -> Conversion | None:
-    """The conversion, followed by what one of xarray's lazy arrays does, if that is known."""
+@dataclass(frozen=True, slots=True)
+class Unpacking:
+    """A rule of conversion: from the stored dtype to the one that xarray reports, and onward."""
+
+    packed: DType
+    conversion: Conversion
+
+    @classmethod
+    def none(cls, packed: DType) -> "Unpacking":
+        return cls(packed, Conversion(packed))
+
+    def __call__(self, stored: Conversion, dtype: DType) -> Conversion:
+        return Conversion(dtype, stored.astype(self.packed).operations + self.conversion.operations)
+
+
+def fused(unpacking: Unpacking, layer: Any) -> Unpacking | None:
+    """Adds what one of xarray's lazy arrays does. Returns None if that is not known."""
     try:
-        result = _followed_by(conversion, layer)
-    except (Unsupported, TypeError, ValueError, OverflowError):  # xarray reports odd attributes
+        result = _followed_by(unpacking.conversion, layer)
+    except (NotNative, TypeError, ValueError, OverflowError):  # xarray reports odd attributes.
         return None
-    return result if result.dtype == layer.dtype else None
+    return Unpacking(unpacking.packed, result) if result.dtype == layer.dtype else None
 
 
 def _followed_by(conversion: Conversion, layer: Any) -> Conversion:
@@ -30,7 +46,7 @@ def _followed_by(conversion: Conversion, layer: Any) -> Conversion:
             return _scaled(conversion, **function.keywords)
         if function.func is np.asarray and function.keywords.keys() == {"dtype"}:  # `_Unsigned`
             return conversion.astype(layer.dtype)
-    raise Unsupported
+    raise NotNative
 
 
 def _masked(
@@ -41,17 +57,17 @@ def _masked(
         # An integer that is compared as a float may equal many.
         compared_as = np.result_type(dtype, np.asarray(value).dtype)
         if compared_as.kind != dtype.kind or np.ndim(value) != 0:
-            raise Unsupported
+            raise NotNative
         with np.errstate(all="ignore"):
             nearest = np.array([value]).astype(dtype)
-            if (nearest == value)[0]:  # or else no element can
+            if (nearest == value)[0]:  # Otherwise no element can equal it.
                 conversion = conversion.replaced(nearest[0], decoded_fill_value)
     return conversion
 
 
 def _scaled(conversion: Conversion, scale_factor: Any, add_offset: Any, dtype: Any) -> Conversion:
     if (dtype := np.dtype(dtype)).kind != "f":
-        raise Unsupported
+        raise NotNative
     conversion = conversion.astype(dtype)
     for kind, operand in (("multiply", scale_factor), ("add", add_offset)):
         if operand is not None:

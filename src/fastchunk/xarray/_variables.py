@@ -1,124 +1,75 @@
-"""Puts fastchunk's lazy array in the place of xarray's, inside each variable."""
+"""Puts fastchunk's lazy array in the place of xarray's, inside a variable."""
 
-import os
-from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from xarray import Dataset, Variable
-from xarray.backends import BackendArray, CachingFileManager
+from xarray import Variable
+from xarray.backends import BackendArray
 
 from fastchunk._core import Selection
-from fastchunk._plan.conversion import Conversion
-from fastchunk._plan.errors import UnsupportedChunk, log_fallback
-from fastchunk._plan.jobs import Destination
+from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.queries import Query, points_in
-from fastchunk._plan.results import new_result
+from fastchunk._sources.reader import Reader
 from fastchunk.xarray import _internals as internals
-from fastchunk.xarray._internals import indexing
-from fastchunk.xarray._stored import H5netcdfValues, NetcdfFile, NetcdfValues, Values, ZarrValues
-from fastchunk.xarray._unpacking import fused
+from fastchunk.xarray._unpacking import Unpacking, fused
+from fastchunk.xarray._values import Values, values_of
 
 
 class LazyArray(BackendArray):
-    def __init__(self, values: Values, unpacking: Conversion, usual: Any) -> None:
-        """`usual` is xarray's own lazy array, which gives the same as this one."""
+    def __init__(self, name: str, values: Values, unpacking: Unpacking, usual: Any) -> None:
+        """`usual` is xarray's own lazy array, which gives the same values as this one."""
         self.shape, self.dtype = usual.shape, usual.dtype
-        self._values, self._unpacking, self._usual = values, unpacking, usual
+        self._name, self._values, self._unpacking, self._usual = name, values, unpacking, usual
 
     def __getitem__(self, key: Any) -> Any:
         query: Query
-        if isinstance(key, indexing.VectorizedIndexer):
-            if not all(isinstance(item, np.ndarray) for item in key.tuple):
-                return self._usual.vindex[key].get_duck_array()
-            query, shape = points_in(self.shape, key.tuple)
-        else:
+        if not isinstance(key, internals.VectorizedIndexer):
             query = Selection(key.tuple, self.shape)
             shape = query.shape
-        try:
-            result = self._read(query)
-        except UnsupportedChunk as obstacle:
-            result = str(obstacle)
-        if isinstance(result, np.ndarray):
-            return result.reshape(shape)
-        if result is not None:
-            log_fallback(self._values.name, result)
-        return self._usual_part(key).get_duck_array()
+        elif any(isinstance(item, slice) for item in key.tuple):
+            return self._read_through_xarray(key)
+        else:
+            query, shape = points_in(self.shape, key.tuple)
+        result = self._read_natively(query)
+        return self._read_through_xarray(key) if result is None else result.reshape(shape)
 
     async def async_getitem(self, key: Any) -> Any:
-        return await self._usual_part(key).async_get_duck_array()
+        return await internals.apply_indexer(self._usual, key).async_get_duck_array()
 
-    def _usual_part(self, key: Any) -> Any:
-        return indexing.apply_indexer(self._usual, key)
+    def _read_through_xarray(self, key: Any) -> Any:
+        result = internals.apply_indexer(self._usual, key).get_duck_array()
+        self._values.after_read_by_library()
+        return result
 
-    def _read(self, query: Query) -> NDArray[Any] | str | None:
-        """Or the obstacle, or None if xarray's own engine had better do it."""
-        if (source := self._values.source_for(query)) is None:
+    def _read_natively(self, query: Query) -> NDArray[Any] | None:
+        try:
+            source = self._values.source()
+            if source.shape != self.shape:
+                raise NotNative(f"{source.shape} elements are stored of {self.shape}")
+        except (NotNative, AttributeError) as obstacle:
+            fall_back(lambda: self._name, NotNative(str(obstacle)))
             return None
-        if isinstance(encoding := source.encoding(), str):
-            return encoding
-        if source.shape != self.shape:
-            return f"{source.shape} elements are stored of {self.shape}"
-        ordered = Conversion(encoding.dtype).astype(self._values.dtype)
-        conversion = Conversion(self.dtype, ordered.operations + self._unpacking.operations)
-        out, is_zeroed = new_result(query.shape, self.dtype, source.order)
-        if out.size:
-            source.read(encoding, query, Destination(out, conversion.core, is_zeroed=is_zeroed))
-        return out
+        reader = Reader(source, rule=self._unpacking)
+        if reader.prefers_library(query):
+            return None
+        return reader.read_natively(query, None, self.dtype)
 
 
-def take_over(datasets: Iterable[Dataset]) -> None:
-    files: dict[str, CachingFileManager[NetcdfFile]] = {}
-    for dataset in datasets:
-        for variable in dataset.variables.values():
-            _take_over_variable(variable, files)
-        if files:
-            closers = [internals.closer_of(dataset), *(file.close for file in files.values())]
-            dataset.set_close(partial(_call_each, closers))
-
-
-def _take_over_variable(
-    variable: "Variable[Any, Any]", files: dict[str, CachingFileManager[NetcdfFile]]
-) -> None:
-    backend, *layers = internals.layers_of(variable)
-    if not layers or not _is_whole(layers[0]) or not backend.shape:
+def take_over(name: str, variable: "Variable[Any, Any]") -> None:
+    """Raises NotNative, and changes nothing, if xarray must read this variable."""
+    array, *layers = internals.layers_of(variable)
+    if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray) or not array.shape:
         return
-    if (values := _values_of(backend, variable, files)) is None:
+    if (values := values_of(array, variable.encoding)) is None:
         return
-    unpacking, usual, outer = Conversion(backend.dtype), layers[0], layers[1:]
+    unpacking, usual, outer = Unpacking.none(array.dtype), layers[0], layers[1:]
     while outer and (more := fused(unpacking, outer[0])) is not None:
         unpacking, usual, outer = more, outer[0], outer[1:]
-    ours = indexing.LazilyIndexedArray(LazyArray(values, unpacking, usual))
+    ours = internals.LazilyIndexedArray(LazyArray(name, values, unpacking, usual))
     internals.replace_layer(variable, outer, ours)
 
 
 def _is_whole(layer: Any) -> bool:
-    return type(layer) is indexing.LazilyIndexedArray and all(
+    return type(layer) is internals.LazilyIndexedArray and all(
         isinstance(item, slice) and item == slice(None) for item in layer.key.tuple
     )
-
-
-def _values_of(
-    backend: Any, variable: "Variable[Any, Any]", files: dict[str, CachingFileManager[NetcdfFile]]
-) -> Values | None:
-    if type(backend) is internals.ZarrArrayWrapper:
-        return ZarrValues(backend)
-    if backend.dtype.kind not in "iuf":
-        return None
-    if type(backend) is internals.H5NetCDFArrayWrapper:
-        return H5netcdfValues(backend)
-    if type(backend) is not internals.NetCDF4ArrayWrapper:
-        return None
-    if (path := internals.local_netcdf_file(backend)) is None or not os.path.isfile(path):
-        return None
-    if path not in files:
-        files[path] = CachingFileManager(NetcdfFile, path, mode="rb", cache={})
-        files[path].acquire()  # now, while the path still names the file that netCDF has open
-    return NetcdfValues(backend, files[path], variable)
-
-
-def _call_each(functions: list[Callable[[], None] | None]) -> None:
-    for function in filter(None, functions):
-        function()

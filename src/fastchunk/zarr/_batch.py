@@ -1,7 +1,7 @@
 """Recovers the query from the list of chunks that zarr hands to a pipeline.
 
 The list gives no chunk coordinates, and none are needed: the nth chunk along an axis is treated
-as chunk n. A list that is neither a whole grid in C order nor one of points raises Unsupported.
+as chunk n. A list that is neither a whole grid in C order nor one of points raises NotNative.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fastchunk import _core
 from fastchunk._core import Selection
 from fastchunk._plan.encoding import Shape
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Indices, Points
 from fastchunk._storage.place import Place
 
@@ -36,9 +36,9 @@ class Batch:
         self._keys = [path.path for path in paths if path.store is store]
         shapes_vary = any(other is not spec and other.shape != spec.shape for other in specs)
         if shapes_vary or len(self._keys) != len(entries):
-            raise Unsupported("the chunks vary in shape or store")
+            raise NotNative("the chunks vary in shape or store")
         if not isinstance(in_chunks[0], tuple) or len(in_chunks[0]) != len(spec.shape):
-            raise Unsupported("the selection does not name every axis")
+            raise NotNative("the selection does not name every axis")
         self.query: Selection | Points
         if isinstance(in_out[0], tuple):
             items, self._grid = _grid_of(in_chunks, in_out, spec.shape, drop_axes)
@@ -53,7 +53,7 @@ class Batch:
         if array.shape == shape:
             return array
         if [n for n in shape if n != 1] != [n for n in array.shape if n != 1]:
-            raise Unsupported("the values have not the shape of the selection")
+            raise NotNative("the values have not the shape of the selection")
         return array.reshape(shape)
 
     def place(self, shard_indexes: _core.Cache | None = None) -> Place:
@@ -88,7 +88,7 @@ def _points_of(in_chunks: Sequence[Any], in_out: Sequence[Any], length: int) -> 
     if len(positions) != len(indices[0]) or not 0 <= positions.min() <= positions.max() < len(
         positions
     ):
-        raise Unsupported("the points do not fill the destination")
+        raise NotNative("the points do not fill the destination")
     return Points((len(positions),), tuple(indices), positions)
 
 
@@ -100,7 +100,7 @@ def _grid_of(
     arrays = [item for item in first if isinstance(item, np.ndarray)]
     if arrays:
         if len(arrays) > 1 and not _is_open_mesh(first):
-            raise Unsupported("the selection mixes points and slices")
+            raise NotNative("the selection mixes points and slices")
         in_chunks = [tuple(map(_comparable, selection)) for selection in in_chunks]
         in_out = [tuple(map(_comparable, selection)) for selection in in_out]
 
@@ -110,7 +110,7 @@ def _grid_of(
         if isinstance(item, slice | np.ndarray) and axis not in drop_axes
     ]
     if len(kept) != len(in_out[0]):
-        raise Unsupported("the selection does not match the destination")
+        raise NotNative("the selection does not match the destination")
     if len(in_chunks) == 1 and not arrays and len(kept) == len(first):  # as dask asks
         return first, (1,) * len(first)
 
@@ -128,7 +128,7 @@ def _grid_of(
         sources[axis] = [item[axis] for item in in_chunks[: stride * len(places) : stride]]
         stride *= len(places)
     if not (_is_product(in_chunks, sources) and _is_product(in_out, [targets[n] for n in kept])):
-        raise Unsupported("the chunks do not form a grid")
+        raise NotNative("the chunks do not form a grid")
     return tuple(map(_join, sources, targets, chunk_shape)), tuple(map(len, sources))
 
 
@@ -156,7 +156,7 @@ def _join(sources: Sequence[_Share], targets: Sequence[_Share], length: int) -> 
         return even
     shares = list(map(_listed, sources))
     if not all(map(len, shares)):
-        raise Unsupported("nothing is selected of a chunk")
+        raise NotNative("nothing is selected of a chunk")
     indices = np.concatenate([share + n * length for n, share in enumerate(shares)])
     in_order_of_out = np.empty_like(indices)
     in_order_of_out[np.concatenate(list(map(_listed, targets)))] = indices

@@ -1,1 +1,1 @@
-"""HDF5 data sets as sources. h5py opens the file and supplies the chunk index."""
+"""HDF5 datasets as sources. h5py opens the file and supplies the chunk index."""

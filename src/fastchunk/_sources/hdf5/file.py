@@ -1,4 +1,4 @@
-"""How the bytes of a data set's file can be reached."""
+"""Says how the bytes of a dataset's file can be reached."""
 
 import io
 import os
@@ -8,62 +8,71 @@ import h5py
 from h5py import h5d, h5f, h5fd, h5i
 
 from fastchunk import _core
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
 
 class FileAccess:
-    """Through a descriptor if there is one, or else through a Python file object."""
+    """This holds no handle, so it does not keep the file open. Each method is given one."""
 
     def __init__(self, dataset: h5d.DatasetID) -> None:
-        self._dataset = dataset
-        self.file_object: Any = None
+        internals.require_lock()
         self._descriptor: int | None = None
         with internals.lock:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
-            self._name = file.name
             self.is_writable = bool(intent & h5f.ACC_RDWR)
+            # If it may, only HDF5 knows where the present values are, so it is never bypassed.
             self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
-            self.has_user_block = file.get_create_plist().get_userblock() != 0
+            self.is_file_object = driver == h5fd.fileobj_driver
             if driver == h5fd.SEC2:
                 self._descriptor = file.get_vfd_handle()
-            elif driver != h5fd.fileobj_driver:
-                raise Unsupported(f"the file is open with the driver {h5py.File(file).driver!r}")
-            elif (given := internals.file_object_of(file)) is None:
-                raise Unsupported("h5py does not give the file object")
-            else:
-                self.file_object = given
+            elif not self.is_file_object:
+                raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
+            self.has_descriptor = not self.is_file_object or _is_plain(self.file_object(dataset))
 
-    @property
-    def has_descriptor(self) -> bool:
-        return self._descriptor is not None or (
-            _is_plain(self.file_object) and not self.is_writable
-        )
+    def file_object(self, dataset: h5d.DatasetID) -> Any:
+        return internals.file_object_of(h5i.get_file_id(dataset))
 
-    def duplicate(self) -> _core.File:
-        """Once the file is closed its descriptor may name another, so each call takes its own."""
+    def duplicate(self, dataset: h5d.DatasetID) -> _core.File:
+        """A closed file's descriptor may be reused for another file, so each call takes its own.
+
+        A duplicate must not outlive the call, because it would keep HDF5's lock on the file.
+        """
         with internals.lock:
-            self.require_open()
-            own = self._descriptor
-            return _core.File(self.file_object.fileno() if own is None else own)
+            return _core.File(self._descriptor_for(dataset))
 
-    def path(self) -> str | None:
-        """Of a file that has a descriptor, unless its name has come to mean another or none."""
-        name = self._name if self.file_object is None else self.file_object.name
-        if isinstance(name, int) or not os.path.exists(name):
+    def version(self, dataset: h5d.DatasetID) -> tuple[int, int] | None:
+        """Returns a value that changes when another program or library changes the file."""
+        with internals.lock:
+            if self.is_writable or not self.has_descriptor:
+                require_open(dataset)
+                return None
+            status = os.fstat(self._descriptor_for(dataset))
+        return status.st_size, status.st_mtime_ns
+
+    def path(self, dataset: h5d.DatasetID) -> str | None:
+        """Returns None if the file's name has come to mean another file, or none."""
+        named = self.file_object(dataset) if self.is_file_object else h5i.get_file_id(dataset)
+        if isinstance(name := named.name, int) or not os.path.exists(name):
             return None
-        own = self.duplicate()
-        return (
-            os.path.abspath(os.fsdecode(name)) if os.path.samefile(name, own.descriptor) else None
-        )
+        own, path = self.duplicate(dataset), os.fsdecode(name)
+        if not os.path.samefile(path, own.descriptor):
+            return None
+        # `abspath` would remove `link/..`, which changes the meaning of the path.
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
-    def require_open(self) -> None:
-        if not self._dataset.valid:
-            raise ValueError("the data set's file is closed")
+    def _descriptor_for(self, dataset: h5d.DatasetID) -> int:
+        require_open(dataset)
+        return self.file_object(dataset).fileno() if self._descriptor is None else self._descriptor
+
+
+def require_open(dataset: h5d.DatasetID) -> None:
+    if not dataset.valid:
+        raise ValueError("the dataset's file is closed")
 
 
 def _is_plain(file: Any) -> bool:
-    """`gzip.open` and the like have a descriptor too, but of other bytes."""
+    """`gzip.open` and the like have a descriptor too, but it gives other bytes."""
     raw = file.raw if type(file) is io.BufferedReader else file
     return type(raw) is io.FileIO and not vars(file).keys() & {"read", "readinto", "seek"}

@@ -6,27 +6,35 @@ from typing import Any
 import h5py
 from h5py import h5d, h5f, h5p, h5t
 
-# Held for every call into HDF5, and for every use of a file object that HDF5 shares.
-lock = h5py._objects.phil
+from fastchunk._plan.errors import NotNative
+
+# This is held for every call into HDF5, and for every use of a file object that HDF5 shares.
+lock: Any = getattr(getattr(h5py, "_objects", None), "phil", None)
 
 # Looking functions up through one of h5py's extensions finds the library that h5py is using.
 _HDF5 = ctypes.PyDLL(h5p.__file__)
 
 
+def require_lock() -> None:
+    if lock is None:
+        raise NotNative("this version of h5py has no `_objects.phil`")
+
+
 def _call(function: str, subject: Any, *arguments: Any) -> bool:
-    """Whether it succeeded."""
+    """Returns True if HDF5 has the function and the call succeeds."""
+    if (found := getattr(_HDF5, function, None)) is None:
+        return False
     with lock:
-        return bool(getattr(_HDF5, function)(ctypes.c_int64(subject.id), *arguments) >= 0)
+        return bool(found(ctypes.c_int64(subject.id), *arguments) >= 0)
 
 
 def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
-    """No chunk's mask shows this."""
+    """HDF5 does not record this in the chunks' masks of skipped filters."""
     options = ctypes.c_uint()
     return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
 
 
-def may_have_extensible_array(dataset: h5d.DatasetID) -> bool:
-    """As its chunk index."""
+def may_be_indexed_by_extensible_array(dataset: h5d.DatasetID) -> bool:
     kind, extensible_array = ctypes.c_int(), 4
     answered = _call("H5Dget_chunk_index_type", dataset, ctypes.byref(kind))
     return not answered or kind.value == extensible_array
@@ -39,16 +47,18 @@ def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> byte
 
 
 def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
-    """Of one chunk. 0 may mean that there is no index, and None that the chunk is not in it."""
+    """Returns one chunk's size, None if the index lacks it, and maybe 0 if there is no index."""
     size, where = ctypes.c_uint64(), (ctypes.c_uint64 * len(corner))(*corner)
     answered = _call("H5Dget_chunk_storage_size", dataset, where, ctypes.byref(size))
     return size.value if answered else None
 
 
 def file_object_of(file: h5f.FileID) -> Any:
-    """h5py's driver keeps the Python object as its only setting."""
+    """h5py's driver for file objects keeps the Python object as its only setting."""
     signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
     with lock:
         properties = file.get_access_plist()
         address = signature(("H5Pget_driver_info", _HDF5))(properties.id)
-        return ctypes.cast(address, ctypes.py_object).value if address else None
+        if not address:
+            raise NotNative("h5py does not give the file object")
+        return ctypes.cast(address, ctypes.py_object).value

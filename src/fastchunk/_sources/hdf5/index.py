@@ -1,27 +1,26 @@
-"""Finds where the chunks of a data set lie in its file."""
+"""Finds where the chunks of a dataset lie in its file."""
 
 import math
 import re
 
 import h5py
 import numpy as np
-from h5py import h5d
+from h5py import h5d, h5i
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import UnsupportedChunk
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Extents
 from fastchunk._sources.hdf5 import h5py_internals as internals
-from fastchunk._sources.hdf5.file import FileAccess
 
-# In the time that it takes to visit one entry of the index, h5py can do a fifth of a lookup, or
-# copy what is stored for this many decoded bytes.
+# Costs are counted in visits to one entry of the index. When h5py fetches a chunk, the lookup
+# costs this many, and copying the stored bytes costs one for every `BYTES_PER_VISIT` decoded ones.
 LOOKUP_COST = 5
 BYTES_PER_VISIT = 16 * 1024
-# HDF5's own search for one address visits entries this much faster than a walk in Python.
+# HDF5's own search for one address visits entries this much faster than a walk in Python does.
 _SEARCH_SPEED = 20
 
-HAS_CHUNK_ITER = hasattr(h5d.DatasetID, "chunk_iter")  # h5py leaves it out on an older HDF5
+HAS_CHUNK_ITER = hasattr(h5d.DatasetID, "chunk_iter")  # h5py leaves it out on an older HDF5.
 
 # Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
@@ -29,72 +28,75 @@ _BEYOND_ANY_FILE = 2**62
 
 
 class ContiguousIndex:
-    def __init__(self, dataset: h5d.DatasetID, shape: Shape, encoding: Encoding) -> None:
-        self._dataset, self._encoding, self._shape = dataset, encoding, shape
-        is_settled = encoding.chunk_shape == shape and dataset.get_storage_size() != 0
-        self._whole = index_of_contiguous(dataset, shape) if is_settled else None
+    """Treats contiguous storage as one chunk, or as pieces if the encoding has those."""
 
-    def find(self, targets: _core.Targets, wanted: int) -> Extents:
-        if self._whole is not None:
-            return self._whole.find(targets)
+    def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
+        self._encoding, self._shape = encoding, dataset.shape
+        # With a user block, only the size shows that the storage does not exist.
+        size = dataset.get_storage_size()
+        self.start: int = dataset.get_offset() if size else 0
+        self.stop: int = self.start + size
+        found = [(0, self.start, size, *[0] * len(self._shape))] if size else []
+        self.whole = index_of(found, encoding.chunk_shape)
+
+    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents:
+        if self._encoding.chunk_shape == self._shape or self.stop == 0:
+            return self.whole.find(targets)
         extents = targets.whole_blobs()
-        if self._dataset.get_storage_size() == 0:
-            extents["blob"] = _core.ABSENT
-            return extents
         corners = targets.chunks * np.array(self._encoding.chunk_shape, np.int64)
         strides = [math.prod(self._shape[axis + 1 :]) for axis in range(len(self._shape))]
         extents["blob"], extents["size"] = 0, self._encoding.chunk_size
         extents["offset"] = corners @ np.array(strides, np.int64) * self._encoding.dtype.itemsize
-        extents["offset"] += self._dataset.get_offset()
+        extents["offset"] += self.start
         return extents
 
 
 class ChunkIndex:
-    """The whole index is walked once the lookups of single chunks would have paid for that."""
+    """Walks the whole index and keeps it, once lookups of single chunks have cost as much."""
 
-    def __init__(
-        self, dataset: h5d.DatasetID, shape: Shape, encoding: Encoding, file: FileAccess
-    ) -> None:
-        self._dataset, self._encoding, self._file = dataset, encoding, file
-        grid = zip(shape, encoding.chunk_shape, strict=True)
+    def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
+        self._encoding = encoding
+        grid = zip(dataset.shape, encoding.chunk_shape, strict=True)
         self._entries = math.prod(-(-n // length) for n, length in grid)
-        self._has_addresses = can_walk(dataset, file)
-        self._walked: _core.FileIndex | None = None
+        self._has_addresses = can_walk(dataset)
         self._spent = 0.0
+        self.whole: _core.FileIndex | None = None
 
-    def find(self, targets: _core.Targets, wanted: int) -> Extents | None:
-        """None if h5py had better fetch the `wanted` chunks that are not in the cache."""
-        if self._walked is not None:
-            return self._walked.find(targets)
+    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents | None:
+        """Returns None if HDF5 should fetch the chunks. `wanted` of them are not in our cache."""
+        if self.whole is not None:
+            return self.whole.find(targets)
         if not self._has_addresses:
             return None
         visits = self._encoding.chunk_size / BYTES_PER_VISIT
-        cost = wanted * (LOOKUP_COST + visits)
-        self._spent = cost if self._file.may_change else self._spent + cost
+        self._spent += wanted * (LOOKUP_COST + visits)
         if self._spent >= self._entries:
-            walked = walk(self._dataset, self._encoding.chunk_shape)
-            self._walked = None if self._file.may_change else walked
-            return walked.find(targets)
+            self.whole = walk(dataset, self._encoding.chunk_shape)
+            return self.whole.find(targets)
         if not self._encoding.steps and self._entries / _SEARCH_SPEED < visits:
-            return self._search(targets)
+            return self._search(dataset, targets)
         return None
 
-    def _search(self, targets: _core.Targets) -> Extents:
+    def _search(self, dataset: h5d.DatasetID, targets: _core.Targets) -> Extents:
         corners = (targets.chunks * self._encoding.chunk_shape).tolist()
-        chunks = [(self._dataset.get_chunk_info_by_coord(tuple(at)), at) for at in corners]
+        chunks = [(dataset.get_chunk_info_by_coord(tuple(at)), at) for at in corners]
         found = [(*chunk[1:], *at) for chunk, at in chunks if chunk.byte_offset is not None]
         return index_of(found, self._encoding.chunk_shape).find(targets)
 
 
-def can_walk(dataset: h5d.DatasetID, file: FileAccess) -> bool:
-    """HDF5 reports wrong coordinates from an extensible array whose unlimited axis is not the
-    first, and some versions leave the user block out of addresses."""
+def can_walk(dataset: h5d.DatasetID) -> bool:
+    """Returns False where a walk could report wrong places.
+
+    HDF5 reports wrong coordinates from an extensible array whose unlimited axis is not the first,
+    and some versions leave the user block out of addresses.
+    """
     most = dataset.get_space().get_simple_extent_dims(True)
+    is_first_unlimited = most[0] == h5py.h5s.UNLIMITED
     return bool(
         h5py.version.hdf5_version_tuple >= (1, 14)
         and HAS_CHUNK_ITER
-        and (most[0] == h5py.h5s.UNLIMITED or not internals.may_have_extensible_array(dataset))
-        and not file.has_user_block
+        and (is_first_unlimited or not internals.may_be_indexed_by_extensible_array(dataset))
+        and h5i.get_file_id(dataset).get_create_plist().get_userblock() == 0
     )
 
 
@@ -102,12 +104,6 @@ def walk(dataset: h5d.DatasetID, chunk_shape: Shape) -> _core.FileIndex:
     found: list[tuple[int, ...]] = []
     dataset.chunk_iter(lambda chunk: found.append((*chunk[1:], *chunk[0])))
     return index_of(found, chunk_shape)
-
-
-def index_of_contiguous(dataset: h5d.DatasetID, shape: Shape) -> _core.FileIndex:
-    """As one chunk. With a user block, only its size shows that storage does not exist."""
-    size = dataset.get_storage_size()
-    return index_of([(0, dataset.get_offset(), size, *[0] * len(shape))] if size else [], shape)
 
 
 def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileIndex:
@@ -122,7 +118,7 @@ def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileInde
 
 
 def has_no_index(dataset: h5d.DatasetID) -> bool:
-    """There is none until a chunk is written, and h5py would then read one of random size."""
+    """There is no index until a chunk is written. Without one, h5py would fetch random bytes."""
     # Counting is the proof, but can take seconds in a sparse index. So ask for a chunk's size
     # first: with an index, the answer is that size or an error. Counting also stores the chunks
     # that are only in HDF5's cache, which may be what makes the index.
@@ -130,11 +126,14 @@ def has_no_index(dataset: h5d.DatasetID) -> bool:
 
 
 def read_stored(dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes | None]:
-    """A chunk's mask of skipped filters, and its bytes."""
+    """Returns a chunk's mask of skipped filters, and its bytes if it has been written."""
     try:
         mask, stored = dataset.read_direct_chunk(tuple(corner))
     except (RuntimeError, OSError) as error:
         if _UNWRITTEN.search(str(error)):
             return 0, None
-        raise UnsupportedChunk(f"HDF5 cannot fetch the chunk at {corner}: {error}") from error
+        message = f"HDF5 cannot fetch the chunk at {corner}: {error}"
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, message) from error
+        raise NotNative(message) from error
     return mask, stored

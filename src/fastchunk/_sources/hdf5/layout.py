@@ -1,4 +1,4 @@
-"""What a data set's properties mean to the core. An obstacle raises Unsupported."""
+"""Translates a dataset's properties for the core. An obstacle raises NotNative."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from h5py import h5d, h5p, h5t
 from fastchunk._plan.codecs import BLOSC_COMPRESSORS, ITEM_SIZE, Step, with_settings
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
 # Contiguous storage is treated as chunks of about this size where it cannot be read in place.
@@ -17,24 +17,39 @@ _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
 _LZF, _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD, _BLOSC2 = 32000, 32001, 32004, 32008, 32015, 32026
 _BITSHUFFLE_FORMATS = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
 _BLOSC2_FILTERS = {3: "delta"}
+# These plugins add the size of an element as their third setting.
+_LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
 
 
 def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, in_pieces: bool) -> Encoding:
     properties, dtype, stored_type = dataset.get_create_plist(), dataset.dtype, dataset.get_type()
     if dtype.hasobject:
-        raise Unsupported("the elements are references, or of variable length")
+        raise NotNative("the elements are references, or of variable length")
     if dtype.subdtype is not None or stored_type != h5t.py_create(dtype, logical=True):
-        raise Unsupported(f"HDF5 must convert the stored type to {dtype}")
+        raise NotNative(f"HDF5 must convert the stored type to {dtype}")
     layout, fill = properties.get_layout(), _fill_of(properties, stored_type)
     if layout == h5d.COMPACT or properties.get_external_count():
-        raise Unsupported(f"the storage is {'compact' if layout == h5d.COMPACT else 'external'}")
+        raise NotNative(f"the storage is {'compact' if layout == h5d.COMPACT else 'external'}")
     if layout != h5d.CHUNKED:
         whole = tuple(max(length, 1) for length in shape)
         return Encoding(_piece_of(whole, dtype) if in_pieces else whole, dtype, (), fill=fill)
     steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
     if steps and internals.leaves_edge_chunks_unfiltered(properties):
-        raise Unsupported("chunks at the edges are stored unfiltered")
+        raise NotNative("chunks at the edges are stored unfiltered")
     return Encoding(properties.get_chunk(), dtype, steps, fill=fill)
+
+
+def require_filters_set_up(properties: h5p.PropDCID) -> None:
+    """A plugin completes its settings when a dataset is created, unless it was missing then.
+
+    The plugin could not read chunks that were written with the incomplete settings.
+    """
+    for number, _, values, name in map(properties.get_filter, range(properties.get_nfilters())):
+        is_complete = len(values) >= _LEAST_SETTINGS.get(number, 0) and (
+            number not in _LEAST_SETTINGS or values[2] != 0
+        )
+        if not (name and is_complete):
+            raise NotNative(f"filter {number} was missing when the dataset was created")
 
 
 def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
@@ -45,12 +60,12 @@ def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
     if properties.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
         return b""
     if (fill := internals.stored_fill_value(properties, stored_type)) is None:
-        raise Unsupported("HDF5 does not give the fill value")
+        raise NotNative("HDF5 does not give the fill value")
     return fill
 
 
 def _piece_of(shape: Shape, dtype: DType) -> Shape:
-    """Whole trailing axes and part of one more, so that a piece is one stretch of the file."""
+    """A piece has whole trailing axes and part of one more, so it is one stretch of the file."""
     piece: list[int] = []
     left = PIECE_BYTES // dtype.itemsize
     for length in reversed(shape):
@@ -78,17 +93,17 @@ def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Ste
         return step(Step("zstd"), level=_signed(value(0, 3)))
     if number == _BLOSC:
         if (cname := dict(enumerate(BLOSC_COMPRESSORS)).get(value(6))) == "snappy":
-            raise Unsupported("Snappy in Blosc is not supported")
+            raise NotNative("Snappy in Blosc is not supported")
         settings = {"typesize": value(2), "clevel": value(4, 5), "shuffle": value(5, 1)}
         return step(Step("blosc"), cname=cname, blocksize=0, **settings)
     if number == _BLOSC2:
         if (feature := _BLOSC2_FILTERS.get(value(5))) is not None:
-            raise Unsupported(f"Blosc2's {feature} filter is not supported")
+            raise NotNative(f"Blosc2's {feature} filter is not supported")
         return Step("hdf5_blosc2")
     if number == _BITSHUFFLE and value(4) in _BITSHUFFLE_FORMATS:
         base = Step(_BITSHUFFLE_FORMATS[value(4)], value(2), value(3))
         return step(base, level=_signed(value(5, 3)))
-    raise Unsupported(f"filter {number} ({name.decode(errors='replace')}) is not supported")
+    raise NotNative(f"filter {number} ({name.decode(errors='replace')}) is not supported")
 
 
 def _signed(value: int) -> int:

@@ -1,4 +1,4 @@
-"""The geometry of a virtual data set: which of its elements are which of another's."""
+"""The geometry of a virtual dataset: which of its elements are which of another's."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from h5py import h5s
 
 from fastchunk._plan.encoding import Shape
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Indices
 
 
@@ -28,7 +28,7 @@ class Comb(NamedTuple):
         return self.start + (self.count_ - 1) * self.stride + self.block
 
     def locate(self, indices: Indices) -> tuple[Any, Indices]:
-        """Which of the indices it holds, and as the how-manieth each would come."""
+        """Returns a mask of the indices that it holds, and the rank of each among its own."""
         blocks, within = np.divmod(indices - self.start, self.stride)
         is_held = (blocks >= 0) & (blocks < self.count_) & (within < self.block)
         return is_held, blocks * self.block + within
@@ -45,14 +45,14 @@ def whole(shape: Shape) -> Hyperslab:
 
 
 def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
-    """None stands for all of a data set."""
+    """Returns None if the whole dataset is selected."""
     if space.get_select_type() == h5s.SEL_ALL:
         return None
     if space.get_select_type() != h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
-        raise Unsupported("a mapping of the virtual data set is irregular")
+        raise NotNative("a mapping of the virtual dataset is irregular")
     combs = list(map(Comb, *space.get_regular_hyperslab()))
     if any(h5s.UNLIMITED in comb for comb in combs):
-        raise Unsupported("a mapping of the virtual data set is unlimited")
+        raise NotNative("a mapping of the virtual dataset is unlimited")
     return tuple(
         Comb(comb.start, comb.length, 1, comb.length)
         if comb.count_ == 1 or comb.stride == comb.block
@@ -62,7 +62,7 @@ def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
 
 
 def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, int] | None:
-    """For each virtual axis that is longer than 1, the source's. None if the mapping reshapes."""
+    """Pairs each virtual axis longer than 1 with the source's. Returns None for a reshaping."""
     ours, theirs = (
         [n for n, comb in enumerate(slab) if comb.length != 1] for slab in (virtual, source)
     )
@@ -72,7 +72,7 @@ def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, int] | None:
 
 
 def share_of(item: range | Indices, virtual: Comb, source: Comb) -> tuple[Any, Any]:
-    """Of one axis of a selection: the places in the result, and the indices in the source."""
+    """For one axis of a selection, returns the places in the result and the source's indices."""
     if isinstance(item, range) and item.step > 0 and virtual.count_ == source.count_ == 1:
         first, end = (
             max(-((item.start - at) // item.step), 0) for at in (virtual.start, virtual.stop)
@@ -87,7 +87,7 @@ def share_of(item: range | Indices, virtual: Comb, source: Comb) -> tuple[Any, A
 
 
 def covers(places: list[list[Any]], shape: Shape) -> bool:
-    """Whether these parts of a result, if they are stacked along one axis, leave no gap."""
+    """Returns True if these parts of a result are stacked along one axis, and leave no gap."""
     for axis, length in enumerate(shape):
         across = math.prod(shape) // length
         if all(math.prod(map(len, part)) == across * len(part[axis]) for part in places):

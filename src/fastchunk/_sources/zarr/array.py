@@ -3,7 +3,7 @@
 import os
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import zarr
@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from fastchunk import _core
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Destination, Reading
 from fastchunk._plan.queries import Indices, Query
-from fastchunk._sources.source import Items, Source
-from fastchunk._sources.zarr.layout import encoding_of, obstacle_in_settings
+from fastchunk._sources.source import Items, LibraryArray
+from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
 from fastchunk._sources.zarr.opening import open_array, open_through_obstore
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
-from fastchunk._storage.generations import changing, generation_of
+from fastchunk._storage.identity import storage_of
 from fastchunk._storage.place import Place
 
 _ACCESSORS = frozenset(
@@ -32,7 +32,7 @@ _ACCESSORS = frozenset(
 )
 
 
-class ZarrSource(Source):
+class ZarrSource(LibraryArray):
     def __init__(self, array: "zarr.Array[Any]") -> None:
         self._inner = inner = internals.async_array_of(array)
         self._metadata = metadata = inner.metadata
@@ -42,18 +42,19 @@ class ZarrSource(Source):
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)
         self._blob_shape = internals.regular_chunk_shape(metadata)
-        self._subject = self._blob_shape, self.dtype.itemsize  # all that a pipeline is told, too
+        self._storage = storage_of((self._blob_shape, self.dtype.itemsize))
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
         pattern = internals.key_pattern(metadata)
         self._pattern = pattern and (self._prefix + pattern[0], pattern[1])
         self._shard_indexes: _core.Cache | None = None
 
-    def is_current_for(self, array: "zarr.Array[Any]") -> bool:
-        return (
+    def updated_for(self, array: "zarr.Array[Any]") -> Self | None:
+        is_current = (
             internals.async_array_of(array) is self._inner
             and self._inner.metadata is self._metadata
             and len(vars(array)) == 1  # no method has been set on it since
         )
+        return self if is_current else None
 
     @property
     def chunks(self) -> Shape | None:
@@ -76,18 +77,18 @@ class ZarrSource(Source):
     def recipe(self) -> Any:
         return self._array
 
-    def encoding(self) -> Encoding | str:
-        found = self._encoding or super().encoding()
-        return found if isinstance(found, str) else obstacle_in_settings(found) or found
+    def encoding(self) -> Encoding:
+        require_settings_allow(found := super().encoding())
+        return found
 
     def _translate(self) -> Encoding:
         metadata, pipeline = self._metadata, type(self._inner.codec_pipeline)
         if self.is_overridden:
-            raise Unsupported("the array overrides how it is indexed")
+            raise NotNative("the array overrides how it is indexed")
         if not pipeline.__module__.startswith(("zarr.", "zarrs.", "fastchunk.")):
-            raise Unsupported(f"the codec pipeline is a {pipeline.__qualname__}")
+            raise NotNative(f"the codec pipeline is a {pipeline.__qualname__}")
         if self._blob_shape is None:
-            raise Unsupported("the chunks vary in shape")
+            raise NotNative("the chunks vary in shape")
         if metadata.zarr_format == 2:
             codecs = (internals.V2Codec(metadata.filters, metadata.compressor),)
         else:
@@ -116,10 +117,9 @@ class ZarrSource(Source):
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         return np.asarray(self._array[indices])
 
-    def obstacle_to_writing(self, encoding: Encoding, given: DType) -> str | None:
+    def require_native_write(self, given: DType) -> None:
         if internals.has_repaired_metadata(self._metadata):
-            return "zarr must store its repairs to the metadata first"
-        return encoding.obstacle_to_writing
+            raise NotNative("zarr must store its repairs to the metadata first")
 
     def require_writable(self) -> None:
         if self._array.read_only:
@@ -134,20 +134,20 @@ class ZarrSource(Source):
         encoding: Encoding,
         selection: _core.Selection,
         values: NDArray[Any],
-        conversion: _core.Conversion | None,
+        conversion: _core.Conversion,
         threads: int | None,
     ) -> None:
         targets = selection.targets(encoding.core)
         place = self._place(targets)
         origin = origin_of(values, conversion, encoding, place, threads)
-        with changing(self._subject):
+        with self._storage.changing():
             stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         # zarr's codecs of objects need writable memory, and its older filters need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
             values = np.require(values, requirements=["C", "W"])
-        with changing(self._subject):
+        with self._storage.changing():
             (self._array if self.is_overridden else self._array.oindex)[items] = values
 
     def _place(self, targets: _core.Targets) -> Place:
@@ -157,7 +157,7 @@ class ZarrSource(Source):
             self.shape,
             partial(self._keys, targets),
             self._pattern,
-            generation_of(self._subject),
+            self._storage.version,
             self._shard_indexes,
         )
 
@@ -173,10 +173,7 @@ class LocatedSource(ZarrSource):
         super().__init__(open_through_obstore(location) or open_array(location))
         self._location, self._process = location, os.getpid()
 
-    def is_current_for(self, array: Any) -> bool:
-        return True  # it is never kept from one call to the next
-
-    def encoding(self) -> Encoding | str:
+    def encoding(self) -> Encoding:
         if self._process != os.getpid() and not stores.is_local(self._array.store):
             self._array = open_array(self._location)
             self._inner, self._process = internals.async_array_of(self._array), os.getpid()

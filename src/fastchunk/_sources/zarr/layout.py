@@ -1,4 +1,4 @@
-"""What zarr's parsed codecs mean to the core. An obstacle raises Unsupported."""
+"""What zarr's parsed codecs mean to the core. An obstacle raises NotNative."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from zarr.codecs import BytesCodec, ShardingCodec, TransposeCodec
 from fastchunk._plan.codecs import Config, Step, step_of, with_settings
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape, Sharding, fill_bytes
-from fastchunk._plan.errors import Unsupported
+from fastchunk._plan.errors import NotNative
 from fastchunk._plan.filters import FILTERS, dtypes_of, split_filters
 from fastchunk._storage import zarr_internals as internals
 
@@ -35,9 +35,9 @@ def encoding_of(
     """`shape` is that of what is stored under one key."""
     dtype, chain = data_type.to_native_dtype(), tuple(codecs)
     if dtype.hasobject or dtype.itemsize == 0:
-        raise Unsupported(f"the elements, of dtype {dtype}, have no fixed size")
+        raise NotNative(f"the elements, of dtype {dtype}, have no fixed size")
     if len(shape) > MOST_AXES:
-        raise Unsupported(f"the array has more than {MOST_AXES} axes")
+        raise NotNative(f"the array has more than {MOST_AXES} axes")
     whole = _Layout(shape, tuple(range(len(shape))), dtype)
     fill_value = data_type.default_scalar() if fill_value is None else fill_value
     try:
@@ -53,18 +53,19 @@ def encoding_of(
             shards=layout.shards,
         )
     except (TypeError, ValueError, OverflowError) as error:  # zarr opens more than it can read
-        raise Unsupported(f"the codecs' settings are not understood: {error}") from error
+        raise NotNative(f"the codecs' settings are not understood: {error}") from error
 
 
-def obstacle_in_settings(encoding: Encoding) -> str | None:
+def require_settings_allow(encoding: Encoding) -> None:
     """zarr's limit may apply to these chunks, and only zarr knows how it is to be reported."""
     if (limit := internals.decompression_limit()) is None:
-        return None
+        return
     is_simple = len(encoding.steps) <= 1 and not encoding.filters
     largest = encoding.chunk_size if is_simple else 8 * encoding.chunk_size + 1024
-    if type(limit) is int and limit >= largest:
-        return None
-    return "zarr's limit on the decompressed size is near that of a chunk, or below it"
+    if type(limit) is not int or limit < largest:
+        raise NotNative(
+            "zarr's limit on the decompressed size is near that of a chunk, or below it"
+        )
 
 
 def _v2_layout(codec: Any, layout: _Layout, order: str) -> _Layout:
@@ -84,7 +85,7 @@ def _v3_layout(codecs: Sequence[Any], layout: _Layout) -> _Layout:
         codecs = codecs[1:]
     if type(codecs[0]) is ShardingCodec:
         if codecs[1:]:
-            raise Unsupported("other codecs wrap whole shards")
+            raise NotNative("other codecs wrap whole shards")
         return _v3_layout(codecs[0].codecs, _inside_shard(codecs[0], layout))
 
     filters: list[Config] = []
@@ -95,7 +96,7 @@ def _v3_layout(codecs: Sequence[Any], layout: _Layout) -> _Layout:
     if (endian := internals.setting(codecs[0].endian)) is not None:
         reordered = stored.newbyteorder(endian)
         if reordered != stored and (filters or (stored.names and internals.VERSION < (3, 3))):
-            raise Unsupported("zarr's versions differ on the byte order of these elements")
+            raise NotNative("zarr's versions differ on the byte order of these elements")
         layout = layout if filters else layout._replace(dtype=reordered)
     return layout._replace(filters=filters, steps=[_step(_v3_config(c), 1) for c in codecs[1:]])
 
@@ -104,28 +105,28 @@ def _stored_by_filter(config: Config, given: DType) -> DType:
     name = config["id"]
     if name not in FILTERS:
         after = " after a filter" if name in ("transpose", "sharding_indexed") else ""
-        raise Unsupported(f"the codec {name!r} is not supported{after}")
+        raise NotNative(f"the codec {name!r} is not supported{after}")
     if name == "bitround":
         return given
     stored, decoded = dtypes_of(config)
     if decoded != given or not stored.isnative or (name == "quantize" and stored != given):
-        raise Unsupported(f"the filter {name!r} is set up for another dtype than {given}")
+        raise NotNative(f"the filter {name!r} is set up for another dtype than {given}")
     return stored
 
 
 def _inside_shard(codec: ShardingCodec, layout: _Layout) -> _Layout:
     if len(layout.shards) == MOST_SHARD_LEVELS:
-        raise Unsupported(f"shards nest more than {MOST_SHARD_LEVELS} deep")
+        raise NotNative(f"shards nest more than {MOST_SHARD_LEVELS} deep")
     rank = len(layout.shape)
     inner = tuple(codec.chunk_shape[layout.order.index(axis)] for axis in range(rank))
     if any(n % length for n, length in zip(layout.shape, inner, strict=True)):
-        raise Unsupported("the inner chunks do not divide the shard")
+        raise NotNative("the inner chunks do not divide the shard")
     entries = tuple(n // length for n, length in zip(layout.shape, inner, strict=True))
     index = _Layout((*entries, 2), (*layout.order, rank), np.dtype("u8"))
     index = _v3_layout(codec.index_codecs, index)
     checksums = all(step.format in ("crc32c", "fletcher32") for step in index.steps)
     if index.filters or index.shards or not checksums:
-        raise Unsupported("the shard index is compressed")
+        raise NotNative("the shard index is compressed")
     at_start = internals.setting(codec.index_location) == "start"
     is_in_z_order = getattr(codec, "subchunk_write_order", "morton") == "morton"
     big_endian, steps = not index.dtype.isnative, tuple(index.steps)
@@ -153,12 +154,12 @@ def _numcodecs_config(codec: Any) -> Config:
 def _require_known_class(codec: Any, name: str) -> None:
     """Somebody else's class may do anything under a familiar name."""
     if not type(codec).__module__.startswith(("zarr.", "numcodecs.", "fastchunk.")):
-        raise Unsupported(f"the codec {name!r} is a {type(codec).__qualname__}")
+        raise NotNative(f"the codec {name!r} is a {type(codec).__qualname__}")
 
 
 def _step(config: Config, typesize: int) -> Step:
     if config.get("cname") == "snappy":
-        raise Unsupported("Snappy in Blosc is not supported")
+        raise NotNative("Snappy in Blosc is not supported")
     return with_settings(
         step_of(config), {**config, "typesize": config.get("typesize") or typesize}
     )

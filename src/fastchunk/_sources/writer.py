@@ -1,0 +1,49 @@
+"""The one writer. It stores values with the core if it can, or else with the library."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._plan.conversion import converting
+from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import NotNative, fall_back
+from fastchunk._sources import libraries
+from fastchunk._sources.source import Encoded, LibraryArray
+
+
+def write_to(
+    array: LibraryArray, selection: _core.Selection, values: Any, threads: int | None, strict: bool
+) -> None:
+    array.require_writable()
+    given, shape = array.assignable(values), selection.shape + array.dtype.shape
+    while given.ndim > len(shape) and len(given) == 1:  # NumPy allows extra leading axes.
+        given = given[0, ...]
+    spread = given if given.shape == shape else np.broadcast_to(given, shape)
+    if strict or not array.is_write_faster_by_library(selection):
+        try:
+            encoding = array.encoding()
+            array.require_native_write(given.dtype)
+            encodable, conversion = for_encoding(array, encoding, given, shape)
+            if spread.size:
+                array.write(encoding, selection, encodable, conversion, threads)
+            return
+        except NotNative as obstacle:
+            fall_back(array.name, obstacle, strict)
+    if spread.size:
+        libraries.write(array, selection, spread)
+
+
+def for_encoding(
+    source: Encoded, encoding: Encoding, given: NDArray[Any], shape: Shape
+) -> tuple[NDArray[Any], _core.Conversion]:
+    """Returns the values, broadcast to `shape`, and the conversion that the core must apply.
+
+    Raises NotNative if the core cannot encode these chunks.
+    """
+    encoding.require_encodable()
+    if (conversion := converting(given.dtype, encoding.dtype, source.rule)) is None:
+        source.convert(given, converted := np.empty_like(given, encoding.dtype))
+        return for_encoding(source, encoding, converted, shape)
+    return np.broadcast_to(given, shape), conversion

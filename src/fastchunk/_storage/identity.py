@@ -1,0 +1,57 @@
+"""What is known about stored data, kept under its identity rather than under a handle on it."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Generic, Self, TypeVar
+from weakref import WeakValueDictionary
+
+Value = TypeVar("Value")
+
+_versions = itertools.count(1)
+
+
+class ByIdentity(Generic[Value]):
+    """Gives everyone who names an identity the same value, for as long as anyone holds it.
+
+    The newest values are held here too, so that they outlive a handle that is made for one call.
+    """
+
+    def __init__(self, newest: int = 0) -> None:
+        self._values: WeakValueDictionary[Hashable, Value] = WeakValueDictionary()
+        self._newest: deque[Value] = deque(maxlen=newest)
+
+    def find(self, identity: Hashable) -> Value | None:
+        return self._values.get(identity)
+
+    def get(self, identity: Hashable, make: Callable[[], Value]) -> Value:
+        if (value := self._values.get(identity)) is None:
+            value = self._values.setdefault(identity, make())
+            self._newest.append(value)
+        return value
+
+
+class Storage:
+    """The version of one array's stored data, as far as writes through fastchunk change it.
+
+    A reader must note the version before it fetches any bytes.
+    """
+
+    version = 0
+
+    def changing(self) -> Self:
+        """Returns a context manager that gives the data a new version when its block ends."""
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.version = next(_versions)
+
+
+_storages: ByIdentity[Storage] = ByIdentity()
+
+
+def storage_of(identity: Hashable) -> Storage:
+    return _storages.get(identity, Storage)

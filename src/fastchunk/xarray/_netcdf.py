@@ -1,0 +1,121 @@
+"""A variable of a local netCDF-4 file as a source."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastchunk import _core
+from fastchunk._plan.conversion import differ_in_byte_order_at_most
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.errors import NotNative, error_at_position
+from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.queries import Query
+from fastchunk._sources.source import Source
+from fastchunk._storage.forks import imported
+from fastchunk._storage.identity import ByIdentity
+from fastchunk.xarray._netcdf_file import file_of
+
+if TYPE_CHECKING:
+    from fastchunk._sources.hdf5.structure import Structure
+
+# An index of up to this many entries is copied for any read.
+_SHORT_INDEX = 8192
+# netCDF decodes this many bytes in the time that it takes to copy one entry of a longer index.
+_BYTES_PER_ENTRY = 256
+_PACKING = ("scale_factor", "add_offset")
+
+
+class _Learnt:
+    """Every copy of a variable in this process shares one, such as those that dask unpickles."""
+
+    structure: "Structure | str | None" = None
+
+
+_learnt: ByIdentity[_Learnt] = ByIdentity(newest=8)
+
+
+class NetcdfVariable(Source):
+    """netCDF hides its chunks, so h5py reads their places once. No later read calls HDF5."""
+
+    def __init__(self, array: Any, encoding: dict[str, Any]) -> None:
+        """`array` is the lazy array of xarray's netcdf4 engine."""
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+        self._chunk_shape = tuple(encoding.get("chunksizes") or array.shape)
+        self._packing: list[Any] = [encoding.get(name) for name in _PACKING]
+        with (lock := array.datastore.lock):
+            group = array.get_array(needs_lock=False).group()
+            self._file, self._group = file_of(group, lock), group.path.rstrip("/")
+        self._learnt: _Learnt | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_learnt": None}
+
+    def name(self) -> str:
+        return f"{self._group}/{self._array.variable_name} in {self._file.path}"
+
+    def is_read_faster_by_library(self, query: Query) -> bool:
+        """netCDF does the reads that are too small to pay for copying a long index."""
+        chunk_elements = max(math.prod(self._chunk_shape), 1)
+        entries = math.prod(self.shape) // chunk_elements
+        if entries <= _SHORT_INDEX or not isinstance(query, _core.Selection):
+            return False
+        touched = query.chunks_touched(self._chunk_shape) * chunk_elements * self.dtype.itemsize
+        return touched < (entries - _SHORT_INDEX) * _BYTES_PER_ENTRY
+
+    def encoding(self) -> Encoding:
+        self._file.require_unchanged()
+        return self._translate()
+
+    def _translate(self) -> Encoding:
+        return self._structure().encoding
+
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
+        targets = query.targets(encoding.core)
+        with self._file.open() as stream:
+            table = ChunkTable(
+                [_core.File(stream.fileno())], self._structure().places.find(targets)
+            )
+        try:
+            Reading(encoding, targets, destination).decode(table)
+        except _core.Failure as failure:
+            raise error_at_position(failure, targets, self.name()) from None
+
+    def require_same_packing(self) -> None:
+        """xarray may have reopened a replaced file, and would unpack it by the old attributes."""
+        if all(old is None for old in self._packing) or self._file.is_unchanged():
+            return
+        with self._file.lock:
+            variable = self._array.get_array(needs_lock=False)
+            packing: list[Any] = [getattr(variable, name, None) for name in _PACKING]
+        if not all(map(np.array_equal, packing, self._packing)):
+            raise OSError(f"{self.name()} has been replaced with another packing; open it again")
+
+    def _structure(self) -> "Structure":
+        if (learnt := self._learnt) is None:
+            identity = self._file.identity, self._group, self._array.variable_name
+            learnt = self._learnt = _learnt.get(identity, _Learnt)
+        if learnt.structure is None:
+            # netCDF and h5py may share one HDF5 library, which only this lock keeps to one thread.
+            with self._file.lock:
+                learnt.structure = learnt.structure or self._copy_structure()
+        if isinstance(learnt.structure, str):
+            raise NotNative(learnt.structure)
+        return learnt.structure
+
+    def _copy_structure(self) -> "Structure | str":
+        """Returns the structure, or the reason why the variable is not native."""
+        # A variable with a dimension's name but not its shape is stored under another name.
+        name = self._array.variable_name
+        names = [f"{self._group}/_nc4_non_coord_{name}", f"{self._group}/{name}"]
+        structure_of = imported("fastchunk._sources.hdf5.structure", "xarray").structure_of
+        with self._file.open() as stream:
+            try:
+                found: Structure = structure_of(stream, names)
+            except NotNative as obstacle:
+                return str(obstacle)
+        if found.shape != self.shape:
+            return f"{found.shape} elements are stored of {self.shape}"
+        if not differ_in_byte_order_at_most(found.encoding.dtype, self.dtype):
+            return f"{found.encoding.dtype} is stored for {self.dtype}"
+        return found

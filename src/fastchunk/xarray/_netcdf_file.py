@@ -1,0 +1,121 @@
+"""Proves that a path names the very file that netCDF has open, and that nobody is writing it."""
+
+import ctypes
+import os
+import uuid
+import weakref
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, BinaryIO
+
+from fastchunk._plan.errors import NotNative
+from fastchunk._storage.forks import imported
+
+_ALL_FILES, _FILE_OBJECTS, _WRITABLE = 0x1F, 0x1, 0x1  # HDF5's constants
+_LONGEST_PATH = 4096
+
+_by_handle: weakref.WeakKeyDictionary[Any, "NetcdfFile"] = weakref.WeakKeyDictionary()
+
+
+class NetcdfFile:
+    """The version of a file that one of netCDF's handles has read the metadata of.
+
+    This keeps no descriptor. It pickles, and then stands for the same version in another process.
+    """
+
+    def __init__(self, handle: Any, lock: Any) -> None:
+        self.path, self.lock, self.identity = handle.filepath(), lock, uuid.uuid4().int
+        if not handle.data_model.startswith("NETCDF4"):
+            raise NotNative("netCDF-3 has no chunks")
+        if not os.path.isfile(self.path):
+            raise NotNative("netCDF does not read it from a local file")
+        status = os.stat(self.path)
+        opened = list(_opened_by_netcdf(self.path))
+        # xarray shares handles by path, so this one may be older than the file that is there now.
+        named = [found for is_named, _, found in opened if is_named]
+        if not named or not all(found and os.path.samestat(found, status) for found in named):
+            raise NotNative("netCDF does not have the file open that is now at that path")
+        _require_no_writer(opened, status)
+        self._version = _version_of(status)
+        self._handle: weakref.ref[Any] | None = weakref.ref(handle)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_handle": None}
+
+    def is_unchanged(self) -> bool:
+        try:
+            return _version_of(os.stat(self.path)) == self._version
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require_unchanged(self) -> None:
+        if not self.is_unchanged():
+            raise NotNative("the file has changed since it was opened")
+        # While the read-only handle is open, HDF5 lets nobody in this process open it to write.
+        if not (self._handle and (handle := self._handle()) is not None and handle.isopen()):
+            with self.lock:
+                _require_no_writer(list(_opened_by_netcdf(None)), os.stat(self.path))
+
+    def open(self) -> BinaryIO:
+        try:
+            stream = open(self.path, "rb", buffering=0)  # noqa: SIM115, as the caller closes it
+        except FileNotFoundError:
+            raise NotNative("the file has been removed since it was opened") from None
+        if _version_of(os.fstat(stream.fileno())) != self._version:
+            stream.close()
+            raise NotNative("the file has changed since it was opened")
+        return stream
+
+
+def file_of(group: Any, lock: Any) -> NetcdfFile:
+    """The caller must hold netCDF's lock."""
+    while group.parent is not None:
+        group = group.parent
+    if (file := _by_handle.get(group)) is None:
+        file = _by_handle[group] = NetcdfFile(group, lock)
+    return file
+
+
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
+    """The device is left out, because each machine of a cluster gives it another number."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+_Opened = tuple[bool, bool, os.stat_result | None]
+
+
+def _require_no_writer(opened: list[_Opened], status: os.stat_result) -> None:
+    """A writer in this process shares with netCDF's readers what it has not stored yet."""
+    if any(writes and found and os.path.samestat(found, status) for _, writes, found in opened):
+        raise NotNative("the file is open for writing")
+
+
+def _opened_by_netcdf(path: str | None) -> Iterator[_Opened]:
+    """For each file that has this path or is writable, yields those two facts and its status."""
+    hdf5, every_file = _netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
+    files = (ctypes.c_int64 * max(hdf5.H5Fget_obj_count(every_file, _FILE_OBJECTS), 0))()
+    count = hdf5.H5Fget_obj_ids(every_file, _FILE_OBJECTS, ctypes.c_size_t(len(files)), files)
+    name, intent = ctypes.create_string_buffer(_LONGEST_PATH), ctypes.c_uint()
+    wanted, room = path and os.fsencode(path), ctypes.c_size_t(_LONGEST_PATH)
+    for file in map(ctypes.c_int64, files[: max(count, 0)]):
+        writes = hdf5.H5Fget_intent(file, ctypes.byref(intent)) < 0 or intent.value & _WRITABLE
+        is_named = wanted and hdf5.H5Fget_name(file, name, room) > 0 and name.value == wanted
+        if writes or is_named:
+            yield bool(is_named), bool(writes), _status_of(file)
+
+
+def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
+    """With a driver that has no descriptor, such as that for files in memory, this gives None."""
+    descriptor, default = ctypes.POINTER(ctypes.c_int)(), ctypes.c_int64(0)
+    if _netcdfs_hdf5().H5Fget_vfd_handle(file, default, ctypes.byref(descriptor)) < 0:
+        return None
+    try:
+        return os.fstat(descriptor[0]) if descriptor else None
+    except OSError:
+        return None
+
+
+@cache
+def _netcdfs_hdf5() -> ctypes.PyDLL:
+    """Looking functions up through netCDF4's extension finds the HDF5 library that it uses."""
+    return ctypes.PyDLL(imported("netCDF4._netCDF4", "xarray").__file__)

@@ -1,0 +1,168 @@
+"""h5py's calls and ours, mixed on one file, against a twin file that only h5py touches."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import h5py
+import hdf5plugin
+import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from support.arrays import assert_same
+
+import fastchunk
+
+LENGTH, WIDTH = 24, 512
+LAYOUTS = [
+    {"compression": "gzip", "shuffle": True},
+    {"compression": "lzf", "fletcher32": True},
+    {"compression": "lzf"},
+    dict(hdf5plugin.Blosc()),
+    dict(hdf5plugin.Bitshuffle()),
+    dict(hdf5plugin.Zstd()),
+    {"scaleoffset": 0},
+    {},
+    {"chunks": None, "maxshape": None},
+]
+WAYS = {
+    "read-only": {"mode": "r"},
+    "writable": {"mode": "r+"},
+    "no chunk cache": {"mode": "r+", "rdcc_nbytes": 0},
+    "page buffer": {"mode": "r+", "page_buf_size": 2**20},
+    "read-only page buffer": {"mode": "r", "page_buf_size": 2**20},
+    "no locking": {"mode": "r+", "locking": False},
+    "SWMR reader": {"mode": "r", "swmr": True},
+    "SWMR writer": {"mode": "r+", "libver": "latest"},
+    "file object": {"mode": "r+"},
+    "read-only file object": {"mode": "r"},
+}
+names = st.sampled_from("ab")
+spans = st.tuples(st.floats(0, 1), st.floats(0, 1), st.sampled_from([1, 1, 1, 3])) | st.none()
+flags = st.booleans()
+
+
+def key_in(shape, rows, columns):
+    def cut(length, span):
+        first, last, step = span or (0, 1, 1)
+        return slice(*sorted((int(first * length), int(last * length))), step)
+
+    return cut(shape[0], rows), cut(shape[1], columns)
+
+
+class Twins(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder, self.stack, self.way = tempfile.TemporaryDirectory(), ExitStack(), "writable"
+        self.paths = [Path(self.folder.name, name) for name in ("ours.h5", "twin.h5")]
+
+    @initialize(layouts=st.lists(st.sampled_from(LAYOUTS), min_size=2, max_size=2))
+    def create_files(self, layouts):
+        for path in self.paths:
+            h5py.File(path, "w", libver="latest", fs_strategy="page").close()
+        self.reopen("writable")
+        for name, layout in zip("ab", layouts, strict=True):
+            self.create(name, layout, (4, WIDTH))
+
+    def teardown(self):
+        self.stack.close()
+        with self.folder, h5py.File(self.paths[0]) as ours, h5py.File(self.paths[1]) as twin:
+            for name in twin:
+                assert_same(ours[name][...], twin[name][...])
+
+    def is_writable(self):
+        return WAYS[self.way]["mode"] == "r+"
+
+    @rule(way=st.sampled_from(list(WAYS)))
+    def reopen(self, way):
+        self.stack.close()
+        self.way, self.files, self.kept, self.opened = way, [], {}, {}
+        for path in self.paths:
+            if "file object" in way:
+                path = self.stack.enter_context(path.open(WAYS[way]["mode"] + "b"))
+            self.files.append(file := self.stack.enter_context(h5py.File(path, **WAYS[way])))
+            if way == "SWMR writer":
+                file.swmr_mode = True
+
+    @precondition(lambda self: self.is_writable() and self.way != "SWMR writer")
+    @rule(
+        name=names,
+        layout=st.sampled_from(LAYOUTS),
+        chunks=st.sampled_from([(4, WIDTH), (1, WIDTH), (7, 200)]),
+    )
+    def create(self, name, layout, chunks):
+        """A dataset that is deleted and made again often gets the same address."""
+        self.kept.pop(name, None), self.opened.pop(name, None)
+        options = {"chunks": chunks, "maxshape": (None, WIDTH), "fillvalue": 5, **layout}
+        for file in self.files:
+            file.pop(name, None)
+            file.create_dataset(name, (LENGTH, WIDTH), "u2", **options)
+
+    def handles(self, name, is_kept):
+        if is_kept and name not in self.kept:
+            self.kept[name] = [file[name] for file in self.files]
+        return self.kept[name] if is_kept else [file[name] for file in self.files]
+
+    @precondition(is_writable)
+    @rule(name=names, length=st.integers(1, 2 * LENGTH), is_kept=flags)
+    def resize(self, name, length, is_kept):
+        for dataset in self.handles(name, is_kept):
+            if dataset.chunks and (self.way != "SWMR writer" or length > len(dataset)):
+                dataset.resize(length, 0)
+        self.opened.pop(name, None)
+
+    @precondition(is_writable)
+    @rule(
+        name=names,
+        place=st.tuples(spans, spans),
+        spread=st.sampled_from([1, 4, 2**16]),  # No filter can shrink the widest.
+        way=st.sampled_from(["h5py", "usual", "strict"]),
+        is_kept=flags,
+        seed=st.integers(0, 99),
+    )
+    def write(self, name, place, spread, way, is_kept, seed):
+        ours, twin = self.handles(name, is_kept)
+        key = key_in(twin.shape, *place)
+        shape = np.broadcast_to(0, twin.shape)[key].shape
+        twin[key] = values = np.random.default_rng(seed).integers(0, spread, shape, "u2")
+        if way == "h5py":
+            ours[key] = values
+            if name in self.opened:  # A cache of a stated size does not see h5py's writes.
+                self.opened[name][1].clear_cache()
+        else:
+            is_native = ours.chunks and ours.scaleoffset is None and ours.compression != "lzf"
+            fastchunk.write(ours, values, key, strict=way == "strict" and bool(is_native))
+
+    @precondition(is_writable)
+    @rule()
+    def flush(self):
+        for file in self.files:
+            file.flush()
+
+    @rule(
+        name=names,
+        place=st.tuples(spans, spans),
+        ways=st.permutations(["h5py", "usual", "strict", "opened", "cached"]),
+        is_kept=flags,
+    )
+    def read(self, name, place, ways, is_kept):
+        ours, twin = self.handles(name, is_kept)
+        expected = twin[key := key_in(twin.shape, *place)]
+        if name not in self.opened:
+            self.opened[name] = fastchunk.open(ours), fastchunk.open(ours, cache=20_000)
+        for way in ways[:3]:
+            out = np.full_like(expected, 77)
+            if way == "h5py":
+                out = ours[key]
+            elif way in ("opened", "cached"):
+                self.opened[name][way == "cached"].read(key, out=out)
+            else:
+                fastchunk.read(
+                    ours, key, out=out, strict=way == "strict" and ours.scaleoffset is None
+                )
+            assert_same(out, expected)
+
+
+TestTwins = Twins.TestCase
+TestTwins.settings = settings(max_examples=settings().max_examples // 5, stateful_step_count=40)
