@@ -1,13 +1,15 @@
 #include "base/spare_memory.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <chrono>
+#include <cstdlib>
 #include <mutex>
 #include <stdexcept>
+#include <thread>
 
 #include "base/failure.hpp"
 #include "base/per_process.hpp"
@@ -15,10 +17,19 @@
 namespace fastchunk::spare_memory {
 namespace {
 
-constexpr size_t kHugePage = 2 * kMiB;
-constexpr size_t kHeaderRoom = 64 * kKiB;  // a whole number of pages everywhere
+using Clock = std::chrono::steady_clock;
 
-// Lies just before the memory, in a page that the system never takes back.
+constexpr size_t kHeaderRoom = 64 * kKiB;  // This is a whole number of pages on every platform.
+
+// By default, spares take at most this much, and at most this fraction of the usable memory. A
+// program would have to be within a few percent of its limit to notice them.
+constexpr size_t kDefaultLimit = 64 * kMiB;
+constexpr size_t kMemoryPerSpareByte = 32;
+
+// A loop that reads less often than this gains too little from a spare to notice its loss.
+constexpr auto kLifetime = std::chrono::seconds(1);
+
+// The header lies just before the memory, in a page that the system never takes back.
 struct Header {
   size_t capacity;
   bool came_zeroed;
@@ -51,27 +62,49 @@ void set_inherited([[maybe_unused]] uint8_t* memory, [[maybe_unused]] bool inher
 #endif
 }
 
+struct Spare {
+  uint8_t* memory;
+  Clock::time_point expiry;
+};
+
 struct Spares {
   std::mutex mutex;
-  std::array<uint8_t*, 16> kept{};  // the oldest first
+  std::array<Spare, 16> kept{};  // The oldest comes first.
   size_t count = 0;
   size_t bytes = 0;
+  bool has_timer = false;  // True while a thread runs `release_as_they_expire`.
 
   uint8_t* remove(size_t nth) {
-    uint8_t* memory = kept[nth];
+    uint8_t* memory = kept[nth].memory;
     std::copy(kept.begin() + nth + 1, kept.begin() + count--, kept.begin() + nth);
     bytes -= capacity_of(memory);
     return memory;
   }
+
+  // This needs a thread, because the program may never call fastchunk again. The thread ends with
+  // the last spare, and it is detached, so it does not hold up the exit.
+  void release_as_they_expire() {
+    std::unique_lock lock(mutex);
+    while (count != 0) {
+      const Spare* next =
+          std::ranges::min_element(kept.data(), kept.data() + count, {}, &Spare::expiry);
+      const Clock::time_point expiry = next->expiry;
+      if (expiry == Clock::time_point::max()) break;
+      if (expiry <= Clock::now()) {
+        unmap(remove(next - kept.data()));
+      } else {
+        lock.unlock();
+        std::this_thread::sleep_until(expiry);
+        lock.lock();
+      }
+    }
+    has_timer = false;
+  }
 };
 
-}  // namespace
-
-size_t limit() {
+std::optional<size_t> configured_limit() {
   const char* text = std::getenv("FASTCHUNK_SPARE_BYTES");
-  if (text == nullptr || *text == '\0') {
-    return std::min<size_t>(1024 * kMiB, sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8);
-  }
+  if (text == nullptr || *text == '\0') return std::nullopt;
   size_t bytes = 0;
   const auto [end, error] = std::from_chars(text, text + std::strlen(text), bytes);
   if (*end != '\0' || error != std::errc()) {
@@ -81,13 +114,22 @@ size_t limit() {
   return bytes;
 }
 
+size_t default_limit() {
+  if (system::has_address_space_limit()) return 0;
+  return std::min(kDefaultLimit, system::usable_memory() / kMemoryPerSpareByte);
+}
+
+}  // namespace
+
+size_t limit() { return configured_limit().value_or(default_limit()); }
+
 void* take(size_t size) noexcept try {
   if (size > SIZE_MAX / 2) return nullptr;
   const size_t capacity = round_up(std::max<size_t>(size, 1), kHugePage);
   Spares& spares = kOnly<Spares>.get();
   const std::scoped_lock lock(spares.mutex);
   for (size_t nth = spares.count; nth-- > 0;) {
-    const size_t offered = capacity_of(spares.kept[nth]);
+    const size_t offered = capacity_of(spares.kept[nth].memory);
     if (offered < capacity || offered > capacity + capacity / 4) continue;
     uint8_t* memory = spares.remove(nth);
     set_inherited(memory, true);
@@ -108,7 +150,8 @@ void give_back(void* memory) noexcept {
   if (memory == nullptr) return;
   auto* freed = static_cast<uint8_t*>(memory);
   try {
-    const size_t most = limit();
+    const std::optional<size_t> configured = configured_limit();
+    const size_t most = configured ? *configured : default_limit();
     Spares& spares = kOnly<Spares>.get();
     const std::scoped_lock lock(spares.mutex);
     const size_t size = capacity_of(freed) <= most ? capacity_of(freed) : 0;
@@ -116,12 +159,17 @@ void give_back(void* memory) noexcept {
       unmap(spares.remove(0));
     }
     if (size != 0 && madvise(freed, size, MADV_FREE) == 0) {
+      if (!configured && !spares.has_timer) {
+        std::thread(&Spares::release_as_they_expire, &spares).detach();
+        spares.has_timer = true;
+      }
       set_inherited(freed, false);
-      spares.kept[spares.count++] = freed;
+      const auto expiry = configured ? Clock::time_point::max() : Clock::now() + kLifetime;
+      spares.kept[spares.count++] = {freed, expiry};
       spares.bytes += size;
       return;
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then it is not kept
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the memory is unmapped below
   }
   unmap(freed);
 }

@@ -1,21 +1,26 @@
-// Memory for large results. The system clears all that it hands out, which takes about a fifth of
-// a read, so the memory of freed results is kept for the next ones.
+// Memory for large results and caches. The system clears every page that it hands out, which takes
+// about a fifth of a read, so freed memory is kept as a spare for the next allocation.
+//
+// Spares count as resident, and so against every limit on the process. By default, therefore, few
+// are kept, and only for a second. FASTCHUNK_SPARE_BYTES sets the amount and lifts the time limit.
 #pragma once
 
-#include <cstddef>
+#include "base/bytes.hpp"
 
 namespace fastchunk::spare_memory {
 
-// FASTCHUNK_SPARE_BYTES, or its default. Throws std::invalid_argument.
+inline constexpr size_t kHugePage = 2 * kMiB;
+
+// Returns the most bytes that are kept. Throws std::invalid_argument for a malformed setting.
 size_t limit();
 
-// Aligned to a huge page. Null if there is no memory.
+// Returns memory that starts on a huge page, or null if the system has none.
 void* take(size_t size) noexcept;
-// Keeps up to `limit` bytes in all, which the system may still take back when it is short.
+// Keeps the memory as a spare if `limit` allows that, and otherwise returns it to the system.
 void give_back(void* memory) noexcept;
 
 size_t capacity_of(const void* memory);
-// Whether it came straight from the system, and so held only zeros when it was taken.
+// True if the memory came straight from the system, and so held only zeros when it was taken.
 bool came_zeroed(const void* memory);
 
 }  // namespace fastchunk::spare_memory

@@ -19,7 +19,7 @@ namespace {
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
-// Zero when unknown.
+// Returns zero if the size is unknown.
 size_t cache_size(int level) {
 #if defined(__APPLE__)
   const char* names[] = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
@@ -42,8 +42,8 @@ size_t cache_size_or(int level, size_t typical) {
   return size != 0 ? size : typical;
 }
 
-std::optional<unsigned> quota_in(const std::string& folder) {
-  int64_t quota = 0;  // "max" and -1 mean none
+std::optional<size_t> cpu_quota_in(const std::string& folder) {
+  int64_t quota = 0;  // "max" and -1 mean that there is no quota.
   int64_t period = 0;
   if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
     std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
@@ -51,6 +51,40 @@ std::optional<unsigned> quota_in(const std::string& folder) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return divide_up(quota, period);
+}
+
+std::optional<size_t> memory_limit_in(const std::string& folder) {
+  std::optional<size_t> tightest;
+  for (const char* name : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
+    size_t bytes = 0;  // A file that says "max" sets no limit, and fails to parse.
+    if (std::ifstream(folder + name) >> bytes) tightest = std::min(bytes, tightest.value_or(bytes));
+  }
+  return tightest;
+}
+
+// Returns the lowest limit that `limit_in` finds in this process's cgroups and their ancestors.
+std::optional<size_t> cgroup_limit(const std::string& root, const std::string& controller,
+                                   std::optional<size_t> (*limit_in)(const std::string&)) {
+  std::optional<size_t> tightest;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  const std::string listed = "," + controller + ",";
+  std::string id;
+  std::string controllers;  // This is empty for cgroup v2.
+  std::string path;
+  while (getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(listed) == std::string::npos) {
+      continue;
+    }
+    // In a container the deeper folders may be missing, with the limit at the mount point.
+    const std::string mount =
+        concatenate(root, "/sys/fs/cgroup/", controllers.empty() ? "" : controller);
+    for (path += '/'; path.find('/') != std::string::npos;) {
+      path.resize(path.rfind('/'));
+      const auto limit = limit_in(mount + path);
+      if (limit && (!tightest || *limit < *tightest)) tightest = limit;
+    }
+  }
+  return tightest;
 }
 
 unsigned cpus_in_affinity() {
@@ -76,34 +110,33 @@ Caches caches() {
   return {cache_size_or(1, 32 * kKiB), cache_size_or(2, 512 * kKiB), cache_size_or(3, 16 * kMiB)};
 }
 
-std::optional<unsigned> cgroup_cpus(const std::string& root) {
-  std::optional<unsigned> tightest;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  std::string id;
-  std::string controllers;  // empty for cgroup v2
-  std::string path;
-  while (getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) {
-      continue;
-    }
-    // In a container the deeper folders may be missing, with the quota at the mount point.
-    const std::string mount =
-        root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    for (path += '/'; path.find('/') != std::string::npos;) {
-      path.resize(path.rfind('/'));
-      const auto cpus = quota_in(mount + path);
-      if (cpus && (!tightest || *cpus < *tightest)) tightest = cpus;
-    }
-  }
-  return tightest;
+std::optional<size_t> cgroup_cpus(const std::string& root) {
+  return cgroup_limit(root, "cpu", cpu_quota_in);
+}
+
+std::optional<size_t> cgroup_memory(const std::string& root) {
+  return cgroup_limit(root, "memory", memory_limit_in);
 }
 
 namespace {
-// Read at load time: a lazy static could be half-initialised when another thread forks.
-const std::optional<unsigned> kQuota = cgroup_cpus("");
+// These are read at load time, because a lazy static could be half initialised when another thread
+// forks.
+const size_t kCpuQuota = cgroup_cpus("").value_or(SIZE_MAX);
+const size_t kUsableMemory =
+    std::min<size_t>(sysconf(_SC_PHYS_PAGES) * page_size(), cgroup_memory("").value_or(SIZE_MAX));
 }  // namespace
 
-unsigned usable_cpus() { return std::min(cpus_in_affinity(), kQuota.value_or(~0U)); }
+unsigned usable_cpus() { return std::min<size_t>(cpus_in_affinity(), kCpuQuota); }
+
+size_t usable_memory() { return kUsableMemory; }
+
+bool has_address_space_limit() {
+  const auto is_limited = [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  };
+  return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+}
 
 bool is_untouched([[maybe_unused]] const void* address) {
 #ifdef __linux__

@@ -18,22 +18,30 @@ struct Caches {
 
 Caches caches();
 
-// The lesser of the CPUs in the affinity mask and the cgroup quota, rounded up.
+// Returns the number of CPUs in the affinity mask, or the cgroup's quota if that is lower.
 unsigned usable_cpus();
 
-// The tightest CPU quota of this process's cgroups and their ancestors, under a file system root.
-std::optional<unsigned> cgroup_cpus(const std::string& root);
+// Returns the machine's memory in bytes, or the cgroup's limit if that is lower.
+size_t usable_memory();
 
-// Whether the page at `address` has yet to be given memory.
+// True under `ulimit -v` or `ulimit -d`, where even memory that is not resident counts.
+bool has_address_space_limit();
+
+// These return the tightest limit of this process's cgroups and their ancestors, in CPUs (rounded
+// up) and in bytes. Tests pass a `root` to stand in for the root of the file system.
+std::optional<size_t> cgroup_cpus(const std::string& root);
+std::optional<size_t> cgroup_memory(const std::string& root);
+
+// True if the page at `address` is not resident yet.
 bool is_untouched(const void* address);
 
-// Gives memory to the whole pages in a range, without writing to them. Only ever a hint.
+// Asks the system to make the whole pages in a range resident, without writing to them.
 void populate(uint8_t* address, size_t size);
 
-// Only ever a hint, too.
+// Asks the system to back a range with huge pages. Like `populate`, this may have no effect.
 void prefer_huge_pages(uint8_t* address, size_t size);
 
-// A pointer for each thread, null at first, that is passed to `destroy` when the thread ends.
+// Holds a pointer for each thread. It starts as null, and goes to `destroy` when the thread ends.
 class ThreadSlot {
  public:
   explicit ThreadSlot(void (*destroy)(void*));
@@ -44,10 +52,10 @@ class ThreadSlot {
   pthread_key_t key_{};
 };
 
-// How many forks lie between this process and the one that loaded the library.
+// Returns how many forks lie between this process and the one that loaded the library.
 unsigned forks();
 
-// How often this thread has given up its core of its own accord.
+// Returns the number of this thread's voluntary context switches.
 long sleeps_of_thread();
 
 }  // namespace fastchunk::system

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/pool.hpp"
+#include "base/system.hpp"
 #include "harness.hpp"
 #include "read/cache.hpp"
 #include "write/job.hpp"
@@ -142,6 +143,25 @@ void check_cache_slots() {
   for (std::thread& thread : threads) thread.join();
 }
 
+// The tightest limit counts, in either version of cgroups, even if an ancestor sets it.
+void check_cgroup_memory(const std::filesystem::path& root) {
+  const auto put = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  std::filesystem::remove_all(root);
+  put("proc/self/cgroup", "4:memory:/old\n0::/job/step\n");
+  put("sys/fs/cgroup/job/step/memory.max", "max\n");
+  REQUIRE(!system::cgroup_memory(root));
+  put("sys/fs/cgroup/job/memory.max", "5000000000\n");
+  REQUIRE(system::cgroup_memory(root) == size_t{5000000000});
+  put("sys/fs/cgroup/job/memory.high", "2000\n");
+  REQUIRE(system::cgroup_memory(root) == size_t{2000});
+  put("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "1000\n");
+  REQUIRE(system::cgroup_memory(root) == size_t{1000});
+  ++passed;
+}
+
 // Callers write their own rows of shared shards, and read them back through one small cache.
 class SharedArray {
  public:
@@ -253,6 +273,7 @@ int main(int argc, char** argv) {
   REQUIRE(passed != 0);
   check_near_matches();
   check_cache_slots();
+  check_cgroup_memory(std::filesystem::path(argv[1]) / "cgroups");
   SharedArray shared(std::filesystem::path(argv[1]) / "written");
   Cache cache(4000);
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {

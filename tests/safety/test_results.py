@@ -13,9 +13,35 @@ import fastchunk
 
 SHAPE = (2048, 2048)
 
+# The programs below measure how far their memory has grown, in MiB, after a first read.
+MEASURING = """
+        import resource, zarr
+        array = zarr.create_array({}, shape=(2**30,), chunks=(2**20,), dtype="u1", fill_value=3)
+        def read(mebibytes):
+            return fastchunk.read(array, np.s_[: int(mebibytes * 2**20)], threads=1)
+        read(1)
+        before = {field: status(field) for field in ("VmRSS", "VmSize", "VmData", "Threads")}
+        def growth(field="VmRSS"):
+            return (status(field) - before[field]) / 1024
+        def eventually(condition):
+            return any(condition() or time.sleep(0.05) for _ in range(400))
+"""
+
+
+@pytest.fixture
+def lasting_spares(monkeypatch):
+    """Keeps spares without a time limit, so that a slow machine reuses them too."""
+    monkeypatch.setenv("FASTCHUNK_SPARE_BYTES", str(2**26))
+
+
+@pytest.fixture
+def measure(tmp_path, monkeypatch):
+    monkeypatch.delenv("FASTCHUNK_SPARE_BYTES", raising=False)
+    return lambda program: run_program(MEASURING + program, tmp_path)
+
 
 @pytest.mark.parametrize("store", [MemoryStore, lambda: WrapperStore(MemoryStore())])
-def test_old_values_never_show(store):
+def test_old_values_never_show(store, lasting_spares):
     full = zarr.create_array(store(), shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=-1)
     empty = zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=0)
     address = fastchunk.read(full, strict=True).ctypes.data
@@ -69,10 +95,52 @@ def test_a_large_result_asks_for_huge_pages(tmp_path, monkeypatch, order):
     assert run_program(program, tmp_path) == "True"
 
 
-def test_the_pipeline_reuses_memory_but_fills_the_callers_own():
+def test_the_pipeline_reuses_memory_but_fills_the_callers_own(lasting_spares):
     array = piped(zarr.create_array({}, shape=SHAPE, chunks=(512, 512), dtype="i4", fill_value=3))
     address = fastchunk.read(array).ctypes.data
     assert array[...].ctypes.data == address
     own = np.zeros(SHAPE, "i4")
     array.get_basic_selection(..., out=zarr.core.buffer.cpu.NDBuffer.from_numpy_array(own))
     assert (own == 3).all()
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize(("count", "mebibytes"), [(1, 200), (10, 20)])
+def test_little_is_kept_by_default(measure, count, mebibytes):
+    program = f"""
+        results = [read({mebibytes}) for _ in range({count})]
+        del results
+        print(growth())
+    """
+    assert float(measure(program)) < 64 + 4
+
+
+@on_linux
+@without_sanitizers
+def test_spares_and_their_thread_go_away_without_another_call(measure):
+    program = """
+        def is_released():
+            read(16)
+            return eventually(lambda: growth() < 4 and growth("Threads") <= 0)
+        print(is_released(), flush=True)
+        read(24)  # The child lacks this spare and the thread that would release it.
+        if os.fork() == 0:
+            before.update(VmRSS=status("VmRSS"), Threads=1)
+            print(is_released(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert measure(program).split() == ["True", "True"]
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_numpy_can_have_the_memory_of_a_freed_result_under_a_ulimit(measure, limit, field):
+    program = f"""
+        resource.setrlimit(resource.{limit}, ((status("{field}") + 80 * 1024) * 1024,) * 2)
+        read(50)
+        print(np.ones(50 * 2**20, "u1").all())
+    """
+    assert measure(program) == "True"
