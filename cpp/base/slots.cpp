@@ -9,9 +9,9 @@
 namespace fastchunk {
 namespace {
 
-// Until so much has been taken, a huge page would be mostly wasted.
+// The first buffers, up to this total, come from the heap, as they would waste most of a huge page.
 constexpr size_t kSmallTotal = 2 * kMiB;
-// What is left of its last huge page is then at most a sixteenth of a slab.
+// Slabs grow to this size, at which rounding to huge pages wastes at most a sixteenth.
 constexpr size_t kUsualSlab = 32 * kMiB;
 
 }  // namespace
@@ -38,7 +38,8 @@ uint8_t* Slots::cut_new_slot() {
   const size_t stride = round_up(size_, kCacheLine);
   if (left_in_slab_ < stride) {
     slabs_.reserve(slabs_.size() + 1);
-    void* slab = spare_memory::take(round_up(std::clamp(taken_, kSmallTotal, kUsualSlab), stride));
+    const size_t wanted = round_up(std::clamp(taken_, kSmallTotal, kUsualSlab), stride);
+    void* slab = spare_memory::take(round_up(wanted, spare_memory::kHugePage));
     if (slab == nullptr) throw std::bad_alloc();
     slabs_.push_back(slab);
     next_in_slab_ = static_cast<uint8_t*>(slab);

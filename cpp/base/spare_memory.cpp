@@ -19,7 +19,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr size_t kHeaderRoom = 64 * kKiB;  // This is a whole number of pages on every platform.
+constexpr size_t kSmallPage = 64 * kKiB;  // This is a whole number of pages on every platform.
+constexpr size_t kHeaderRoom = kSmallPage;
 
 // By default, spares take at most this much, and at most this fraction of the usable memory. A
 // program would have to be within a few percent of its limit to notice them.
@@ -37,6 +38,22 @@ struct Header {
 
 Header& header_of(const void* memory) {
   return static_cast<Header*>(const_cast<void*>(memory))[-1];
+}
+
+// Memory may exceed the size asked for by a sixteenth, so that similar sizes can share a spare.
+size_t most_capacity_for(size_t size) { return size + size / 16; }
+
+// A huge page is resident as a whole. If much of the last one would be wasted, the mapping ends
+// before it does, and the system uses small pages for that part.
+size_t capacity_for(size_t size) {
+  const size_t in_huge_pages = round_up(size, kHugePage);
+  return in_huge_pages <= most_capacity_for(size) ? in_huge_pages : round_up(size, kSmallPage);
+}
+
+void shrink(uint8_t* memory, size_t capacity) {
+  if (munmap(memory + capacity, capacity_of(memory) - capacity) == 0) {
+    header_of(memory).capacity = capacity;
+  }
 }
 
 void unmap(uint8_t* memory) { munmap(memory - kHeaderRoom, kHeaderRoom + capacity_of(memory)); }
@@ -125,13 +142,15 @@ size_t limit() { return configured_limit().value_or(default_limit()); }
 
 void* take(size_t size) noexcept try {
   if (size > SIZE_MAX / 2) return nullptr;
-  const size_t capacity = round_up(std::max<size_t>(size, 1), kHugePage);
+  const size_t capacity = capacity_for(std::max<size_t>(size, 1));
   Spares& spares = kOnly<Spares>.get();
   const std::scoped_lock lock(spares.mutex);
   for (size_t nth = spares.count; nth-- > 0;) {
     const size_t offered = capacity_of(spares.kept[nth].memory);
-    if (offered < capacity || offered > capacity + capacity / 4) continue;
+    // A much larger spare is left for a result that needs all of it.
+    if (offered < size || offered > capacity + std::max(capacity / 4, kHugePage)) continue;
     uint8_t* memory = spares.remove(nth);
+    if (offered > std::max(capacity, most_capacity_for(size))) shrink(memory, capacity);
     set_inherited(memory, true);
     header_of(memory).came_zeroed = false;
     return memory;

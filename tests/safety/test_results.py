@@ -144,3 +144,18 @@ def test_numpy_can_have_the_memory_of_a_freed_result_under_a_ulimit(measure, lim
         print(np.ones(50 * 2**20, "u1").all())
     """
     assert measure(program) == "True"
+
+
+@on_linux
+@without_sanitizers
+@pytest.mark.parametrize(("mebibytes", "freed"), [(4.02, 0), (4.02, 6), (16.1, 20)])
+def test_results_take_about_their_size(measure, mebibytes, freed):
+    program = f"""
+        results = []
+        for _ in range(12):
+            read({freed})
+            results.append(read({mebibytes}))
+        assert all((result[-4096:] == 3).all() for result in results)
+        print(growth() * 2**20 / sum(result.nbytes for result in results))
+    """
+    assert 0.9 < float(measure(program)) < 1.1
