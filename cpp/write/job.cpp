@@ -18,7 +18,7 @@ size_t chunks_within(const WriteJob& job, Position blob) {
   size_t count = 1;
   for (size_t axis = 0; axis < grid.chunks_per_blob.size(); ++axis) {
     const size_t most = grid.chunks_per_blob[axis];
-    count *= std::min(most, divide_up(job.shape[axis], grid.chunk_shape[axis]) - blob[axis] * most);
+    count *= std::min<size_t>(most, divide_up(job.shape[axis], grid.chunk_shape[axis]) - blob[axis] * most);
   }
   return count;
 }
