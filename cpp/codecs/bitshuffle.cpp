@@ -114,6 +114,7 @@ extern const Format kBitshuffleLz4{
     .encode = encode<Inner::lz4>,
     .stated_size = Hdf5Blocks::stated_size,
     .resembles = Hdf5Blocks::resembles,
+    .most_expansion = 2,  // The smallest block has 8 bytes, and is stored in 13.
     .divisible = true,
 };
 
@@ -123,6 +124,7 @@ extern const Format kBitshuffleZstd{
     .encode = encode<Inner::zstd>,
     .stated_size = Hdf5Blocks::stated_size,
     .resembles = Hdf5Blocks::resembles,
+    .most_expansion = 3,  // The smallest block has 8 bytes, and is stored in 21.
     .divisible = true,
 };
 

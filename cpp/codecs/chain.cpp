@@ -10,15 +10,26 @@ namespace {
 
 bool is_applied(size_t step, uint32_t skipped) { return (skipped >> step & 1) == 0; }
 
-// The size of a chunk of `expected` decoded bytes after the first `count` steps have encoded it.
+// Returns the most bytes that a compressor stores for `size` bytes. The format is null for "auto".
+size_t most_stored(const Format* format, size_t size) {
+  // No allocation of this size succeeds, and sums of such sizes do not overflow.
+  constexpr size_t kLargest = SIZE_MAX / 4;
+  const size_t factor = format != nullptr ? format->most_expansion : 1;
+  // Ordinary blocks and headers add far less than this to data that does not shrink.
+  const size_t slack = size / 4 + 64 * kKiB;
+  return std::min(saturating_product(size, factor), kLargest - slack) + slack;
+}
+
+// Returns the size of a chunk of `expected` decoded bytes after the first `count` steps have
+// encoded it. After a compressor, that is only an upper bound.
 Expected after_steps(Chain chain, uint32_t skipped, size_t count, Expected expected) {
   for (size_t i = 0; i < count; ++i) {
     const Format* format = chain[i].format;
     if (!is_applied(i, skipped)) continue;
     if (format != nullptr && format->overhead) {
       expected.size += *format->overhead;
-    } else {  // compressors add far less than this to data that they cannot shrink
-      expected = {expected.size + expected.size / 4 + 64 * kKiB, false};
+    } else {
+      expected = {most_stored(format, expected.size), false};
     }
   }
   return expected;
@@ -28,7 +39,7 @@ std::optional<size_t> size_stated_by(const Format& format, Input& input, const O
   return format.stated_size != nullptr ? format.stated_size(input, options) : std::nullopt;
 }
 
-// A format that `auto` can tell comes before one that the chunk merely resembles.
+// Prefers a format that "auto" recognises to one that the chunk merely resembles.
 const Format* likely_format(Input& input) {
   for (const auto test : {&Format::recognises, &Format::resembles}) {
     for (const Format* format : all_formats()) {
@@ -38,7 +49,8 @@ const Format* likely_format(Input& input) {
   return nullptr;
 }
 
-// Names the format that failed and, as mix-ups are common, the one that the chunk looks like.
+// Rethrows the failure with the name of its format. Formats are often mixed up, so the message also
+// names the one that the chunk looks like.
 [[noreturn]] void blame(Failure failure, const Format* format, Input input) {
   if (format == nullptr || failure.kind != Failure::Kind::damaged) throw std::move(failure);
   failure.message = concatenate(format->name, ": ", failure.message);
@@ -92,14 +104,14 @@ Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const
 
 std::optional<size_t> stated_size(Chain chain, Input input) {
   std::optional<size_t> size = input.size();
-  bool visible = true;  // whether `input` is what the step was given
+  bool visible = true;  // True while `input` holds the bytes that the step would decode.
   for (auto step = chain.rbegin(); step != chain.rend() && size; ++step) {
     const Format* format = step->format;
     try {
       if (format != nullptr && format->overhead) {
         const size_t overhead = std::min(*format->overhead, *size);
         *size -= overhead;
-        visible = visible && overhead != 0;  // a checksum leaves the data as it is
+        visible = visible && overhead != 0;  // A checksum leaves the data as it is.
         if (visible) input = input.part(step->options.checksum_first ? overhead : 0, *size);
       } else if (visible) {
         if (format == nullptr) format = &recognise(input, std::nullopt);
@@ -122,7 +134,10 @@ ChunkReader::ChunkReader(Chain chain, uint32_t skipped, Input input, Expected ex
   while (first < chain.size() && !is_applied(first, skipped)) ++first;
   for (size_t i = chain.size(); i-- > first + 1;) {
     if (!is_applied(i, skipped)) continue;
-    const Expected between = after_steps(chain, skipped, i, expected);
+    Expected between = after_steps(chain, skipped, i, expected);
+    // The bound guards against small chunks that claim much memory. A step that yields no more than
+    // it is given, such as a checksum, is always safe.
+    if (!between.exact) between.size = std::max(between.size, input.size());
     open(chain[i], {input, {}, between.size, nullptr, arena, kernels}, between.exact);
     input = Input(read_all(arena, kernels));
   }

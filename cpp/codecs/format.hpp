@@ -52,7 +52,7 @@ class Decoder {
     return decoding_.direct != nullptr ? decoding_.direct + block.begin : scratch(largest);
   }
 
-  // The same memory on every call, so `size` must not grow.
+  // Returns the same memory on every call, so `size` must not grow.
   uint8_t* scratch(size_t size) {
     if (scratch_ == nullptr) scratch_ = decoding_.arena.take(size);
     return scratch_;
@@ -72,17 +72,21 @@ std::unique_ptr<Decoder> open_as(const Decoding& decoding) {
 struct Format {
   std::string_view name;
   std::unique_ptr<Decoder> (*open)(const Decoding& decoding);
-  // The stored bytes, in the arena or where the supply has them. Null if the format is only read.
+  // Returns the stored bytes, which lie in the arena or in the supply's memory. This is null for a
+  // format that is only read.
   Bytes (*encode)(const Packing& packing) = nullptr;
 
   // The decoded size, if this chunk states it.
   std::optional<size_t> (*stated_size)(Input& input, const Options& options) = nullptr;
   // Whether a chunk looks like this format. Formats that have this take part in "auto".
   bool (*recognises)(Input& input) = nullptr;
-  // A weaker sign, which serves only to suggest this format in an error.
+  // This is a weaker test than `recognises`. It serves only to suggest the format in an error.
   bool (*resembles)(Input& input) = nullptr;
-  // For formats that do not compress: stored size less decoded size.
+  // The bytes that a format adds to the data. It is set only for formats that do not compress.
   std::optional<size_t> overhead = std::nullopt;
+  // The most stored bytes for each decoded byte, if a writer's options can make a chunk much larger
+  // than its data. This bounds what the next compressor of a chain may decode to.
+  size_t most_expansion = 1;
   // Whether threads can decode parts of one chunk without repeating each other's work.
   bool divisible = false;
 };

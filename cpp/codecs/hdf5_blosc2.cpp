@@ -250,6 +250,7 @@ extern const Format kHdf5Blosc2{
     .name = "hdf5_blosc2",
     .open = open,
     .stated_size = stated_size,
+    .most_expansion = 16,  // Padding the tiles can nearly double each of four axes.
     .divisible = true,
 };
 

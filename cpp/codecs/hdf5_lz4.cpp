@@ -49,7 +49,7 @@ class Hdf5Lz4Decoder final : public Decoder {
   Lz4Window window_;
   Range block_;
   Range stored_;
-  std::optional<Lz4Stream> stream_;  // a block that did not shrink is stored raw
+  std::optional<Lz4Stream> stream_;  // This is empty for a block that is stored raw.
 };
 
 Bytes encode(const Packing& packing) {
@@ -73,6 +73,7 @@ extern const Format kHdf5Lz4{
     .encode = encode,
     .stated_size = Hdf5Blocks::stated_size,
     .resembles = Hdf5Blocks::resembles,
+    .most_expansion = 5,  // A block of one byte follows a length of four.
     .divisible = true,
 };
 

@@ -172,6 +172,7 @@ extern const Format kLz4Frame{
     .open = open_as<FrameDecoder>,
     .stated_size = stated_size,
     .recognises = recognises,
+    .most_expansion = 9,  // A block of one byte lies between a length and a checksum.
 };
 
 }  // namespace fastchunk

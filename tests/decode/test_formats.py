@@ -151,6 +151,21 @@ def test_zstd_frames_with_and_without_sizes():
     assert decode_into([chunk, chunk], np.empty(20, "u1")[::2]).tobytes() == b"abcdeabcde"
 
 
+@pytest.mark.parametrize("name", ["lz4_frame", "gzip", "zstd"])
+def test_a_stream_of_single_bytes_under_a_checksum(name):
+    data = bytes(range(256)) * 100
+    stream = b"".join(ENCODERS[name][1](byte) for byte in np.frombuffer(data, "u1")[:, None])
+    chunk = numcodecs.CRC32C().encode(stream)
+    assert decoded(chunk, len(data), codec=[name, "crc32c"]) == data
+
+
+def test_an_lz4_frame_of_tiny_blocks_under_another_compressor():
+    data = bytes(range(256)) * 100
+    writer = lz4.frame.LZ4FrameCompressor(block_checksum=True, auto_flush=True)
+    parts = [writer.begin(), *(writer.compress(bytes([byte])) for byte in data), writer.flush()]
+    assert decoded(zlib.compress(b"".join(parts)), len(data), codec=["lz4_frame", "zlib"]) == data
+
+
 def test_lz4_frames_follow_each_other():
     chunk = SKIPPABLE + lz4.frame.compress(b"abc") + SKIPPABLE + lz4.frame.compress(b"de")
     assert decoded(chunk, 5) == b"abcde"

@@ -80,6 +80,27 @@ def test_blosc2(tmp_path, cname, filters, shape, chunks):
         assert_same(fastchunk.read(file["d"], np.s_[..., 3::7], strict=True), values[..., 3::7])
 
 
+@pytest.mark.parametrize("then", ["set_fletcher32", "set_deflate"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        hdf5plugin.LZ4(nbytes=1),
+        hdf5plugin.Bitshuffle(8, "lz4"),
+        hdf5plugin.Bitshuffle(8, "zstd"),
+        hdf5plugin.Blosc2(clevel=0),
+    ],
+    ids=["lz4", "bitshuffle_lz4", "bitshuffle_zstd", "blosc2"],
+)
+def test_a_filter_that_expands_the_chunk_before_another_filter(tmp_path, first, then):
+    values = np.random.default_rng(0).integers(256, size=(65, 65, 129), dtype="u1")
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk(values.shape)
+    properties.set_filter(first.filter_id, h5py.h5z.FLAG_MANDATORY, first.filter_options)
+    getattr(properties, then)()
+    with h5py.File(write(tmp_path / "a.h5", values, dcpl=properties)) as file:
+        assert_same(fastchunk.read(file["d"], strict=True), file["d"][...])
+
+
 @pytest.mark.parametrize("options", [{"compression": "lzf"}, hdf5plugin.Blosc2()])
 def test_damage_in_the_newer_filters(tmp_path, options):
     with h5py.File(
