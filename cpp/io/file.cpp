@@ -10,17 +10,17 @@
 
 #include "base/failure.hpp"
 #include "base/waiting.hpp"
+#include "io/file_clock.hpp"
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
 #endif
 
 namespace fastchunk {
 namespace {
 
-// O_NONBLOCK keeps a named pipe from hanging the call. It also refuses a file under a lease, which
-// must be waited for.
+// O_NONBLOCK keeps a named pipe from hanging the call. But with that flag, a file under a lease
+// fails to open, so a second attempt waits for the lease.
 int open_for_reading(const char* path) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
@@ -31,16 +31,9 @@ int open_for_reading(const char* path) {
   return descriptor;
 }
 
-std::chrono::nanoseconds since_epoch(timespec time) {
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
-std::optional<Version> version_of(const struct stat& status) {
-  // Timestamps advance with the kernel's tick, or on some file systems in steps of 1 or 2 seconds.
-  const std::chrono::milliseconds step(status.st_ctim.tv_nsec == 0 ? 2020 : 20);
-  const auto changed = since_epoch(status.st_ctim);
-  if (std::chrono::system_clock::now().time_since_epoch() - changed < step) return std::nullopt;
-  return Version{static_cast<int64_t>(status.st_ino), status.st_size, changed.count(),
+std::optional<Version> version_of(const struct stat& status, int descriptor, const char* path) {
+  if (!has_settled(status, descriptor, path)) return std::nullopt;
+  return Version{static_cast<int64_t>(status.st_ino), status.st_size, change_time(status).count(),
                  status.st_mtim.tv_sec ^ status.st_mtim.tv_nsec << 32};
 }
 
@@ -49,7 +42,7 @@ std::optional<Version> version_of(const struct stat& status) {
 std::optional<Version> version_at(const char* path) {
   struct stat status{};
   if (noting_waits(0, [&] { return stat(path, &status); }) != 0) return std::nullopt;
-  return version_of(status);
+  return version_of(status, -1, path);
 }
 
 void refused_by_system(int error) {
@@ -79,7 +72,7 @@ void File::measure() {
     absence_ = EISDIR;
   } else if (S_ISREG(status.st_mode)) {
     size_ = status.st_size;
-    version_ = version_of(status);
+    version_ = version_of(status, descriptor_, nullptr);
   } else {
     close(descriptor_);
     refused_by_system(error != 0 ? error : ESPIPE);
@@ -89,7 +82,7 @@ void File::measure() {
 void File::report_absence() const { refused_by_system(absence_); }
 
 void File::read(size_t offset, size_t size, uint8_t* into) const {
-  constexpr size_t kLargestRead = 1024 * kMiB;  // macOS refuses 2 GiB
+  constexpr size_t kLargestRead = 1024 * kMiB;  // macOS refuses a read of 2 GiB.
   for (size_t done = 0; done < size;) {
     const size_t wanted = std::min(size - done, kLargestRead);
     const ssize_t count = noting_waits(wanted, [&] {

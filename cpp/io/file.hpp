@@ -27,7 +27,8 @@ class File {
   [[noreturn]] void report_absence() const;
 
   size_t size() const { return size_; }
-  // Nothing if the file changed so lately that another change might get the same timestamp.
+  // Returns nothing if the file changed so recently that another change might get the same
+  // timestamp.
   std::optional<Version> version() const { return version_; }
   void read(size_t offset, size_t size, uint8_t* into) const;
 
@@ -35,12 +36,12 @@ class File {
   void measure();
 
   int descriptor_;
-  int absence_ = 0;  // the errno that says so
+  int absence_ = 0;  // The errno that showed the file to be absent, or 0.
   size_t size_ = 0;
   std::optional<Version> version_;
 };
 
-// As File::version, without opening the file. Nothing if that fails.
+// Returns what File::version would, without opening the file. Returns nothing if `stat` fails.
 std::optional<Version> version_at(const char* path);
 
 // Throws the Failure for an errno.

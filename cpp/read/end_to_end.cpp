@@ -1,5 +1,6 @@
-// Blobs whose decoded bytes follow each other. Their sizes say where each one goes.
+// Decodes blobs whose decoded bytes follow each other. Their sizes say where each one goes.
 #include "read/schedule.hpp"
+#include "read/stale_files.hpp"
 
 namespace fastchunk {
 namespace {
@@ -12,7 +13,8 @@ namespace {
   throw std::move(failure);
 }
 
-// Where each blob starts, and the end. Nothing unless all of them state their size.
+// Returns where each blob's decoded bytes start, followed by their total. Returns nothing unless
+// every blob states its size.
 std::optional<std::vector<size_t>> stated_starts(const Job& job, const Schedule& schedule) {
   const size_t total = job.chunk_size();
   if (job.rows() == 1) return std::vector<size_t>{0, total};
@@ -60,9 +62,7 @@ void convert_in_place(const Job& job, const Conversion& conversion) {
   });
 }
 
-}  // namespace
-
-void run_end_to_end(Job job) {
+void run_once(Job job) {
   std::vector<Extent> extents;
   extents.reserve(job.table.blobs.size());
   for (int64_t blob = 0; blob < std::ssize(job.table.blobs); ++blob) extents.push_back({0, blob});
@@ -89,5 +89,9 @@ void run_end_to_end(Job job) {
   }
   if (!afterwards.empty()) convert_in_place(job, afterwards);
 }
+
+}  // namespace
+
+void run_end_to_end(const Job& job) { restarting_if_stale(job, run_once); }
 
 }  // namespace fastchunk

@@ -5,6 +5,7 @@
 
 #include "read/cached_chunks.hpp"
 #include "read/schedule.hpp"
+#include "read/stale_files.hpp"
 
 namespace fastchunk {
 namespace {
@@ -16,7 +17,7 @@ constexpr size_t kMostLanes = 32;
 // Up to this many chunks, a closer look at each may show that one thread is enough.
 constexpr size_t kFewChunks = 8;
 
-// The decoded bytes that the job must get through.
+// Returns how many bytes the job must decode.
 size_t work_of(const Job& job) {
   const size_t whole = saturating_product(job.rows(), job.encoding.chunk_size());
   if (job.rows() > kFewChunks || !job.targets.is_selection() || whole <= 2 * job.out_size()) {
@@ -57,7 +58,8 @@ size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
   return std::clamp<size_t>(std::min(divide_up(kLongRow, run), for_balance), 1, kMostLanes);
 }
 
-// The first row of each strip, and the end. Each line of neighbours is cut into even strips.
+// Returns the first row of each strip, followed by the number of rows. Each line of neighbouring
+// chunks is cut into strips of even length.
 std::vector<size_t> strips_of(const Job& job, size_t lanes) {
   const auto follows_neighbour = [&](size_t row) {
     const Position before = job.targets.chunks()[job.row(row - 1).chunk];
@@ -75,14 +77,7 @@ std::vector<size_t> strips_of(const Job& job, size_t lanes) {
   return starts;
 }
 
-}  // namespace
-
-size_t Job::out_size() const {
-  return std::accumulate(targets.shape().begin(), targets.shape().end(), out.element_size,
-                         saturating_product);
-}
-
-std::vector<int64_t> run(const Job& job) {
+std::vector<int64_t> run_once(const Job& job) {
   if (job.rows() == 0 || job.out_size() == 0) return {};
   const Schedule schedule(job, work_of(job));
   schedule.populate();
@@ -98,5 +93,14 @@ std::vector<int64_t> run(const Job& job) {
                          worker.decode_part(i / parts, {0, job.chunk_size()}, {i % parts, parts});
                        });
 }
+
+}  // namespace
+
+size_t Job::out_size() const {
+  return std::accumulate(targets.shape().begin(), targets.shape().end(), out.element_size,
+                         saturating_product);
+}
+
+std::vector<int64_t> run(const Job& job) { return restarting_if_stale(job, run_once); }
 
 }  // namespace fastchunk

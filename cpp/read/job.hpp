@@ -33,7 +33,7 @@ struct Job {
 // and unfetched blobs that the cache could not stand in for.
 std::vector<int64_t> run(const Job& job);
 
-// For Targets of one chunk, whose decoded bytes are those of all the blobs, end to end.
-void run_end_to_end(Job job);
+// Decodes all the blobs, end to end, as the one chunk that the Targets have.
+void run_end_to_end(const Job& job);
 
 }  // namespace fastchunk
