@@ -5,6 +5,7 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -12,6 +13,7 @@
 #include "base/system.hpp"
 #include "harness.hpp"
 #include "read/cache.hpp"
+#include "slow_storage.hpp"
 #include "write/job.hpp"
 
 using namespace fastchunk;
@@ -66,7 +68,8 @@ void check_near_matches() {
   }
 }
 
-// A random grid of big-endian LZ4 or raw chunks, into a destination with a gap after each row.
+// Decodes a random grid of LZ4 or raw chunks, in either byte order, into a destination that may
+// have a gap after each row.
 void check_grid(unsigned seed) {
   std::mt19937 random(seed);
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
@@ -188,7 +191,7 @@ class SharedArray {
     table.folder = &folder_;
     FileSink sink(table, *written);
     WritePlan(write).run(std::array<size_t, 2>{0, 1}, sink, runtime);
-    // Only then do the files have a version, without which nothing is cached.
+    // A file is cached only once its timestamp is old enough.
     if (seed % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(30));
 
     constexpr int64_t kBox = 700;
@@ -265,6 +268,106 @@ void check_pool(unsigned seed) {
   ++passed;
 }
 
+#ifdef __linux__
+// An array with an uncompressed file for each byte of it.
+class ArrayOfFiles {
+ public:
+  static constexpr int64_t kFiles = 100;
+
+  explicit ArrayOfFiles(const std::filesystem::path& folder) : folder_{folder / "", '.'} {
+    std::filesystem::remove_all(folder);
+    for (int64_t i = 0; i < kFiles; ++i) values_.push_back(i + 1);
+    table_.folder = &folder_;
+  }
+
+  void write(unsigned threads) {
+    const Runtime runtime{all_kernels()[0], threads};
+    const WriteJob job{.encoding = encoding_,
+                       .targets = *targets_,
+                       .shape{kFiles},
+                       .values{values_.data(), 1, {1}},
+                       .runtime = runtime};
+    std::vector<size_t> blobs(kFiles);
+    std::iota(blobs.begin(), blobs.end(), 0);
+    FileSink sink(table_, *targets_);
+    WritePlan(job).run(blobs, sink, runtime);
+    for (int64_t i = 0; i < kFiles; ++i) REQUIRE(contents(path_of(i)) == Buffer{values_[i]});
+  }
+
+  void read(unsigned threads) const {
+    Buffer out(kFiles);
+    run({.encoding = encoding_,
+         .targets = *targets_,
+         .table = table_,
+         .out{out.data(), 1, {1}},
+         .runtime{all_kernels()[0], threads}});
+    REQUIRE(out == values_);
+  }
+
+  std::string path_of(int64_t index) const { return folder_.prefix + std::to_string(index); }
+
+ private:
+  Folder folder_;
+  Buffer values_;
+  ChunkTable table_;
+  Encoding encoding_{.grid{{1}, {0}, {}}, .element_size = 1};
+  Selection all_ = whole({kFiles});
+  std::unique_ptr<Targets> targets_ = targets_of(encoding_.grid, all_);
+};
+
+// Tries for at least a minute, so that the result does not depend on how busy the machine is.
+bool eventually(const std::function<bool()>& condition) {
+  for (int attempt = 0; attempt < 600; ++attempt) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  return false;
+}
+
+// Extra threads join a call that waits for files, pass their errors on, and end once they are idle.
+// This must run before other checks have started helpers that stay.
+void check_threads_that_wait(const std::filesystem::path& folder) {
+  const auto count_threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto threads_before = count_threads();
+  const Tuning usual = tuning();
+  tuning().per_thread = SIZE_MAX;  // No job has enough work for a second thread.
+  constexpr unsigned kAutomatic = 0;
+
+  ArrayOfFiles array(folder);
+  REQUIRE(most_waiting_during([&] { array.write(1); }) == 1);
+  REQUIRE(most_waiting_during([&] { array.read(1); }) == 1);
+  REQUIRE(eventually([&] { return most_waiting_during([&] { array.write(kAutomatic); }) >= 4; }));
+  REQUIRE(eventually([&] { return most_waiting_during([&] { array.read(kAutomatic); }) >= 4; }));
+
+  most_waiting_during([&] {
+    std::array<std::jthread, 4> callers;
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int turn = 0; turn < 10; ++turn) array.read(kAutomatic);
+      });
+    }
+  });
+
+  constexpr size_t kDamaged = 70;
+  std::filesystem::resize_file(array.path_of(kDamaged), 2);
+  most_waiting_during([&] {
+    try {
+      array.read(kAutomatic);
+      REQUIRE(false);
+    } catch (const Failure& failure) {
+      REQUIRE(failure.chunk == kDamaged);
+    }
+  });
+
+  REQUIRE(eventually([&] { return count_threads() <= threads_before; }));
+  REQUIRE(eventually([&] { return most_waiting_during([&] { array.write(kAutomatic); }) >= 4; }));
+  tuning() = usual;
+  ++passed;
+}
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -274,6 +377,9 @@ int main(int argc, char** argv) {
   check_near_matches();
   check_cache_slots();
   check_cgroup_memory(std::filesystem::path(argv[1]) / "cgroups");
+#ifdef __linux__
+  check_threads_that_wait(std::filesystem::path(argv[1]) / "slow");
+#endif
   SharedArray shared(std::filesystem::path(argv[1]) / "written");
   Cache cache(4000);
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
