@@ -9,8 +9,8 @@ PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint format docs bench zarr-tests xarray-tests test-torch test-pythons \
-  test-oldest-zarr test-clang native sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 wheel test-wheel test-system \
-  test-free-threaded conda-package
+  test-oldest test-clang syntax-macos native tsan sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 \
+  wheel test-wheel test-system test-free-threaded conda-package
 
 demo: build
 	$(BIN)/python -m fastchunk
@@ -62,9 +62,14 @@ zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
 xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
 	$(BIN)/python tests/suites/run.py xarray $(BUILD)/suites
 
-test-oldest-zarr: $(VENV)/test.group
-	$(PIP) install --upgrade --no-deps --target $(BUILD)/oldest zarr==3.1.6
-	$(MAKE) test RUN=PYTHONPATH=$(CURDIR)/$(BUILD)/oldest TESTS="tests/zarr_arrays tests/writing/test_zarr_writes.py"
+# $(call test_with,GROUP,TESTS) runs tests with a dependency group laid over the environment.
+test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --target $(BUILD)/$(1) --group $(1) \
+  && PYTHONPATH=$(CURDIR)/$(BUILD)/$(1) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(2)
+
+# zarr's plugin for pytest cannot be imported beside NumPy 1.
+test-oldest: build $(VENV)/test.group
+	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine)
+	$(call test_with,oldest-h5py,-p no:zarr tests/hdf5 tests/writing/test_hdf5_writes.py)
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py
@@ -75,6 +80,15 @@ test-pythons:
 
 test-clang:
 	CC=clang CXX=clang++ $(MAKE) test VENV=.venv-clang
+
+# Zig's Clang comes with the headers of macOS. Nothing is linked or run. The upstream codecs and
+# Python contribute only their headers, which `build` has unpacked or found.
+MACOS_SOURCES := $(filter-out cpp/kernels/avx%,$(filter cpp/%.cpp,$(CPP)))
+syntax-macos: build $(VENV)/macos.group
+	includes=$$(grep -m 1 '"command".*binding/module.cpp' $(BUILD)/compile_commands.json | grep -o -- '-isystem [^ ]*'); \
+	mkdir -p build/macos && cd build/macos && printf '%s\n' $(abspath $(MACOS_SOURCES)) | xargs -n 1 -P $$(getconf _NPROCESSORS_ONLN) \
+	  $(BIN)/python -m ziglang c++ -target aarch64-macos.13.3 -std=c++20 -Wall -Wextra -Wpedantic -Wshadow -Werror \
+	  -O0 -g0 -fno-sanitize=undefined -I$(CURDIR)/cpp $$includes -c
 
 # These need micromamba, and take everything from conda-forge.
 wheel test-wheel test-system test-free-threaded conda-package:
@@ -95,10 +109,13 @@ native: build/samples
 	$(call cmake,native)
 	build/native/tests/native/check build/samples
 
+# Compiling takes longer than the checks do, so only our own code is instrumented, at -O1.
+tsan: build/samples
+	$(call cmake,tsan,-DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS_RELEASE='-O1 -gline-tables-only -fsanitize=thread')
+	TSAN_OPTIONS=halt_on_error=1 build/tsan/tests/native/check build/samples
+
 # With sanitizers, GCC takes every moved std::optional for uninitialised.
-sanitize: build/samples
-	$(call cmake,thread,$(CLANG) $(call flags,-g -fsanitize=thread))
-	build/thread/tests/native/check build/samples
+sanitize: tsan
 	CFLAGS="$(SANITIZERS)" CXXFLAGS="$(SANITIZERS) -Wno-maybe-uninitialized" \
 	  $(MAKE) test VENV=.venv-sanitize RUN="ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD='$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)'"
