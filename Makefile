@@ -66,10 +66,10 @@ xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
 test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --target $(BUILD)/$(1) --group $(1) \
   && PYTHONPATH=$(CURDIR)/$(BUILD)/$(1) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(2)
 
-# zarr's plugin for pytest cannot be imported beside NumPy 1.
+# zarr cannot be imported beside NumPy 1, so the second run leaves out its plugin and its warnings.
 test-oldest: build $(VENV)/test.group
 	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine)
-	$(call test_with,oldest-h5py,-p no:zarr tests/hdf5 tests/writing/test_hdf5_writes.py)
+	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py)
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py
