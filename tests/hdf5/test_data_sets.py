@@ -66,10 +66,9 @@ def test_random_layouts(path, data, grid, dtype, compression):
     ]
     options = {"shuffle": data.draw(flag), "fletcher32": data.draw(flag), **compression}
     if np.dtype(dtype).kind in "iuf" and data.draw(flag):
-        options |= {
-            "fillvalue": 7,
-            "fill_time": data.draw(st.sampled_from(["ifset", "alloc", "never"])),
-        }
+        options["fillvalue"] = 7
+        if h5py.version.version_tuple >= (3, 12):
+            options["fill_time"] = data.draw(st.sampled_from(["ifset", "alloc", "never"]))
     userblock = data.draw(st.sampled_from([None, None, 1024]))
     libver = data.draw(st.sampled_from(["earliest", "latest"]))
     selection = data.draw(selections(shape))

@@ -54,6 +54,7 @@ def test_neighbours_in_a_file_object_share_a_request(tmp_path):
     assert stream.reads == 1  # h5py itself uses readinto
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="the server needs zarr, and so NumPy 2")
 def test_other_file_objects(tmp_path, server):
     path = write(tmp_path / "a.h5", chunks=(7, 9), compression="gzip")
     (tmp_path / "a.gz").write_bytes(gzip.compress(path.read_bytes()))
@@ -207,6 +208,7 @@ def test_pickling_a_data_set_that_was_reached_through_links(tmp_path):
         assert_same(pickle.loads(pickle.dumps(fastchunk.open(file["data"])))[...], VALUES)
 
 
+@pytest.mark.skipif(h5py.version.version_tuple < (3, 12), reason="h5py lacks fill_time")
 def test_gaps_in_what_h5py_reads_of_a_virtual_data_set(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         part = file.create_dataset("part", (4, 4), "f4", chunks=(2, 2), fill_time="never")

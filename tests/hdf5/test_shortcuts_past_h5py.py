@@ -95,6 +95,7 @@ def test_each_read_sees_a_resize_and_a_closed_file(file):
         opened[0]
 
 
+@pytest.mark.skipif(h5py.version.version_tuple < (3, 12), reason="h5py lacks fill_time")
 def test_a_read_that_is_left_to_h5py_shows_no_old_values(file):
     dataset = file.create_dataset("d", (8,), "i4", chunks=(2,), fill_time="never")
     dataset[:2] = 5
