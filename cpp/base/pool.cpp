@@ -5,6 +5,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <ctime>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -31,6 +32,17 @@ constexpr auto kLongWait = std::chrono::milliseconds(1);
 
 // Extra threads end after so long without work, and give their memory back.
 constexpr auto kIdleTime = std::chrono::seconds(2);
+
+// This clock advances only every few milliseconds, but is cheap enough to read for every chunk.
+std::chrono::nanoseconds coarse_time() {
+  timespec time{};
+#ifdef __APPLE__
+  clock_gettime(CLOCK_MONOTONIC_RAW_APPROX, &time);
+#else
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+#endif
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 template <class Condition>
 void spin_until(const Condition& condition) {
@@ -146,13 +158,9 @@ class SeatedTasks final : public Tasks {
       waits_ = nullptr;
       Pool::instance().invite(call_, call_.seats.size(), true);
     }
-    constexpr unsigned kBetweenClockReads = 4;
-    if (poll_ == nullptr || !*poll_ || ++checkpoints_ % kBetweenClockReads != 0) return;
-    const auto now = Clock::now();
-    if (!last_poll_) last_poll_ = now;
-    if (now - *last_poll_ < kPollInterval) return;
+    if (poll_ == nullptr || !*poll_ || coarse_time() - last_poll_ < kPollInterval) return;
     (*poll_)();
-    last_poll_ = Clock::now();
+    last_poll_ = coarse_time();
   }
 
  private:
@@ -161,8 +169,7 @@ class SeatedTasks final : public Tasks {
   size_t emptied_ = 0;
   const std::function<void()>* poll_;
   const Waits* waits_ = nullptr;  // while there are extra threads to bring in
-  unsigned checkpoints_ = 0;
-  std::optional<Clock::time_point> last_poll_;
+  std::chrono::nanoseconds last_poll_ = coarse_time();
 };
 
 void Pool::invite(Call& call, size_t threads, bool are_extra) {

@@ -13,7 +13,8 @@ class Tasks {
  public:
   // A task that nobody has taken, next to this thread's last if possible.
   virtual std::optional<size_t> take() = 0;
-  // Call this often. It throws when the call is to end early.
+  // Throws when the call is to end early. Call this often, but never while holding a lock: it may
+  // run a signal handler, which may start another job.
   virtual void checkpoint() = 0;
 
  protected:
