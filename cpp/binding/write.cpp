@@ -1,4 +1,5 @@
-// Writing: one write, whose blobs go to files or come back as bytes.
+// Binds one write, whose blobs go to files or come back as bytes, and the locks on blobs.
+#include <atomic>
 #include <map>
 #include <numeric>
 
@@ -12,19 +13,23 @@ namespace {
 class MemorySink final : public Sink {
  public:
   struct Slot {
-    Old old;
+    std::optional<Bytes> old{};
+    uint32_t skipped = 0;
     std::unique_ptr<uint8_t[]> bytes{};
     size_t size = 0;
   };
 
-  void update(size_t blob, bool /*needs_old*/, Arena& /*arena*/, const Change& change) override {
-    Slot& slot = slots.at(blob);
-    const auto parts = change(slot.old);
+  OldBlob open(size_t blob) override {
+    return {nullptr, slots.at(blob).old, slots.at(blob).skipped};
+  }
+
+  void store(size_t blob, std::span<const Part> parts) override {
     if (parts.empty()) return;
-    for (const Bytes part : parts) slot.size += part.size();
+    Slot& slot = slots.at(blob);
+    for (const Part& part : parts) slot.size += part.size();
     slot.bytes = std::make_unique_for_overwrite<uint8_t[]>(slot.size);
     uint8_t* to = slot.bytes.get();
-    for (const Bytes part : parts) to = std::ranges::copy(part, to).out;
+    for (const Part& part : parts) to = std::ranges::copy(part.memory, to).out;
   }
 
   std::map<size_t, Slot> slots;
@@ -81,10 +86,10 @@ class Writing {
       if (blobs.back() >= plan_.blobs() || sink.slots.contains(blobs.back())) {
         throw py::index_error("no such blob, or the same twice");
       }
-      Sink::Old& slot = sink.slots[blobs.back()].old;
+      MemorySink::Slot& slot = sink.slots[blobs.back()];
       if (const py::object stored = field<"stored">(old); !stored.is_none()) {
-        slot = {Input(buffers.emplace_back(stored).bytes()),
-                field<"skipped">(old).cast<uint32_t>()};
+        slot.old = buffers.emplace_back(stored).bytes();
+        slot.skipped = field<"skipped">(old).cast<uint32_t>();
       }
     }
     run(blobs, sink);
@@ -92,6 +97,8 @@ class Writing {
     for (const size_t blob : blobs) results.append(array_of(sink.slots[blob]));
     return results;
   }
+
+  void cancel() { is_cancelled_ = true; }
 
  private:
   static py::object array_of(MemorySink::Slot& slot) {
@@ -103,13 +110,31 @@ class Writing {
 
   void run(std::span<const size_t> blobs, Sink& sink) const {
     Runtime runtime = job_.runtime;
-    without_gil(runtime, [&] { plan_.run(blobs, sink, runtime); });
+    without_gil(runtime, [&] {
+      runtime.poll = [this, run_signal_handlers = runtime.poll] {
+        run_signal_handlers();
+        if (is_cancelled_) refused_by_system(ECANCELED);
+      };
+      plan_.run(blobs, sink, runtime);
+    });
   }
 
   py::object owners_;
   WriteJob job_;
   WritePlan plan_;
+  std::atomic<bool> is_cancelled_ = false;
 };
+
+py::list real_paths(std::vector<std::string> paths) {
+  Runtime runtime;
+  without_gil(runtime, [&] {
+    RealPaths real;
+    for (std::string& path : paths) path = real.of(path);
+  });
+  py::list results;
+  for (const std::string& path : paths) results.append(py::bytes(path));
+  return results;
+}
 
 }  // namespace
 
@@ -118,7 +143,11 @@ void define_write(py::module_& module) {
       .def(py::init<py::object, py::object, py::object>())
       .def_property_readonly("needs_old", &Writing::needs_old)
       .def("to_files", &Writing::to_files)
-      .def("to_memory", &Writing::to_memory);
+      .def("to_memory", &Writing::to_memory)
+      .def("cancel", &Writing::cancel);
+  module.def("try_lock_blob", &try_lock_blob);
+  module.def("unlock_blob", &unlock_blob);
+  module.def("real_paths", &real_paths);
 }
 
 }  // namespace fastchunk::binding

@@ -5,23 +5,22 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <atomic>
+#include <memory>
 #include <random>
 #include <vector>
 
 #include "base/failure.hpp"
 #include "base/per_process.hpp"
 #include "base/waiting.hpp"
-#include "io/file.hpp"
 
 namespace fastchunk {
 namespace {
 
-struct Writers {
-  std::array<std::mutex, 1024> owners;
-  // Starts at random, since processes on other machines may write to the same folder.
-  std::atomic<uint64_t> next_name = uint64_t{std::random_device()()} << 32 | std::random_device()();
+struct TemporaryNames {
+  // The count starts at random, since processes on other machines may write to the same folder.
+  std::atomic<uint64_t> next = uint64_t{std::random_device()()} << 32 | std::random_device()();
 };
 
 void make_parent(const std::string& path) {
@@ -47,12 +46,11 @@ int create(const std::string& path) {
   return descriptor;
 }
 
-// Returns errno, or 0.
-int write_all(int descriptor, std::span<iovec> left) {
-  constexpr size_t kMostParts = 1024;
-  while (!left.empty()) {
-    ssize_t count = writev(descriptor, left.data(), int(std::min(left.size(), kMostParts)));
-    if (count < 0 && errno != EINTR) return errno;
+// Writes all of the vectors, in as few calls as the system allows, and empties the list.
+void flush(int descriptor, std::vector<iovec>& vectors) {
+  for (std::span<iovec> left = vectors; !left.empty();) {
+    ssize_t count = writev(descriptor, left.data(), static_cast<int>(left.size()));
+    if (count < 0 && errno != EINTR) refused_by_system(errno);
     for (; !left.empty() && count >= static_cast<ssize_t>(left[0].iov_len);
          left = left.subspan(1)) {
       count -= static_cast<ssize_t>(left[0].iov_len);
@@ -60,32 +58,58 @@ int write_all(int descriptor, std::span<iovec> left) {
     if (count > 0)
       left[0] = {static_cast<char*>(left[0].iov_base) + count, left[0].iov_len - count};
   }
-  return 0;
+  vectors.clear();
+}
+
+void write_parts(int descriptor, std::span<const Part> parts, size_t size) {
+  constexpr size_t kMostVectors = 1024;
+  constexpr size_t kLargestWrite = 1024 * kMiB;  // macOS refuses 2 GiB
+  const bool copies = std::ranges::any_of(parts, &Part::file);
+  const size_t most = std::min(size, copies ? kCopyBufferSize : kLargestWrite);
+  const auto buffer = copies ? std::make_unique_for_overwrite<uint8_t[]>(most) : nullptr;
+  std::vector<iovec> vectors;
+  size_t pending = 0;  // bytes in the vectors
+  for (const Part& part : parts) {
+    for (size_t done = 0; done < part.size();) {
+      const size_t count = std::min(part.size() - done, most - pending);
+      if (part.file != nullptr) {
+        part.file->read(part.in_file.begin + done, count, &buffer[pending]);
+        vectors.push_back({&buffer[pending], count});
+      } else {
+        vectors.push_back({const_cast<uint8_t*>(&part.memory[done]), count});
+      }
+      done += count;
+      pending += count;
+      if (pending == most || vectors.size() == kMostVectors) {
+        flush(descriptor, vectors);
+        pending = 0;
+      }
+    }
+  }
+  flush(descriptor, vectors);
 }
 
 }  // namespace
 
-std::unique_lock<std::mutex> own_path(const std::string& path) {
-  auto& owners = kOnly<Writers>.get().owners;
-  return std::unique_lock(owners[std::hash<std::string>()(path) % owners.size()]);
-}
-
-void replace_file(const std::string& path, std::span<const Bytes> parts) {
-  std::vector<iovec> pieces;
+void replace_file(const std::string& path, std::span<const Part> parts) {
   size_t size = 0;
-  for (const Bytes part : parts) {
-    pieces.push_back({const_cast<uint8_t*>(part.data()), part.size()});
-    size += part.size();
-  }
-  const std::string aside = concatenate(path, ".", kOnly<Writers>.get().next_name++, ".partial");
+  for (const Part& part : parts) size += part.size();
+  const auto temporary = concatenate(path, ".", kOnly<TemporaryNames>.get().next++, ".partial");
   const int error = noting_waits(size, [&] {
-    const int descriptor = create(aside);
+    const int descriptor = create(temporary);
     if (descriptor < 0) return errno;
-    int first = write_all(descriptor, pieces);
-    if (close(descriptor) != 0 && first == 0) first = errno;  // where NFS reports a full disk
-    if (first == 0 && rename(aside.c_str(), path.c_str()) != 0) first = errno;
-    if (first != 0) unlink(aside.c_str());
-    return first;
+    try {
+      write_parts(descriptor, parts, size);
+    } catch (...) {
+      close(descriptor);
+      unlink(temporary.c_str());
+      throw;
+    }
+    // NFS reports a full disk only when the file is closed.
+    if (close(descriptor) == 0 && rename(temporary.c_str(), path.c_str()) == 0) return 0;
+    const int cause = errno;
+    unlink(temporary.c_str());
+    return cause;
   });
   if (error != 0) refused_by_system(error);
 }
@@ -94,6 +118,13 @@ void remove_file(const std::string& path) {
   if (noting_waits(0, [&] { return unlink(path.c_str()); }) != 0 && errno != ENOENT) {
     refused_by_system(errno);
   }
+}
+
+bool are_same_file(const File& first, const File& second) {
+  struct stat one{};
+  struct stat other{};
+  return fstat(first.descriptor(), &one) == 0 && fstat(second.descriptor(), &other) == 0 &&
+         one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 }  // namespace fastchunk

@@ -1,21 +1,32 @@
-// Changing a file so that whoever opens it, at any moment, finds all of the old or all of the new.
+// Replaces a file so that whoever opens it, at any moment, finds all of the old or all of the new.
 #pragma once
 
-#include <mutex>
 #include <string>
 
-#include "base/bytes.hpp"
+#include "io/file.hpp"
 
 namespace fastchunk {
 
-// While a thread holds this, no other in the process replaces the file. Hold one at a time.
-std::unique_lock<std::mutex> own_path(const std::string& path);
+// A stretch of new contents. It is either in memory, or still to be copied from another file.
+struct Part {
+  Bytes memory{};
+  const File* file = nullptr;
+  Range in_file{};
 
-// Writes the parts aside, making any missing folders, then renames. Throws Failure, and then
-// leaves nothing behind.
-void replace_file(const std::string& path, std::span<const Bytes> parts);
+  size_t size() const { return file != nullptr ? in_file.size() : memory.size(); }
+};
+
+// Parts of other files are copied through a buffer of at most this size.
+constexpr size_t kCopyBufferSize = 512 * kKiB;
+
+// Writes the parts to a temporary file, making any missing folders, and then renames it. If this
+// throws, the temporary file has been removed.
+void replace_file(const std::string& path, std::span<const Part> parts);
 
 // The file need not exist.
 void remove_file(const std::string& path);
+
+// True if both are open on the same file, which therefore was not replaced between the openings.
+bool are_same_file(const File& first, const File& second);
 
 }  // namespace fastchunk

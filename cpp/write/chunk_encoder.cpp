@@ -39,14 +39,15 @@ ChunkEncoder::~ChunkEncoder() {
   per_thread<std::unique_ptr<Arena>>() = std::move(arena_);
 }
 
-std::optional<Bytes> ChunkEncoder::encode(size_t chunk, const Sink::Old& old) {
+std::optional<Bytes> ChunkEncoder::encode(size_t chunk, const std::optional<Input>& old,
+                                          uint32_t skipped) {
   const Encoding& encoding = job_.encoding;
   const Kernels& kernels = *job_.runtime.kernels;
   job_.targets.place(chunk, 0, job_.values, placement_);
   Gather gather(placement_, job_.conversion, arena(), kernels);
   std::optional<MemorySupply> merged;
   if (!job_.targets.covers(chunk, {})) {
-    uint8_t* values = old_values(old);
+    uint8_t* values = old_values(old, skipped);
     gather.overlay(values);
     merged.emplace(values);
   }
@@ -55,11 +56,11 @@ std::optional<Bytes> ChunkEncoder::encode(size_t chunk, const Sink::Old& old) {
   return encode_chain(encoding.chain, supply, encoding.chunk_size(), arena(), kernels);
 }
 
-uint8_t* ChunkEncoder::old_values(const Sink::Old& old) {
+uint8_t* ChunkEncoder::old_values(const std::optional<Input>& old, uint32_t skipped) {
   const size_t size = job_.encoding.chunk_size();
   uint8_t* values = arena().take(size);
-  if (old.input) {
-    ElementReader(job_.encoding.chain, old.skipped, {}, *old.input, {size}, values, arena(),
+  if (old) {
+    ElementReader(job_.encoding.chain, skipped, {}, *old, {size}, values, arena(),
                   *job_.runtime.kernels)
         .read_all();
     return values;

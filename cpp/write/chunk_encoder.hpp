@@ -4,7 +4,7 @@
 
 namespace fastchunk {
 
-// One thread's way from the caller's values to the stored bytes of a chunk.
+// Turns the caller's values into the stored bytes of a chunk. Each thread has its own.
 class ChunkEncoder {
  public:
   explicit ChunkEncoder(const WriteJob& job);
@@ -13,11 +13,11 @@ class ChunkEncoder {
   ~ChunkEncoder();
 
   Arena& arena() { return *arena_; }
-  // Nothing if the chunk is empty. The bytes are valid until the arena is reset.
-  std::optional<Bytes> encode(size_t chunk, const Sink::Old& old);
+  // Returns nothing if the chunk is empty. The bytes are valid until the arena is reset.
+  std::optional<Bytes> encode(size_t chunk, const std::optional<Input>& old, uint32_t skipped = 0);
 
  private:
-  uint8_t* old_values(const Sink::Old& old);
+  uint8_t* old_values(const std::optional<Input>& old, uint32_t skipped);
   bool is_empty(Supply& supply);
   bool holds_only_fill(Bytes elements) const;
 

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "io/replace.hpp"
 #include "write/chunk_encoder.hpp"
 #include "write/shard.hpp"
 
@@ -18,22 +17,31 @@ size_t chunks_within(const WriteJob& job, Position blob) {
   size_t count = 1;
   for (size_t axis = 0; axis < grid.chunks_per_blob.size(); ++axis) {
     const size_t most = grid.chunks_per_blob[axis];
-    count *= std::min<size_t>(most, divide_up(job.shape[axis], grid.chunk_shape[axis]) - blob[axis] * most);
+    count *= std::min<size_t>(
+        most, divide_up(job.shape[axis], grid.chunk_shape[axis]) - blob[axis] * most);
   }
   return count;
 }
 
 }  // namespace
 
-void FileSink::update(size_t blob, bool needs_old, Arena& arena, const Change& change) {
+std::optional<Input> OldBlob::input(Arena& arena) const {
+  if (file) return Input(*file, {0, file->size()}, arena);
+  return memory ? std::optional(Input(*memory)) : std::nullopt;
+}
+
+std::optional<BlobLock> FileSink::lock(size_t blob, Tasks& tasks) {
+  return std::optional<BlobLock>(std::in_place, real_paths_.of(table_.path_of(targets_, blob)),
+                                 tasks);
+}
+
+OldBlob FileSink::open(size_t blob) {
+  auto file = std::make_unique<File>(table_.path_of(targets_, blob).c_str());
+  return file->exists() ? OldBlob{std::move(file)} : OldBlob{};
+}
+
+void FileSink::store(size_t blob, std::span<const Part> parts) {
   const std::string path = table_.path_of(targets_, blob);
-  const auto ownership = own_path(path);
-  std::optional<File> file;
-  Old old;
-  if (needs_old && file.emplace(path.c_str()).exists()) {
-    old.input.emplace(*file, Range{0, file->size()}, arena);
-  }
-  const auto parts = change(old);
   parts.empty() ? remove_file(path) : replace_file(path, parts);
 }
 
@@ -54,45 +62,74 @@ WritePlan::WritePlan(const WriteJob& job)
   }
 }
 
-// A task is a chunk. Those that the write covers are encoded by any thread. The thread that ends a
-// shard's last task becomes its owner, does the chunks that need their old values, and stores it.
+void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Tasks& tasks) const {
+  const auto lock = sink.lock(blob, tasks);
+  const OldBlob old = needs_old(blob) ? sink.open(blob) : OldBlob{};
+  const auto stored = encoder.encode(chunks_of(blob)[0], old.input(encoder.arena()), old.skipped);
+  const Part part{stored.value_or(Bytes())};
+  sink.store(blob, std::span(&part, stored ? 1 : 0));
+}
+
+// Inner chunks are encoded before the shard is locked. All threads can then share the work, and a
+// signal handler that runs between two chunks can write to the same shard.
+void WritePlan::encode_ahead(size_t chunk, NewShard& shard, Sink& sink,
+                             ChunkEncoder& encoder) const {
+  std::optional<Input> old;
+  if (!is_covered_[chunk]) {
+    const size_t blob = job_.targets.blob_of(chunk);
+    old = shard.open_base(job_, sink, blob, encoder.arena()).chunk(chunk, encoder.arena());
+  }
+  shard.add(job_, chunk, encoder.encode(chunk, old));
+}
+
+// If another writer has changed a partly covered chunk since it was encoded, it is encoded again.
+void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncoder& encoder,
+                            Tasks& tasks) const {
+  Arena& arena = encoder.arena();
+  const auto lock = sink.lock(blob, tasks);
+  const OldShard current(job_, needs_old(blob) ? sink.open(blob) : OldBlob{}, arena);
+  const OldShard* base = shard.base();
+  if (base == nullptr || !base->is_same_blob(current)) {
+    for (const size_t chunk : chunks_of(blob)) {
+      arena.reset();
+      if (is_covered_[chunk] || (base != nullptr && base->has_same(chunk, current, arena)))
+        continue;
+      shard.add(job_, chunk, encoder.encode(chunk, current.chunk(chunk, arena)));
+    }
+  }
+  sink.store(blob, shard.assemble(job_, current, arena));
+  shard.release();
+}
+
+// Each chunk is a task. The thread that finishes a shard's last task stores the shard.
 void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& runtime) const {
   std::vector<size_t> firsts{0};  // each blob's first task
-  for (const size_t blob : blobs) firsts.push_back(firsts.back() + chunks_of(blob).size());
+  size_t most_chunks = 0;
+  for (const size_t blob : blobs) {
+    firsts.push_back(firsts.back() + chunks_of(blob).size());
+    most_chunks = std::max(most_chunks, chunks_of(blob).size());
+  }
   const bool is_sharded = !job_.encoding.shards.empty();
   std::vector<NewShard> shards(is_sharded ? blobs.size() : 0);
 
-  const auto write_chunk = [&](ChunkEncoder& encoder, size_t blob) {
-    std::optional<Bytes> stored;
-    sink.update(blob, needs_old(blob), encoder.arena(), [&](const Sink::Old& old) {
-      stored = encoder.encode(chunks_of(blob)[0], old);
-      return stored ? std::span(&*stored, 1) : std::span<Bytes>();
-    });
-  };
-  const auto write_inner = [&](ChunkEncoder& encoder, size_t nth, size_t chunk) {
-    const auto chunks = chunks_of(blobs[nth]);
-    NewShard& shard = shards[nth];
-    if (is_covered_[chunk]) shard.add(job_, chunk, encoder.encode(chunk, {}));
-    if (++shard.tasks_done != chunks.size()) return;
-    sink.update(blobs[nth], needs_old(blobs[nth]), encoder.arena(), [&](const Sink::Old& old) {
-      shard.open_old(job_, old.input, encoder.arena());
-      for (const size_t partial : chunks) {
-        if (is_covered_[partial]) continue;
-        encoder.arena().reset();
-        shard.add(job_, partial, encoder.encode(partial, {shard.old_chunk(job_, partial)}));
-      }
-      return shard.assemble(job_, encoder.arena());
-    });
-    shard.release();
-  };
   const auto work = [&](Tasks& tasks) {
     ChunkEncoder encoder(job_);
     while (const auto task = tasks.take()) {
       const size_t nth = std::ranges::upper_bound(firsts, *task) - firsts.begin() - 1;
-      const size_t chunk = chunks_of(blobs[nth])[*task - firsts[nth]];
+      const auto chunks = chunks_of(blobs[nth]);
+      const size_t chunk = chunks[*task - firsts[nth]];
       encoder.arena().reset();
       try {
-        is_sharded ? write_inner(encoder, nth, chunk) : write_chunk(encoder, blobs[nth]);
+        if (!is_sharded) {
+          write_chunk(blobs[nth], sink, encoder, tasks);
+          continue;
+        }
+        // A shard's only chunk is merged under the lock, which saves opening the shard twice.
+        if (is_covered_[chunk] || chunks.size() > 1)
+          encode_ahead(chunk, shards[nth], sink, encoder);
+        if (++shards[nth].tasks_done == chunks.size()) {
+          write_shard(blobs[nth], shards[nth], sink, encoder, tasks);
+        }
       } catch (Failure& failure) {
         failure.chunk = chunk;
         failure.blob = blobs[nth];
@@ -104,8 +141,11 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
   const size_t chunk_size = job_.encoding.chunk_size();
   const size_t cost =
       saturating_product(firsts.back(), (chunk_size + kCostOfChunk) * kDecodesPerEncode);
+  // A thread holds one shard's new chunks, its old and new indexes, and the order of its entries.
+  const size_t for_shard =
+      is_sharded ? kCopyBufferSize + 6 * job_.encoding.shards[0].index_size() : 0;
   const size_t held =
-      saturating_product(firsts.back() / std::max<size_t>(blobs.size(), 1), 3 * chunk_size);
+      std::min(saturating_product(most_chunks, 3 * chunk_size), SIZE_MAX - for_shard) + for_shard;
   share(firsts.back(), threads_for(cost, runtime, held, sink.uses_files()), std::cref(work),
         runtime.poll);
 }

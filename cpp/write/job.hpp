@@ -4,6 +4,8 @@
 #include "engine/chunk_table.hpp"
 #include "engine/encoding.hpp"
 #include "engine/runtime.hpp"
+#include "io/replace.hpp"
+#include "write/locks.hpp"
 
 namespace fastchunk {
 
@@ -21,19 +23,24 @@ struct WriteJob {
   Runtime runtime{};
 };
 
-// Where the blobs of a write come from and go to. Threads call this at once, for different blobs.
+// What a blob holds before it is written. An open file keeps its contents even if it is replaced.
+struct OldBlob {
+  std::unique_ptr<File> file{};
+  std::optional<Bytes> memory{};
+  uint32_t skipped = 0;  // HDF5's mask of the filters that were not applied
+
+  // Returns nothing if the blob is absent.
+  std::optional<Input> input(Arena& arena) const;
+};
+
+// Where the blobs of a write come from and go to. Several threads call it at once.
 class Sink {
  public:
-  // A blob's present bytes, if it has any. `skipped` is HDF5's mask of filters.
-  struct Old {
-    std::optional<Input> input{};
-    uint32_t skipped = 0;
-  };
-  // Makes the parts of the new blob, or none if it is to be absent.
-  using Change = std::function<std::span<const Bytes>(const Old&)>;
-
-  // The blob has no other writer until this returns.
-  virtual void update(size_t blob, bool needs_old, Arena& arena, const Change& change) = 0;
+  // Keeps other writers away from the blob, unless the sink's user has already done so.
+  virtual std::optional<BlobLock> lock(size_t /*blob*/, Tasks& /*tasks*/) { return std::nullopt; }
+  virtual OldBlob open(size_t blob) = 0;
+  // A blob without parts is removed.
+  virtual void store(size_t blob, std::span<const Part> parts) = 0;
   virtual bool uses_files() const { return false; }
 
  protected:
@@ -45,13 +52,19 @@ class FileSink final : public Sink {
  public:
   FileSink(const ChunkTable& table, const Targets& targets) : table_(table), targets_(targets) {}
 
-  void update(size_t blob, bool needs_old, Arena& arena, const Change& change) override;
+  std::optional<BlobLock> lock(size_t blob, Tasks& tasks) override;
+  OldBlob open(size_t blob) override;
+  void store(size_t blob, std::span<const Part> parts) override;
   bool uses_files() const override { return true; }
 
  private:
   const ChunkTable& table_;
   const Targets& targets_;
+  RealPaths real_paths_;
 };
+
+class ChunkEncoder;
+class NewShard;
 
 // A job with its chunks sorted into blobs, which may then be written a few at a time.
 class WritePlan {
@@ -68,6 +81,11 @@ class WritePlan {
   std::span<const size_t> chunks_of(size_t blob) const {
     return {&chunks_[starts_[blob]], starts_[blob + 1] - starts_[blob]};
   }
+
+  void write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Tasks& tasks) const;
+  void encode_ahead(size_t chunk, NewShard& shard, Sink& sink, ChunkEncoder& encoder) const;
+  void write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncoder& encoder,
+                   Tasks& tasks) const;
 
   const WriteJob& job_;
   std::vector<size_t> chunks_;  // blob by blob

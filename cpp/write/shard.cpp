@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "base/system.hpp"
-
 namespace fastchunk {
 namespace {
 
@@ -36,6 +34,47 @@ size_t entry_of(const WriteJob& job, size_t chunk) {
 
 }  // namespace
 
+OldShard::OldShard(const WriteJob& job, OldBlob blob, Arena& arena)
+    : job_(job), blob_(std::move(blob)) {
+  const auto input = blob_.input(arena);
+  if (!input) return;
+  const Sharding& sharding = job.encoding.shards[0];
+  const Input stored_index = sharding.find_index(*input);
+  size_ = input->size();
+  index_.resize(sharding.index_size());
+  sharding.decode_index(stored_index, index_.data(), arena, *job.runtime.kernels);
+}
+
+std::optional<Range> OldShard::find(size_t entry) const {
+  if (index_.empty()) return std::nullopt;
+  return job_.encoding.shards[0].look_up(index_.data(), entry, size_);
+}
+
+std::optional<Input> OldShard::chunk(size_t chunk, Arena& arena) const {
+  const auto range = find(entry_of(job_, chunk));
+  const auto input = blob_.input(arena);
+  if (!range || !input) return std::nullopt;
+  return input->part(range->begin, range->size());
+}
+
+Part OldShard::part(Range range) const {
+  if (blob_.memory) return {blob_.memory->subspan(range.begin, range.size())};
+  return {{}, blob_.file.get(), range};
+}
+
+bool OldShard::is_same_blob(const OldShard& other) const {
+  // A blob in memory stays the same throughout a write.
+  if (!blob_.file || !other.blob_.file) return !blob_.file && !other.blob_.file;
+  return are_same_file(*blob_.file, *other.blob_.file);
+}
+
+bool OldShard::has_same(size_t chunk, const OldShard& other, Arena& arena) const {
+  auto ours = this->chunk(chunk, arena);
+  auto theirs = other.chunk(chunk, arena);
+  if (!ours || !theirs) return !ours && !theirs;
+  return ours->size() == theirs->size() && std::ranges::equal(ours->load(), theirs->load());
+}
+
 NewShard::State& NewShard::state() {
   if (!state_) state_ = std::make_unique<State>();
   return *state_;
@@ -48,55 +87,45 @@ void NewShard::add(const WriteJob& job, size_t chunk, std::optional<Bytes> store
   state().chunks[entry_of(job, chunk)] = std::move(kept);
 }
 
-void NewShard::open_old(const WriteJob& job, std::optional<Input> old, Arena& arena) {
-  State& shard = state();
-  if (!old) return;
+const OldShard& NewShard::open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena) {
+  const std::scoped_lock lock(mutex_);
+  if (!state().base) state().base = std::make_unique<OldShard>(job, sink.open(blob), arena);
+  return *state().base;
+}
+
+std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, Arena& arena) {
   const Sharding& sharding = job.encoding.shards[0];
-  const Input index = sharding.find_index(*old);
-  shard.old_index.resize(sharding.index_size());
-  sharding.decode_index(index, shard.old_index.data(), arena, *job.runtime.kernels);
-  if (old->in_memory()) {
-    shard.old = old->load();
-  } else {
-    shard.owned = std::make_unique_for_overwrite<uint8_t[]>(old->size());
-    system::prefer_huge_pages(shard.owned.get(), old->size());
-    old->copy(0, old->size(), shard.owned.get());
-    shard.old = {shard.owned.get(), old->size()};
-  }
-}
-
-std::optional<Bytes> NewShard::old_entry(const Sharding& sharding, size_t entry) const {
-  if (state_->old_index.empty()) return std::nullopt;
-  const auto range = sharding.look_up(state_->old_index.data(), entry, state_->old.size());
-  return range ? std::optional(state_->old.subspan(range->begin, range->size())) : std::nullopt;
-}
-
-std::optional<Input> NewShard::old_chunk(const WriteJob& job, size_t chunk) const {
-  const auto bytes = old_entry(job.encoding.shards[0], entry_of(job, chunk));
-  return bytes ? std::optional(Input(*bytes)) : std::nullopt;
-}
-
-std::span<const Bytes> NewShard::assemble(const WriteJob& job, Arena& arena) {
-  const Sharding& sharding = job.encoding.shards[0];
-  State& shard = state();
+  const auto& chunks = state().chunks;
   uint8_t* index = arena.take(sharding.index_size());
   std::memset(index, 0xFF, sharding.index_size());
   size_t offset = sharding.at_start ? sharding.stored_index_size() : 0;
+  std::vector<Part> parts;
   for (const size_t entry : entries_in_order(sharding, job.encoding.grid)) {
-    const auto found = shard.chunks.find(entry);
-    const bool is_new = found != shard.chunks.end();
-    const auto stored = is_new ? Bytes(found->second) : old_entry(sharding, entry);
-    if (!stored || (is_new && stored->empty())) continue;
-    sharding.enter(index, entry, {offset, offset + stored->size()});
-    shard.parts.push_back(*stored);
-    offset += stored->size();
+    Part part;
+    if (const auto added = chunks.find(entry); added != chunks.end()) {
+      if (added->second.empty()) continue;
+      part = {added->second};
+    } else if (const auto range = old.find(entry)) {
+      part = old.part(*range);
+    } else {
+      continue;
+    }
+    sharding.enter(index, entry, {offset, offset + part.size()});
+    offset += part.size();
+    // Chunks that are neighbours in the old file are copied together.
+    if (part.file != nullptr && !parts.empty() && parts.back().file == part.file &&
+        parts.back().in_file.end == part.in_file.begin) {
+      parts.back().in_file.end = part.in_file.end;
+    } else {
+      parts.push_back(part);
+    }
   }
-  if (shard.parts.empty()) return {};
+  if (parts.empty()) return parts;
   MemorySupply supply(index);
-  shard.parts.insert(
-      sharding.at_start ? shard.parts.begin() : shard.parts.end(),
-      encode_chain(sharding.chain, supply, sharding.index_size(), arena, *job.runtime.kernels));
-  return shard.parts;
+  const Bytes stored_index =
+      encode_chain(sharding.chain, supply, sharding.index_size(), arena, *job.runtime.kernels);
+  parts.insert(sharding.at_start ? parts.begin() : parts.end(), Part{stored_index});
+  return parts;
 }
 
 }  // namespace fastchunk

@@ -88,6 +88,15 @@ class Writing:
     def __init__(self, encoding: Encoding, targets: Targets, origin: Any, /) -> None: ...
     def to_files(self, table: Any, /) -> None: ...
     def to_memory(self, olds: list[Any], /) -> list[NDArray[np.uint8] | None]: ...
+    def cancel(self) -> None:
+        """Makes a call that runs on another thread raise after its current chunk."""
+
+def try_lock_blob(name: bytes, /) -> bool:
+    """Uses the table in which `Writing.to_files` locks each file by its real path."""
+
+def unlock_blob(name: bytes, /) -> None: ...
+def real_paths(paths: list[bytes], /) -> list[bytes]:
+    """Resolves the folders of each path, which need not exist, but not its last component."""
 
 def read(
     encoding: Encoding, targets: Targets, table: Any, destination: Any, /

@@ -113,3 +113,21 @@ def test_memory_does_not_grow_with_the_write(tmp_path, shards):
         print(status("VmHWM") - before < 40_000, (array[-1] == row).all())
     """
     assert run_program(program, tmp_path) == "True True"
+
+
+@on_linux
+@without_sanitizers
+def test_changing_one_inner_chunk_does_not_load_its_shard(tmp_path):
+    options = {"chunks": (1, 2**18), "shards": (128, 2**18), "compressors": None}
+    array = zarr.create_array(tmp_path / "a", shape=(4 * 128, 2**18), dtype="u1", **options)
+    array[...] = 1
+    program = """
+        import zarr
+        array = zarr.open_array("a")
+        fastchunk.read(array, 0)
+        before = status("VmRSS")
+        fastchunk.write(array, 2, np.s_[5::128], strict=True)
+        print(status("VmHWM") - before < 16_000)
+    """
+    assert run_program(program, tmp_path) == "True"
+    assert array[:, -1].tolist() == ([1] * 5 + [2] + [1] * 122) * 4

@@ -1,0 +1,78 @@
+#include "write/locks.hpp"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <chrono>
+#include <climits>
+#include <condition_variable>
+#include <cstdlib>
+#include <unordered_set>
+
+#include "base/per_process.hpp"
+
+namespace fastchunk {
+namespace {
+
+constexpr auto kBetweenCheckpoints = std::chrono::milliseconds(20);
+constexpr size_t kMostFolders = 4096;
+
+struct Locks {
+  std::mutex mutex;
+  std::condition_variable released;
+  std::unordered_set<std::string> names;
+};
+
+}  // namespace
+
+bool try_lock_blob(const std::string& name) {
+  Locks& locks = kOnly<Locks>.get();
+  const std::scoped_lock lock(locks.mutex);
+  return locks.names.insert(name).second;
+}
+
+void unlock_blob(const std::string& name) {
+  Locks& locks = kOnly<Locks>.get();
+  const std::scoped_lock lock(locks.mutex);
+  locks.names.erase(name);
+  locks.released.notify_all();
+}
+
+BlobLock::BlobLock(std::string name, Tasks& tasks) : name_(std::move(name)) {
+  while (!try_lock_blob(name_)) {
+    tasks.checkpoint();
+    Locks& locks = kOnly<Locks>.get();
+    std::unique_lock lock(locks.mutex);
+    locks.released.wait_for(lock, kBetweenCheckpoints,
+                            [&] { return !locks.names.contains(name_); });
+  }
+}
+
+std::string RealPaths::of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string::npos) return of_folder(".") + "/" + path;
+  return of_folder(path.substr(0, slash)) + path.substr(slash);
+}
+
+// The result has no slash at its end, so the root is the empty string.
+std::string RealPaths::of_folder(const std::string& path) {
+  if (path.empty()) return path;
+  if (path.ends_with('/')) return of_folder(path.substr(0, path.size() - 1));
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
+  }
+  std::string real = path == "." ? path : of(path);
+  struct stat status{};
+  if (real.ends_with('.') || (lstat(real.c_str(), &status) == 0 && S_ISLNK(status.st_mode))) {
+    std::array<char, PATH_MAX> resolved{};
+    if (realpath(real.c_str(), resolved.data()) != nullptr) real = resolved.data();
+    if (real == "/") real.clear();
+  }
+  const std::scoped_lock lock(mutex_);
+  if (folders_.size() == kMostFolders) folders_.clear();
+  folders_.emplace(path, real);
+  return real;
+}
+
+}  // namespace fastchunk
