@@ -58,7 +58,7 @@ def test_cpp():
 def test_another_librarys_private_modules_are_imported_in_one_place(pattern, module):
     paths = (ROOT / "src").rglob("*.py")
     users = {p.name for p in paths for name in python_imports(p) if re.match(pattern, name)}
-    assert users == {module}
+    assert users <= {module}
 
 
 def test_the_check_sees_an_import_upwards_or_sideways():

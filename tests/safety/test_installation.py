@@ -12,6 +12,7 @@ def test_an_older_zarr_can_import_the_entry_point(tmp_path):
     program = """
         import sys, zarr
         sys.modules["zarr.codecs.numcodecs"] = None  # it came with zarr 3.1.3
+        zarr.__version__ = "3.1.2"
         import fastchunk.zarr
         print(zarr.create_array({}, shape=(2,), dtype="i1")[...].tolist(), end=" ")
         try:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from zarr.abc.store import ByteRequest, Store
+from zarr.buffer.cpu import buffer_prototype
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import public_error
-from fastchunk._storage.zarr_internals import buffer_prototype, merging_limits
+from fastchunk._storage.zarr_internals import merging_limits
 
 Bytes = NDArray[np.uint8]
 

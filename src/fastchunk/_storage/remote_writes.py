@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, nullcontext
 from os import register_at_fork
 
 import zarr
+from zarr.buffer.cpu import buffer_prototype
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
@@ -14,7 +15,6 @@ from fastchunk._plan.jobs import OldBlob
 from fastchunk._storage.place import Bytes, Place, array_of, get
 from fastchunk._storage.remote_reads import REQUESTS_IN_FLIGHT, concurrency_limit
 from fastchunk._storage.threads import Batcher, Run, for_each
-from fastchunk._storage.zarr_internals import buffer_prototype
 
 # Encoded and not yet stored, counted at the decoded size. One blob for each thread is allowed.
 BYTES_IN_FLIGHT = 128 * 1024 * 1024

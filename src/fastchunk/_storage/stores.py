@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import partial
 
 from zarr.abc.store import Store
+from zarr.buffer.cpu import buffer_prototype
 from zarr.storage import LocalStore, MemoryStore
 
 from fastchunk import _core
@@ -14,7 +15,7 @@ from fastchunk._storage.place import Place, is_plain
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.threads import serving
-from fastchunk._storage.zarr_internals import buffer_prototype, event_loop
+from fastchunk._storage.zarr_internals import event_loop
 
 # Of local shards, kept from call to call for each array.
 SHARD_INDEX_BYTES = 16 * 1024 * 1024

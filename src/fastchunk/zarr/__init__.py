@@ -1,26 +1,55 @@
 """fastchunk inside zarr-python 3: after `enable()`, arrays read and write with it."""
 
-from typing import Any
+import pkgutil
+from contextlib import AbstractContextManager
+from typing import Any, cast
 
+from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._storage.forks import required
 
-_ZARR_VERSION = required("zarr", "zarr").__version__
+_zarr = required("zarr", "zarr")
+_ADVICE = f"fastchunk needs zarr 3.1.6 or later, not {_zarr.__version__}"
+if _zarr.__version__.startswith("2."):
+    raise ImportError(f"{_ADVICE}; use fastchunk.numcodecs.register()")
 
+_is_too_old = False
 try:
     from fastchunk.zarr._codecs import BloscCodec, LZ4Codec
-    from fastchunk.zarr._pipeline import Pipeline, enable
-except ImportError as error:
-    _ADVICE = f"fastchunk needs zarr 3.1.6 or later, not {_ZARR_VERSION}"
-    if _ZARR_VERSION.startswith("2."):
-        raise ImportError(f"{_ADVICE}; use fastchunk.numcodecs.register()") from error
+    from fastchunk.zarr._pipeline import Pipeline
+except Exception as error:
+    # zarr imports every installed pipeline in order to open any array, so this must never fail.
+    _obstacle = NotNative(str(error))
+    _is_too_old = _zarr.__version__.startswith(("3.0.", "3.1."))
 
-    # zarr imports every installed pipeline in order to open any array, so that must not fail.
+    def _default_pipeline() -> Any:
+        fall_back(lambda: "every array", _obstacle)
+        return pkgutil.resolve_name(_zarr.config.defaults[0]["codec_pipeline"]["path"])
+
+    class Pipeline:  # type: ignore[no-redef]
+        """Makes zarr's default pipeline, because ours cannot be built on this version of zarr."""
+
+        @staticmethod
+        def from_codecs(*arguments: Any, **options: Any) -> Any:
+            return _default_pipeline().from_codecs(*arguments, **options)
+
+        @staticmethod
+        def from_array_metadata_and_store(*arguments: Any, **options: Any) -> Any:
+            return _default_pipeline().from_array_metadata_and_store(*arguments, **options)
+
     def _refuse(*_: Any, **__: Any) -> Any:
         raise ImportError(_ADVICE)
 
-    class Pipeline:  # type: ignore[no-redef]
-        from_codecs = from_array_metadata_and_store = _refuse
+    if "BloscCodec" not in globals():
+        BloscCodec = LZ4Codec = _refuse  # type: ignore[assignment,misc]
 
-    enable = BloscCodec = LZ4Codec = _refuse  # type: ignore[assignment,misc]
+required("zarr.registry", "zarr").register_pipeline(Pipeline)
 
 __all__ = ["BloscCodec", "LZ4Codec", "Pipeline", "enable"]
+
+
+def enable() -> AbstractContextManager[Any]:
+    """Selects the pipeline for arrays opened from now on, or, under `with`, within that block."""
+    if _is_too_old:
+        raise ImportError(_ADVICE)
+    selected = _zarr.config.set({"codec_pipeline.path": "fastchunk.zarr.Pipeline"})
+    return cast(AbstractContextManager[Any], selected)

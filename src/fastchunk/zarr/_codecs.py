@@ -8,6 +8,7 @@ import zarr.codecs.numcodecs
 from zarr.abc.buffer import Buffer
 from zarr.registry import register_codec
 
+from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._storage.zarr_internals import decode_within_limit
 from fastchunk.numcodecs import LZ4, Blosc
 
@@ -17,7 +18,11 @@ class _DecodesWithFastchunk:
     _decoder: LZ4 | Blosc
 
     def _decode_sync(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:
-        decoded = decode_within_limit(self._decoder, chunk_bytes.as_numpy_array(), chunk_spec)
+        try:
+            decoded = decode_within_limit(self._decoder, chunk_bytes.as_numpy_array(), chunk_spec)
+        except NotNative as obstacle:
+            fall_back(lambda: type(self).__name__, obstacle)
+            return cast(Buffer, cast(Any, super())._decode_sync(chunk_bytes, chunk_spec))
         return cast(Buffer, chunk_spec.prototype.buffer.from_bytes(decoded))
 
     async def _decode_single(self, chunk_bytes: Buffer, chunk_spec: Any) -> Buffer:

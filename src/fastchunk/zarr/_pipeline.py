@@ -1,14 +1,11 @@
 """zarr's codec pipeline, with the reads and writes that the core can do taken over."""
 
 from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.registry import register_pipeline
 from zarr.storage import StorePath
 
 from fastchunk import _core
@@ -29,6 +26,8 @@ from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.threads import in_thread
 from fastchunk.zarr._batch import Batch
+
+_BatchedPipeline: Any = internals.batched_pipeline_class()
 
 # Reads from memory of up to this many bytes of chunks run on the event loop, because handing them
 # to a thread would take longer than the read. A file may stall, so it is never read on the loop.
@@ -62,7 +61,7 @@ class _Chunks(Encoded):
         return encoding_of(self._codecs, spec.shape, spec.dtype, spec.fill_value, spec.order)
 
 
-class Pipeline(internals.BatchedCodecPipeline):
+class Pipeline(_BatchedPipeline):  # type: ignore[misc]
     """Decodes straight into the result, and encodes straight from the values.
 
     What it cannot do goes to the fastest pipeline that zarr has for the store.
@@ -182,12 +181,3 @@ def _name_of(entries: list[Any]) -> str:
     """A pipeline is not told its array's path, so this takes the chunk's name off a key."""
     place = entries[0][0]
     return f"{place.store}/{array_of(place.path)}".rstrip("/")
-
-
-register_pipeline(Pipeline)
-
-
-def enable() -> AbstractContextManager[Any]:
-    """Selects the pipeline for arrays opened from now on, or, under `with`, within that block."""
-    selected = zarr.config.set({"codec_pipeline.path": "fastchunk.zarr.Pipeline"})
-    return cast(AbstractContextManager[Any], selected)

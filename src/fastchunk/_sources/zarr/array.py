@@ -34,7 +34,7 @@ _ACCESSORS = frozenset(
 
 class ZarrSource(LibraryArray):
     def __init__(self, array: "zarr.Array[Any]") -> None:
-        self._inner = inner = internals.async_array_of(array)
+        self._inner = inner = array.async_array
         self._metadata = metadata = inner.metadata
         self.is_overridden = _overrides(array, zarr.Array) or _overrides(inner, zarr.AsyncArray)
         # A copy, which a resize does not reach, and which does not keep the caller's alive.
@@ -44,13 +44,12 @@ class ZarrSource(LibraryArray):
         self._blob_shape = internals.regular_chunk_shape(metadata)
         self._storage = storage_of((self._blob_shape, self.dtype.itemsize))
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
-        pattern = internals.key_pattern(metadata)
-        self._pattern = pattern and (self._prefix + pattern[0], pattern[1])
+        self._pattern: tuple[str, str] | None = None
         self._shard_indexes: _core.Cache | None = None
 
     def updated_for(self, array: "zarr.Array[Any]") -> Self | None:
         is_current = (
-            internals.async_array_of(array) is self._inner
+            array.async_array is self._inner
             and self._inner.metadata is self._metadata
             and len(vars(array)) == 1  # no method has been set on it since
         )
@@ -90,12 +89,14 @@ class ZarrSource(LibraryArray):
         if self._blob_shape is None:
             raise NotNative("the chunks vary in shape")
         if metadata.zarr_format == 2:
-            codecs = (internals.V2Codec(metadata.filters, metadata.compressor),)
+            codecs = (internals.v2_codec_class()(metadata.filters, metadata.compressor),)
         else:
             codecs = metadata.codecs
         found = encoding_of(
             codecs, self._blob_shape, metadata.dtype, metadata.fill_value, self.order
         )
+        if pattern := internals.key_pattern(metadata):
+            self._pattern = self._prefix + pattern[0], pattern[1]
         if found.shards:
             self._shard_indexes = _core.Cache(stores.SHARD_INDEX_BYTES)
         return found
@@ -176,7 +177,7 @@ class LocatedSource(ZarrSource):
     def encoding(self) -> Encoding:
         if self._process != os.getpid() and not stores.is_local(self._array.store):
             self._array = open_array(self._location)
-            self._inner, self._process = internals.async_array_of(self._array), os.getpid()
+            self._inner, self._process = self._array.async_array, os.getpid()
         return super().encoding()
 
     def recipe(self) -> Any:

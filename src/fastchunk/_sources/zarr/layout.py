@@ -41,7 +41,7 @@ def encoding_of(
     whole = _Layout(shape, tuple(range(len(shape))), dtype)
     fill_value = data_type.default_scalar() if fill_value is None else fill_value
     try:
-        is_v2 = type(chain[0]) is internals.V2Codec
+        is_v2 = type(chain[0]) is internals.v2_codec_class()
         layout = _v2_layout(chain[0], whole, v2_order) if is_v2 else _v3_layout(chain, whole)
         return Encoding(
             layout.shape,
