@@ -37,7 +37,8 @@ class Storage:
     A reader must note the version before it fetches any bytes.
     """
 
-    version = 0
+    def __init__(self) -> None:
+        self.version = next(_versions)  # No other storage has had this version.
 
     def changing(self) -> Self:
         """Returns a context manager that gives the data a new version when its block ends."""

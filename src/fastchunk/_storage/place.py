@@ -1,6 +1,5 @@
 """A place in a Zarr store, and the questions and requests that go to its store."""
 
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from fastchunk._storage.zarr_internals import merging_limits
 
 Bytes = NDArray[np.uint8]
 
-_CHUNK_NAME = re.compile(r"(^|/)(c|\d+)([./]\d+)*$")
 _METHODS = frozenset(("get", "get_sync", "get_ranges", "set", "delete"))
 
 
@@ -38,13 +36,8 @@ class Place:
         return public_error(failure, self.list_keys()[failure.blob])
 
 
-def array_of(key: str) -> str:
-    """The path of the array that a chunk's key seems to belong to."""
-    return _CHUNK_NAME.sub("", key)
-
-
 def is_plain(store: Store, kind: type) -> bool:
-    """Whether it is zarr's own class, unchanged. Any other may decrypt, count or cache."""
+    """True if the store is of zarr's own class, unchanged. Any other may decrypt, count or cache."""
     if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
         return False
     module, methods = vars(sys.modules[kind.__module__]), vars(kind)

@@ -1,10 +1,9 @@
 """Writes through a store's `set`, storing some blobs while the cores encode others."""
 
 import asyncio
-from collections.abc import AsyncIterator, Hashable
-from concurrent.futures import Future
-from contextlib import asynccontextmanager, nullcontext
-from os import register_at_fork
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 
 import zarr
 from zarr.buffer.cpu import buffer_prototype
@@ -12,19 +11,22 @@ from zarr.buffer.cpu import buffer_prototype
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import OldBlob
-from fastchunk._storage.place import Bytes, Place, array_of, get
+from fastchunk._storage.names import names_of
+from fastchunk._storage.place import Bytes, Place, get
 from fastchunk._storage.remote_reads import REQUESTS_IN_FLIGHT, concurrency_limit
-from fastchunk._storage.threads import Batcher, Run, for_each
+from fastchunk._storage.threads import Batcher, for_each, in_thread, uninterrupted
 
-# Encoded and not yet stored, counted at the decoded size. One blob for each thread is allowed.
+# This bounds the old and new blobs that are held at once, counted at their decoded size. One blob
+# for each thread is always allowed.
 BYTES_IN_FLIGHT = 128 * 1024 * 1024
+# The core's threads cannot wake a coroutine, so one that waits for a lock tries again this often.
+_SECONDS_BETWEEN_TRIES = 0.002
 
-_owners: dict[Hashable, Future[None]] = {}
-register_at_fork(after_in_child=_owners.clear)
 
-
-async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing, run: Run) -> None:
+async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
+    """Never needs the caller's thread, where a signal handler may be waiting for our locks."""
     store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
+    names = names_of(store, keys)
     requests = concurrency_limit()
 
     def encode(olds: list[OldBlob]) -> list[Bytes | None]:
@@ -33,23 +35,20 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing,
         except _core.Failure as failure:
             raise place.blame(failure) from None
 
-    encoder = Batcher(run, encode)
+    encoder = Batcher(partial(in_thread, stop=writing.cancel), encode)
 
     async def write_blob(blob: int) -> None:
         key, old = keys[blob], None
         try:
-            # Stores of any name may lead to one place, so only a blob's own name tells it apart.
-            name = encoding.blob_shape, key[len(array_of(key)) :].lstrip("/")
-            async with _owning(name) if needs_old[blob] else nullcontext():
+            # A whole blob is locked too, or a partial write could put the old values back.
+            async with _locked(names[blob]):
                 if needs_old[blob]:
                     async with requests:
                         old = await get(store, key)
                 new = await encoder.result_of(OldBlob(blob, old))
                 async with requests:
-                    if new is None:
-                        await store.delete(key)
-                    else:
-                        await store.set(key, buffer_prototype.buffer.from_array_like(new))
+                    # A store may go on with a cancelled request, and finish after the next writer.
+                    await uninterrupted(_store(place, key, new))
         except Exception as error:
             if key not in str(error):
                 error.add_note(f"while writing chunk {key}")
@@ -57,19 +56,24 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing,
 
     threads = _core.describe()["threads"]
     useful = (zarr.config.get("async.concurrency") or REQUESTS_IN_FLIGHT) + 8 * threads
-    at_once = min(max(BYTES_IN_FLIGHT // encoding.blob_size, threads, 2), useful, len(keys))
+    held = encoding.blob_size * (2 if any(needs_old) else 1)
+    at_once = min(max(BYTES_IN_FLIGHT // held, threads, 2), useful, len(keys))
     await for_each(range(len(keys)), write_blob, at_once)
 
 
+async def _store(place: Place, key: str, blob: Bytes | None) -> None:
+    if blob is None:
+        await place.store.delete(key)
+    else:
+        await place.store.set(key, buffer_prototype.buffer.from_array_like(blob))
+
+
 @asynccontextmanager
-async def _owning(name: Hashable) -> AsyncIterator[None]:
-    """A lock for one blob, among all the event loops of this process."""
-    mine: Future[None] = Future()
-    mine.set_running_or_notify_cancel()  # so that a waiter who gives up cannot cancel it
-    while (owner := _owners.setdefault(name, mine)) is not mine:
-        await asyncio.wrap_future(owner)
+async def _locked(name: bytes) -> AsyncIterator[None]:
+    """Locks a blob against all event loops of this process, and against the core's threads."""
+    while not _core.try_lock_blob(name):
+        await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
     try:
         yield
     finally:
-        del _owners[name]
-        mine.set_result(None)
+        _core.unlock_blob(name)

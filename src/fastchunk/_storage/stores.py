@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from functools import partial
 
 from zarr.abc.store import Store
 from zarr.buffer.cpu import buffer_prototype
@@ -14,7 +13,7 @@ from fastchunk._plan.jobs import ChunkTable, Reading
 from fastchunk._storage.place import Place, is_plain
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
-from fastchunk._storage.threads import serving
+from fastchunk._storage.threads import serving, wait_for
 from fastchunk._storage.zarr_internals import event_loop
 
 # Of local shards, kept from call to call for each array.
@@ -26,7 +25,7 @@ def is_local(store: Store) -> bool:
 
 
 def is_at_hand(store: Store) -> bool:
-    """Whether it can be read without an event loop."""
+    """True if the store can be read without an event loop."""
     return is_local(store) or _is_in_memory(store)
 
 
@@ -44,9 +43,9 @@ def read(place: Place, reading: Reading) -> Collection[int]:
 
 def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
     if not is_local(place.store):
-        return serving(event_loop(), partial(write_remote, place, encoding, writing))
+        return wait_for(event_loop(), write_remote(place, encoding, writing))
     try:
-        # Writers of one file take turns by its path, however each has spelled that.
+        # The root is resolved once, so that a change of directory cannot split the write.
         writing.to_files(ChunkTable(_files(place, os.path.realpath(place.store.root))))
     except _core.Failure as failure:
         raise place.blame(failure) from None

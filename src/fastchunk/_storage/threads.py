@@ -1,4 +1,4 @@
-"""Which thread calls the core while an event loop does the waiting. It is never the loop's."""
+"""Has other threads call the core, so that an event loop stays free to wait for its stores."""
 
 import asyncio
 import os
@@ -18,8 +18,11 @@ Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # has some thread call a fu
 
 
 class _Threads:
-    """An executor would hold up the exit for a stalled read, and when it cannot start a thread it
-    raises but leaves the work queued."""
+    """Daemon threads that are started as they are needed.
+
+    An executor would hold up the exit for a stalled read. And when it cannot start a thread, it
+    raises but leaves the work queued.
+    """
 
     def __init__(self, most: int) -> None:
         self._unstarted = most
@@ -47,8 +50,49 @@ def _threads(for_files: bool) -> _Threads:
 os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
-async def in_thread(function: Callable[[], Result], *, for_files: bool = False) -> Result:
-    return await _hand_over(_threads(for_files).submit, function)
+async def in_thread(
+    function: Callable[[], Result],
+    *,
+    for_files: bool = False,
+    stop: Callable[[], None] | None = None,
+) -> Result:
+    """If this is cancelled, it calls `stop`, which should make `function` end early."""
+    return await _hand_over(_threads(for_files).submit, function, stop)
+
+
+def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """Runs a coroutine on the loop. Ctrl-C cancels it, and is raised once it has ended."""
+    tasks: list[asyncio.Task[Result]] = []
+    ended: SimpleQueue[asyncio.Task[Result]] = SimpleQueue()
+
+    def start() -> None:
+        tasks.append(loop.create_task(coroutine))
+        tasks[0].add_done_callback(ended.put)
+
+    def cancel() -> None:
+        tasks[0].cancel()
+        tasks[0].add_done_callback(ended.put)  # The interrupt may have lost the first notice.
+
+    loop.call_soon_threadsafe(start)
+    try:
+        task = ended.get()
+    except BaseException:
+        loop.call_soon_threadsafe(cancel)
+        ended.get()
+        raise
+    return task.result()
+
+
+async def uninterrupted(action: Awaitable[None]) -> None:
+    """If this is cancelled, it lets the action finish first."""
+    task = asyncio.ensure_future(action)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        while not task.done():
+            with suppress(Exception, asyncio.CancelledError):
+                await asyncio.shield(task)
+        raise
 
 
 def serving(
@@ -67,7 +111,9 @@ def serving(
 
 
 async def _hand_over(
-    submit: Callable[[Callable[[], None]], None], function: Callable[[], Result]
+    submit: Callable[[Callable[[], None]], None],
+    function: Callable[[], Result],
+    stop: Callable[[], None] | None = None,
 ) -> Result:
     """Even if this is cancelled, `function` has ended or will never start."""
     outcome: Future[Result] = Future()
@@ -86,6 +132,8 @@ async def _hand_over(
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:
+        if stop is not None:
+            stop()
         while not outcome.cancel() and not outcome.done():
             with suppress(Exception, asyncio.CancelledError):
                 await asyncio.wrap_future(outcome)

@@ -66,6 +66,14 @@ def wrapped_codec(codec: Any) -> Any:
     return private(codec, "_codec")
 
 
+def wrapped_store(wrapper: Any) -> Any:
+    return private(wrapper, "_store")
+
+
+def dict_behind(memory_store: Any) -> Any:
+    return private(memory_store, "_store_dict")
+
+
 def regular_chunk_shape(metadata: Any) -> tuple[int, ...] | None:
     """Returns the shape of what is stored under one key, unless that varies."""
     if metadata.zarr_format == 2:

@@ -1,6 +1,8 @@
 """zarr's codec pipeline, with the reads and writes that the core can do taken over."""
 
+import re
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -20,8 +22,7 @@ from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
-from fastchunk._storage.identity import storage_of
-from fastchunk._storage.place import array_of
+from fastchunk._storage.names import storages_above
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.threads import in_thread
@@ -88,8 +89,10 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         entries = list(batch_info)
         if not _is_in_store(entries):
             return await super().write(entries, value, drop_axes)
-        spec = entries[0][1]
-        with storage_of((spec.shape, spec.dtype.to_native_dtype().itemsize)).changing():
+        first = entries[0][0]
+        with ExitStack() as changes:  # zarr does not tell a pipeline where its array begins.
+            for storage in storages_above(first.store, first.path):
+                changes.enter_context(storage.changing())
             try:
                 return await self._write_natively(entries, value, drop_axes)
             except NotNative as obstacle:
@@ -147,9 +150,10 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         origin = origin_of(values, conversion, encoding, place)
         writing = _core.Writing(encoding.core, batch.query.targets(encoding.core), origin)
         if stores.is_local(place.store):
-            await in_thread(partial(stores.write, place, encoding, writing), for_files=True)
+            write = partial(stores.write, place, encoding, writing)
+            await in_thread(write, for_files=True, stop=writing.cancel)
         else:
-            await write_remote(place, encoding, writing, in_thread)
+            await write_remote(place, encoding, writing)
 
     def _zarrs_own(self, entries: list[Any]) -> Any:
         """The fused pipeline bypasses async methods, which a user's class may have overridden."""
@@ -178,6 +182,7 @@ def _array_in(buffer: Any) -> NDArray[Any]:
 
 
 def _name_of(entries: list[Any]) -> str:
-    """A pipeline is not told its array's path, so this takes the chunk's name off a key."""
-    place = entries[0][0]
-    return f"{place.store}/{array_of(place.path)}".rstrip("/")
+    """Guesses the array's path from a chunk's key. The guess serves only the log."""
+    first = entries[0][0]
+    path = re.sub(r"(^|/)(c|\d+)([./]\d+)*$", "", first.path)
+    return f"{first.store}/{path}".rstrip("/")

@@ -21,7 +21,8 @@ from fastchunk._sources.zarr.opening import open_array, open_through_obstore
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
-from fastchunk._storage.identity import storage_of
+from fastchunk._storage.identity import Storage, storage_of
+from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Place
 
 _ACCESSORS = frozenset(
@@ -42,7 +43,7 @@ class ZarrSource(LibraryArray):
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)
         self._blob_shape = internals.regular_chunk_shape(metadata)
-        self._storage = storage_of((self._blob_shape, self.dtype.itemsize))
+        self._held_storage: Storage | None = None
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
         self._pattern: tuple[str, str] | None = None
         self._shard_indexes: _core.Cache | None = None
@@ -104,6 +105,8 @@ class ZarrSource(LibraryArray):
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         targets = query.targets(encoding.core)
         place = self._place(targets)
+        if destination.cache and not stores.is_local(place.store):  # Files have their own versions.
+            place.generation = self._storage().version
         missing = stores.read(place, Reading(encoding, targets, destination))
         if missing and internals.refuses_missing(place.config):
             if destination.cache:
@@ -141,15 +144,24 @@ class ZarrSource(LibraryArray):
         targets = selection.targets(encoding.core)
         place = self._place(targets)
         origin = origin_of(values, conversion, encoding, place, threads)
-        with self._storage.changing():
+        with self._storage().changing():
             stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         # zarr's codecs of objects need writable memory, and its older filters need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
             values = np.require(values, requirements=["C", "W"])
-        with self._storage.changing():
+        with self._storage().changing():
             (self._array if self.is_overridden else self._array.oindex)[items] = values
+
+    def _identity(self) -> bytes:
+        """This is found anew for each call, because a link or the working directory may change."""
+        return names_of(self._inner.store_path.store, [self._prefix])[0]
+
+    def _storage(self) -> Storage:
+        # A storage that nobody holds is forgotten, and so is its version.
+        self._held_storage = storage = storage_of(self._identity())
+        return storage
 
     def _place(self, targets: _core.Targets) -> Place:
         return Place(
@@ -158,8 +170,7 @@ class ZarrSource(LibraryArray):
             self.shape,
             partial(self._keys, targets),
             self._pattern,
-            self._storage.version,
-            self._shard_indexes,
+            shard_indexes=self._shard_indexes,
         )
 
     def _keys(self, targets: _core.Targets) -> list[str]:
@@ -168,7 +179,7 @@ class ZarrSource(LibraryArray):
 
 
 class LocatedSource(ZarrSource):
-    """One that fastchunk has opened itself, and opens again if a fork has cut its connections."""
+    """An array that fastchunk has opened itself. It is opened again in a forked child."""
 
     def __init__(self, location: str) -> None:
         super().__init__(open_through_obstore(location) or open_array(location))

@@ -3,6 +3,7 @@
 import json
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import zarr
@@ -18,7 +19,7 @@ def open_array(location: str) -> "zarr.Array[Any]":
             with open(path, "rb") as file:
                 metadata = json.load(file)
             if metadata.get("node_type", "array") == "array":
-                store = LocalStore(os.path.abspath(location), read_only=True)
+                store = LocalStore(Path(location).absolute(), read_only=True)
                 return zarr.Array.from_dict(StorePath(store), metadata)
     return zarr.open_array(location, mode="r")
 

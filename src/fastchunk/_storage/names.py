@@ -1,0 +1,67 @@
+"""Names what a Zarr store holds, so that every way of reaching the same bytes gives one name.
+
+The name of a blob keys its lock. The name of an array's prefix is the array's identity.
+"""
+
+import os
+from typing import Any
+
+from zarr.abc.store import Store
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, WrapperStore, ZipStore
+
+from fastchunk import _core
+from fastchunk._plan.errors import NotNative, fall_back
+from fastchunk._storage.identity import Storage, storage_of
+from fastchunk._storage.zarr_internals import dict_behind, wrapped_store
+
+_FOLDER = "file://"
+# Two stores of an unknown kind may hold the same bytes, so only their keys tell blobs apart.
+_UNKNOWN = "unknown://"
+_SCHEMES = {"S3Store": "s3", "GCSStore": "gs", "AzureStore": "abfs"}  # as fsspec spells them
+
+
+def names_of(store: Store, keys: list[str]) -> list[bytes]:
+    """A key may also be a prefix, which is empty or ends with a slash."""
+    try:
+        root = _root_of(store)
+    except NotNative as obstacle:
+        fall_back(lambda: f"the naming of {store}", obstacle)
+        root = _UNKNOWN
+    start = root.removeprefix(_FOLDER).rstrip("/")
+    names = [os.fsencode(f"{start}/{key}") for key in keys]
+    return _core.real_paths(names) if root.startswith(_FOLDER) else names
+
+
+def storages_above(store: Store, key: str) -> list[Storage]:
+    """Returns the storage of every prefix of a chunk's key. One of them is its array's."""
+    prefixes = [key[: end + 1] for end, character in enumerate(key) if character == "/"]
+    return [storage_of(name) for name in names_of(store, ["", *prefixes])]
+
+
+def _root_of(store: Any) -> str:
+    """Returns a URL. A subclass or a wrapper is trusted to leave the keys as they are."""
+    while isinstance(store, WrapperStore):
+        store = wrapped_store(store)
+    if isinstance(store, LocalStore):
+        return f"{_FOLDER}{store.root}"
+    if isinstance(store, ZipStore) and store.path is not None:
+        return f"{_FOLDER}{store.path}"
+    if isinstance(store, MemoryStore):  # The dict is the storage itself, not a handle on it.
+        return f"dict://{id(dict_behind(store))}/{getattr(store, 'path', '')}"
+    if isinstance(store, FsspecStore):
+        protocol = getattr(store.fs, "sync_fs", store.fs).protocol
+        scheme = protocol if isinstance(protocol, str) else protocol[0]
+        return store.path if "://" in store.path else f"{scheme}://{store.path}"
+    return _root_in_obstore(store.store) if isinstance(store, ObjectStore) else _UNKNOWN
+
+
+def _root_in_obstore(store: Any) -> str:
+    kind = type(store).__name__
+    if kind in _SCHEMES:
+        bucket = store.config.get("bucket") or store.config.get("container_name")
+        return f"{_SCHEMES[kind]}://{bucket}/{store.prefix or ''}"
+    if kind == "LocalStore":
+        return f"{_FOLDER}{store.prefix or ''}"
+    if kind == "MemoryStore":
+        return f"obstore://{id(store)}"
+    return str(store.url) if kind == "HTTPStore" else _UNKNOWN
