@@ -114,23 +114,63 @@ def test_random_writes(tmp_path, isa, data, grid, dtype, tuning):
 
 
 @pytest.mark.parametrize("compressor", [*V2, numcodecs.LZ4(), numcodecs.LZ4(9)], ids=str)
-def test_the_output_is_deterministic_and_hardly_larger_than_numcodecs(tmp_path, compressor):
+def test_the_output_is_hardly_larger_than_numcodecs(tmp_path, compressor):
     rng = np.random.default_rng(0)
     smooth = np.round(np.cumsum(rng.normal(size=300_000)) * 16).astype("f4")
     for name, values in {"smooth": smooth, "noise": rng.integers(0, 256, 70_001, "u1")}.items():
         options = {"shape": values.shape, "chunks": values.shape, "dtype": values.dtype}
-        theirs, one, many = (
+        theirs, ours = (
             zarr.create_array(tmp_path / name / n, compressors=compressor, zarr_format=2, **options)
-            for n in "012"
+            for n in "01"
         )
         theirs[...] = values
-        fastchunk.write(one, values, threads=1, strict=True)
-        fastchunk.write(many, values, threads=3, strict=True)
-        stored = [(tmp_path / name / n / "0").read_bytes() for n in "012"]
-        assert_same(one[...], values)
-        assert stored[1] == stored[2]
+        fastchunk.write(ours, values, strict=True)
+        stored = [(tmp_path / name / n / "0").read_bytes() for n in "01"]
+        assert_same(ours[...], values)
         assert len(stored[1]) <= 1.03 * len(stored[0])
         assert not isinstance(compressor, numcodecs.Blosc) or len(stored[1]) <= values.nbytes + 16
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *({"compressors": compressor, "zarr_format": 2} for compressor in [*V2, numcodecs.LZ4()]),
+        *({"compressors": compressors, "shards": (16, 20_000)} for compressors in V3),
+    ],
+    ids=str,
+)
+def test_the_output_is_the_same_for_any_number_of_threads(tmp_path, layout):
+    """Each thread meets the chunks in another order, with other leftovers in its scratch memory."""
+    values = sample((48, 19_999), "f4")
+    for threads in (1, 3):
+        options = {"shape": values.shape, "chunks": (1, 20_000), "dtype": "f4", **layout}
+        array = zarr.create_array(tmp_path / str(threads), **options)
+        fastchunk.write(array, values, threads=threads, strict=True)
+    assert len(files_in(tmp_path / "1")) > 3
+    assert files_in(tmp_path / "1") == files_in(tmp_path / "3")
+
+
+@pytest.mark.parametrize("write", [fastchunk.write, lambda a, v: piped(a).__setitem__(..., v)])
+@pytest.mark.parametrize("length", [332, 333])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"zarr_format": 2, "filters": [numcodecs.Shuffle()]},
+        {"zarr_format": 2, "filters": [numcodecs.LZ4()], "compressors": numcodecs.Shuffle(64)},
+        {"compressors": [wrapped.Shuffle(elementsize=8)]},
+    ],
+    ids=["v2", "after a compressor", "v3"],
+)
+def test_a_shuffle_that_does_not_divide_the_chunk(write, length, layout):
+    def outcome(write):
+        array = zarr.create_array(stored := {}, shape=(length,), dtype="i2", **layout)
+        try:
+            write(array, np.arange(length, dtype="i2"))
+        except ValueError as error:
+            return str(error), stored.keys()
+        return array[...].tolist()
+
+    assert outcome(write) == outcome(lambda array, values: array.__setitem__(..., values))
 
 
 @writers

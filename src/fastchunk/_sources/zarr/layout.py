@@ -1,5 +1,6 @@
 """What zarr's parsed codecs mean to the core. An obstacle raises NotNative."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ def encoding_of(
         return Encoding(
             layout.shape,
             layout.dtype,
-            layout.steps,
+            _checked_for_shuffles(layout),
             filters=layout.filters,
             fill=fill_bytes(fill_value, layout.dtype),
             order=layout.order,
@@ -63,9 +64,19 @@ def require_settings_allow(encoding: Encoding) -> None:
     is_simple = len(encoding.steps) <= 1 and not encoding.filters
     largest = encoding.chunk_size if is_simple else 8 * encoding.chunk_size + 1024
     if type(limit) is not int or limit < largest:
-        raise NotNative(
-            "zarr's limit on the decompressed size is near that of a chunk, or below it"
-        )
+        raise NotNative("a chunk may exceed zarr's limit on the decompressed size")
+
+
+def _checked_for_shuffles(layout: _Layout) -> list[Step]:
+    """numcodecs refuses to shuffle a part of an element, so a write that might is left to zarr."""
+    size = math.prod(layout.shape) * layout.dtype.itemsize
+    steps = []
+    for step in layout.steps:
+        if step.format != "shuffle":
+            size = 1  # After this step, only a length of whole bytes is certain.
+        fits = step.format != "shuffle" or size % step.element_size == 0
+        steps.append(step if fits else step._replace(can_encode=False))
+    return steps
 
 
 def _v2_layout(codec: Any, layout: _Layout, order: str) -> _Layout:
