@@ -1,5 +1,6 @@
 """A folder served over HTTP on loopback, with a record of what was asked for."""
 
+import gzip
 import re
 import threading
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ def serving(folder):
         statuses={},
         honours_ranges=True,
         sends_tags=True,
+        # These three habits apply only to chunks, so that opening an array shows none of them.
+        gzips=False,
+        omits_length=False,
+        omits_total=False,
         bytes_sent=0,
         before_reply=lambda path, span: None,
     )
@@ -33,12 +38,19 @@ def serving(folder):
                 first, last = re.fullmatch(r"bytes=(\d*)-(\d*)", span).groups()
                 wanted = slice(int(first), int(last) + 1) if first else slice(-int(last), None)
                 status, body, sent = 206, whole[wanted], range(len(whole))[wanted]
+                status = status if sent else 416
+            is_chunk = self.path.startswith("/c/")
             self.send_response(status)
-            self.send_header("Content-Length", len(body))
+            if is_chunk and state.gzips and status == 200:
+                body = gzip.compress(body)
+                self.send_header("Content-Encoding", "gzip")
+            if not (is_chunk and state.omits_length):
+                self.send_header("Content-Length", len(body))
             if state.sends_tags:
                 self.send_header("ETag", f'"{hash(whole)}"')
             if sent:
-                self.send_header("Content-Range", f"bytes {sent.start}-{sent[-1]}/{len(whole)}")
+                total = "*" if is_chunk and state.omits_total else len(whole)
+                self.send_header("Content-Range", f"bytes {sent.start}-{sent[-1]}/{total}")
             self.end_headers()
             if self.command == "GET":
                 state.bytes_sent += len(body)

@@ -2,16 +2,18 @@
 
 import asyncio
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from zarr.abc.store import RangeByteRequest
-from zarr.storage import FsspecStore, ObjectStore
+from zarr.storage import FsspecStore
 
 from fastchunk import _core
 from fastchunk._plan.jobs import Reading
-from fastchunk._storage.place import Bytes, Place, get, is_plain
+from fastchunk._storage.etags import get_tagged, has_tags
+from fastchunk._storage.place import Bytes, Place, is_plain
 from fastchunk._storage.ranges import Span, merged
+from fastchunk._storage.shard_indexes import Tagged
 from fastchunk._storage.threads import for_each
 
 # A smaller chunk arrives in less time than one more request takes.
@@ -22,11 +24,6 @@ _UNCOMPRESSED = 0x02
 _LEAST_BLOCK = 8 * 1024  # the core may decode across shorter gaps
 _LARGEST_GAP = 512 * 1024
 _LARGEST_REQUEST = 4 * 1024 * 1024
-
-
-class _Part(NamedTuple):
-    data: Bytes
-    tag: str | None  # of the version that it came from
 
 
 class _Unusable(Exception):
@@ -42,7 +39,7 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
         and 4 * destination.out.size * encoding.dtype.itemsize
         < len(reading.targets) * encoding.chunk_size
         and (
-            is_plain(store, ObjectStore)
+            has_tags(store)
             # fsspec's caches and archives have the whole file at hand, or must unpack it.
             or (is_plain(store, FsspecStore) and not hasattr(store.fs, "sync_fs"))
         )
@@ -52,9 +49,9 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
 async def fetch(
     place: Place, key: str, reading: Reading, chunk: int, requests: asyncio.Semaphore
 ) -> Bytes | None:
-    """The stored chunk with the unselected blocks left blank, or None if it is better got whole."""
+    """Returns the stored chunk with its unselected blocks blank, or None to have it read whole."""
 
-    async def part(start: int, stop: int) -> _Part:
+    async def part(start: int, stop: int) -> Tagged:
         async with requests:
             return await _get_part(place.store, key, start, stop)
 
@@ -82,8 +79,8 @@ async def fetch(
     return stored
 
 
-def _plan(head: _Part, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
-    """The stored size, and what is needed beyond the head."""
+def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
+    """Returns the stored size, and what is needed beyond the head."""
     if len(head.data) < _HEADER.size:
         raise _Unusable
     version, flags, size, block_size, stored_size = _HEADER.unpack_from(head.data.data)
@@ -116,15 +113,11 @@ def _plan(head: _Part, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
     return stored_size, spans
 
 
-async def _get_part(store: Any, key: str, start: int, stop: int) -> _Part:
+async def _get_part(store: Any, key: str, start: int, stop: int) -> Tagged:
     try:
-        if isinstance(store, ObjectStore):  # zarr does not pass on the version
-            reply = await store.store.get_async(key, options={"range": (start, stop)})
-            tag = reply.meta["e_tag"]
-            return _Part(np.frombuffer(await reply.bytes_async(), np.uint8), tag)
-        data = await get(store, key, RangeByteRequest(start, stop))
-    except Exception as error:  # a server may refuse ranges; any other error will come again
+        reply = await get_tagged(store, key, RangeByteRequest(start, stop))
+    except Exception as error:  # A server may refuse ranges. Any other error will come again.
         raise _Unusable from error
-    if data is None:
+    if reply is None:
         raise _Unusable
-    return _Part(data, None)
+    return reply

@@ -13,6 +13,7 @@ from zarr.buffer.cpu import buffer_prototype
 from fastchunk import _core
 from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import public_error
+from fastchunk._storage.shard_indexes import ShardIndexes
 from fastchunk._storage.zarr_internals import merging_limits
 
 Bytes = NDArray[np.uint8]
@@ -30,7 +31,7 @@ class Place:
     list_keys: Callable[[], list[str]]  # one for each blob
     pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
     generation: int = 0
-    shard_indexes: _core.Cache | None = None
+    shard_indexes: ShardIndexes | None = None
 
     def blame(self, failure: _core.Failure) -> Exception:
         return public_error(failure, self.list_keys()[failure.blob])

@@ -16,18 +16,22 @@ from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import DecodeError, public_error
 from fastchunk._plan.jobs import ChunkTable, Extents, Reading
 from fastchunk._storage import blosc_blocks
+from fastchunk._storage.etags import get_tagged, untagged
+from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Bytes, Place, get, get_inner_chunks
 from fastchunk._storage.ranges import Span, joined, merged
+from fastchunk._storage.shard_indexes import Tagged
 from fastchunk._storage.threads import Batcher, Run, for_each
 from fastchunk._storage.zarr_internals import merging_limits
 
-# Requested and not yet decoded, counted at the decoded size. Two requests are always allowed.
+# This bounds what is requested and not yet decoded, counted at its decoded size. Two requests are
+# always allowed.
 BYTES_IN_FLIGHT = 1024 * 1024 * 1024
 # A store that never yields to the loop holds it up for this many.
 REQUESTS_IN_FLIGHT = 256
 # No codec stores this much more than twice what it was given.
 _MOST_OVERHEAD = 1024 * 1024
-# A shard that keeps vanishing after its index was read is then fetched in one piece.
+# A shard that keeps changing after its index was read is then fetched in one piece.
 _TRIES_BY_INDEX = 3
 
 
@@ -90,9 +94,12 @@ class RemoteRead:
     async def _read_blob(self, extents: Extents) -> None:
         blob = int(extents["blob"][0])
         key = self._keys[blob]
-        for _ in range(0 if self._is_mostly_wanted(extents) else _TRIES_BY_INDEX):
-            if await self._read_by_index(blob, extents.copy()):
+        if not self._is_mostly_wanted(extents):
+            if await self._read_by_kept_index(key, extents.copy()):
                 return
+            for _ in range(_TRIES_BY_INDEX):
+                if await self._read_by_new_index(blob, extents.copy()):
+                    return
         async with self._room:
             data = None
             if self._in_parts:
@@ -107,37 +114,71 @@ class RemoteRead:
                 self._missing.add(blob)
             await self._decoder.result_of(_Reply(key, data, extents))
 
-    async def _read_by_index(self, blob: int, extents: Extents) -> bool:
-        """False if the shard went away after its index was read."""
+    async def _read_by_kept_index(self, key: str, extents: Extents) -> bool:
+        """Returns False unless the replies show that an earlier call's index is still valid."""
+        kept = self._place.shard_indexes
+        if kept is None or not kept.fetched:
+            return False
+        if (index := kept.fetched.get(names_of(self._place.store, [key])[0])) is None:
+            return False
+        self._enter(key, extents, index.data)
+        if (extents["blob"] == _core.ABSENT).all():  # No reply would show the shard's version.
+            return False
+        return await self._read_ranges(key, extents, index.tag)
+
+    async def _read_by_new_index(self, blob: int, extents: Extents) -> bool:
+        """Returns False if the shard changed after its index was read."""
+        store, kept = self._place.store, self._place.shard_indexes
         key, size = self._keys[blob], self._encoding.core.stored_index_size
         at_start = self._encoding.shards[0].at_start
         where = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
         async with self._requests:
-            index = _checked(key, await get(self._place.store, key, where), size, where)
+            index = await get_tagged(store, key, where)
         if index is None:
             self._missing.add(blob)
             await self._decoder.result_of(_Reply(key, None, extents))
             return True
-        self._enter(key, extents, index)
+        _require_size(key, index.data, size, where)
+        self._enter(key, extents, index.data)
+        if kept is not None and index.tag is not None:
+            # The copy lets go of the larger buffer in which the reply may have arrived.
+            kept.keep(names_of(store, [key])[0], Tagged(index.data.copy(), index.tag))
+        return await self._read_ranges(key, extents, index.tag)
+
+    async def _read_ranges(self, key: str, extents: Extents, tag: str | None) -> bool:
+        """Returns False if the shard is gone, or no longer has the tag of its index."""
         absent = extents["blob"] == _core.ABSENT
         spans = merged(extents[~absent], *merging_limits(self._place.config))
-        gone = False
+        has_changed = False
 
         async def read_span(span: Span) -> None:
-            nonlocal gone
+            nonlocal has_changed
             where = RangeByteRequest(span.start, span.stop)
             async with self._room:
                 async with self._requests:
-                    data = await get_inner_chunks(self._place, key, where)
-                if _checked(key, data, span.stop - span.start, where) is None:
-                    gone = True
+                    reply = await self._get_range(key, where, tag)
+                if reply is None or reply.tag != tag:
+                    has_changed = True
                 else:
-                    await self._decoder.result_of(_Reply(key, data, span.extents, 1))
+                    _require_size(key, reply.data, span.stop - span.start, where)
+                    await self._decoder.result_of(_Reply(key, reply.data, span.extents, 1))
 
         await for_each(spans, read_span, min(len(spans), REQUESTS_IN_FLIGHT))
-        if absent.any() and not gone:
+        if absent.any() and not has_changed:
             await self._decoder.result_of(_Reply(key, None, extents[absent], 1))
-        return not gone
+        return not has_changed
+
+    async def _get_range(self, key: str, where: ByteRequest, tag: str | None) -> Tagged | None:
+        if tag is None:
+            return untagged(await get_inner_chunks(self._place, key, where))
+        try:
+            return await get_tagged(self._place.store, key, where)
+        except Exception:
+            # The range may lie past the end of a shorter shard that has replaced this one.
+            now = await get_tagged(self._place.store, key, RangeByteRequest(0, 1))
+            if now is not None and now.tag == tag:
+                raise
+            return None
 
     def _enter(self, key: str, extents: Extents, index: Bytes) -> None:
         try:
@@ -167,15 +208,14 @@ class RemoteRead:
 
 
 def _chunks_held(reading: Reading, array_shape: Shape) -> NDArray[np.float64]:
-    """For each blob. One at the array's edge has fewer."""
+    """Returns the number of chunks in each blob. A blob at the array's edge has fewer."""
     blob_shape = np.array(reading.encoding.blob_shape, float)
     within = np.minimum(blob_shape, array_shape - reading.targets.blobs * blob_shape)
     return np.asarray(np.ceil(within / reading.encoding.chunk_shape).prod(axis=1))
 
 
-def _checked(key: str, data: Bytes | None, size: int, where: ByteRequest) -> Bytes | None:
+def _require_size(key: str, data: Bytes, size: int, where: ByteRequest) -> None:
     """More bytes are as bad as fewer: a server that ignores ranges sends the wrong ones."""
-    if data is not None and len(data) != size:
+    if len(data) != size:
         cause = f"the store gave {len(data)} bytes, expected {size} ({where})"
         raise DecodeError(f"chunk {key}: {cause}", key)
-    return data

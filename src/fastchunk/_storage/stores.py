@@ -16,9 +16,6 @@ from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.threads import serving, wait_for
 from fastchunk._storage.zarr_internals import event_loop
 
-# Of local shards, kept from call to call for each array.
-SHARD_INDEX_BYTES = 16 * 1024 * 1024
-
 
 def is_local(store: Store) -> bool:
     return is_plain(store, LocalStore)
@@ -64,7 +61,8 @@ def _files(place: Place, root: str) -> list[str] | _core.Folder:
 
 def _read_files(place: Place, reading: Reading) -> Collection[int]:
     files = _files(place, str(place.store.root))
-    table = ChunkTable(files, paths_may_be_missing=True, shard_indexes=place.shard_indexes)
+    indexes = place.shard_indexes.of_files if place.shard_indexes else None
+    table = ChunkTable(files, paths_may_be_missing=True, shard_indexes=indexes)
     if (missing := reading.decode(table)) is None:
         return ()
     return set(reading.targets.whole_blobs()["blob"][missing].tolist())

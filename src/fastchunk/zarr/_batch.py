@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk import _core
 from fastchunk._core import Selection
 from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Indices, Points
 from fastchunk._storage.place import Place
+from fastchunk._storage.shard_indexes import ShardIndexes
 
 # One chunk's share of an axis, in the chunk or in `out`. Arrays become bytes, which compare.
 _Share = slice | int | bytes
@@ -56,7 +56,7 @@ class Batch:
             raise NotNative("the values have not the shape of the selection")
         return array.reshape(shape)
 
-    def place(self, shard_indexes: _core.Cache | None = None) -> Place:
+    def place(self, shard_indexes: ShardIndexes | None = None) -> Place:
         shape = list(self._shape_of_grid())
         # Only a chunk that is called complete though it is cut short shows where the array ends.
         if isinstance(self.query, Selection) and any(self._are_complete):

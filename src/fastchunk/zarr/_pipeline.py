@@ -25,6 +25,7 @@ from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.names import storages_above
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
+from fastchunk._storage.shard_indexes import ShardIndexes
 from fastchunk._storage.threads import in_thread
 from fastchunk.zarr._batch import Batch
 
@@ -41,7 +42,7 @@ class _Chunks(Encoded):
     def __init__(self, codecs: Iterable[Any], spec: Any) -> None:
         self._codecs, self._spec = tuple(codecs), spec
         self.dtype, self.order = spec.dtype.to_native_dtype(), spec.order
-        self.shard_indexes = _core.Cache(stores.SHARD_INDEX_BYTES)
+        self.shard_indexes = ShardIndexes()
         self.fused_pipeline: Any = None
 
     def are_described_by(self, spec: Any) -> bool:

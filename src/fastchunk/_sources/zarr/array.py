@@ -24,6 +24,7 @@ from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.identity import Storage, storage_of
 from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Place
+from fastchunk._storage.shard_indexes import ShardIndexes, shard_indexes_of
 
 _ACCESSORS = frozenset(
     name
@@ -46,7 +47,7 @@ class ZarrSource(LibraryArray):
         self._held_storage: Storage | None = None
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
         self._pattern: tuple[str, str] | None = None
-        self._shard_indexes: _core.Cache | None = None
+        self._shard_indexes: ShardIndexes | None = None
 
     def updated_for(self, array: "zarr.Array[Any]") -> Self | None:
         is_current = (
@@ -66,8 +67,8 @@ class ZarrSource(LibraryArray):
     def describe(self, encoding: Encoding) -> str:
         shards = f" in shards of {encoding.blob_shape}" if encoding.shards else ""
         store = self._inner.store_path.store
-        is_zarrs = type(store).__module__.startswith("zarr.")
-        pace = "" if is_zarrs else "; the store's own work sets the pace"
+        is_known = type(store).__module__.startswith(("zarr.", "fastchunk."))
+        pace = "" if is_known else "; the store's own work sets the pace"
         return (
             f"Zarr v{self._metadata.zarr_format}, {self.shape} {self.dtype}, "
             f"chunks of {encoding.chunk_shape}{shards}, {encoding.codec_names}, "
@@ -99,7 +100,7 @@ class ZarrSource(LibraryArray):
         if pattern := internals.key_pattern(metadata):
             self._pattern = self._prefix + pattern[0], pattern[1]
         if found.shards:
-            self._shard_indexes = _core.Cache(stores.SHARD_INDEX_BYTES)
+            self._shard_indexes = shard_indexes_of(self._identity(), found)
         return found
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:

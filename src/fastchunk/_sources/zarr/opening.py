@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import zarr
-from zarr.storage import LocalStore, ObjectStore, StorePath
+from zarr.storage import LocalStore, StorePath
 
+from fastchunk._storage.etags import UrlStore
 from fastchunk._storage.forks import imported, may_be_forked
 
 
@@ -35,6 +36,6 @@ def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
     options = {"allow_http": True, "timeout": "5m"}
     try:
         remote = imported("obstore.store").HTTPStore.from_url(location, client_options=options)
-        return zarr.open_array(ObjectStore(remote, read_only=True), mode="r")
+        return zarr.open_array(UrlStore(remote, read_only=True), mode="r")
     except Exception:  # fsspec asks less of a server, and will report any real fault
         return None
