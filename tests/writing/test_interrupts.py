@@ -13,7 +13,8 @@ signal.alarm(100)
 values = np.random.default_rng(0).integers(1, 3, (4, 2**21), "u1")
 
 def create(shards):
-    options = {"chunks": (1, 2**21), "shards": shards, "compressors": zarr.codecs.GzipCodec(level=9)}
+    gzip = zarr.codecs.GzipCodec(level=9)
+    options = {"chunks": (1, 2**21), "shards": shards, "compressors": gzip}
     array = zarr.create_array("a", shape=values.shape, dtype="u1", **options)
     fastchunk.write(array, 0, strict=True)
     return array

@@ -7,6 +7,14 @@ import pytest
 import zarr
 from support.programs import run_program
 
+# Other packages' plugins are hidden, because a rename may break them too.
+PRELUDE = """
+import importlib.metadata, warnings
+warnings.simplefilter("ignore")
+importlib.metadata.entry_points = lambda **_: importlib.metadata.EntryPoints(
+    [importlib.metadata.EntryPoint("fastchunk", "fastchunk.zarr:Pipeline", "zarr.codec_pipeline")]
+)
+"""
 PROGRAM = """
     import logging, sys
     import numcodecs, numpy as np, zarr
@@ -14,7 +22,8 @@ PROGRAM = """
 
     assert zarr.__file__.startswith(sys.path[0])
     values = np.arange(12).reshape(3, 4)
-    zarr.create_array({}, data=values)  # This imports fastchunk through its entry point.
+    zarr.create_array({}, data=values)
+    assert "fastchunk.zarr" in sys.modules  # zarr has imported it through the entry point.
 
     import fastchunk.zarr
 
@@ -61,6 +70,5 @@ def test_a_renamed_name_costs_speed_but_not_function(tmp_path, name):
         count += found
     if not count:
         pytest.skip("this version of zarr does not have the name")
-    prelude = "import warnings; warnings.simplefilter('ignore')\n"
-    log = run_program(PROGRAM, tmp_path, prelude=prelude)
+    log = run_program(PROGRAM, tmp_path, prelude=PRELUDE)
     assert re.search(rf"lacks the private name '[\w.]*{name}'", log)

@@ -38,7 +38,7 @@ class Place:
 
 
 def is_plain(store: Store, kind: type) -> bool:
-    """True if the store is of zarr's own class, unchanged. Any other may decrypt, count or cache."""
+    """True if the store is zarr's own class, unchanged. Any other may decrypt, count or cache."""
     if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
         return False
     module, methods = vars(sys.modules[kind.__module__]), vars(kind)

@@ -29,6 +29,7 @@ from fastchunk._storage.shard_indexes import ShardIndexes
 from fastchunk._storage.threads import in_thread
 from fastchunk.zarr._batch import Batch
 
+# If zarr lacks this class, the import fails, and the package offers zarr's pipeline instead.
 _BatchedPipeline: Any = internals.batched_pipeline_class()
 
 # Reads from memory of up to this many bytes of chunks run on the event loop, because handing them
@@ -89,7 +90,8 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
     ) -> None:
         entries = list(batch_info)
         if not _is_in_store(entries):
-            return await super().write(entries, value, drop_axes)
+            await super().write(entries, value, drop_axes)
+            return
         first = entries[0][0]
         with ExitStack() as changes:  # zarr does not tell a pipeline where its array begins.
             for storage in storages_above(first.store, first.path):
@@ -106,7 +108,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
     def _chunks(self, entries: list[Any]) -> _Chunks:
         known: _Chunks | None = vars(self).get("_known")
         if known is None or not known.are_described_by(entries[0][1]):
-            known = vars(self)["_known"] = _Chunks(self, entries[0][1])  # The class is frozen.
+            known = self.__dict__["_known"] = _Chunks(self, entries[0][1])  # The class is frozen.
         return known
 
     async def _read_natively(
