@@ -65,7 +65,11 @@ def test_writes_to_40_arrays_are_all_under_way_at_once(in_one_store):
     class Meeting(WrapperStore):
         async def get(self, key, prototype, byte_range=None):
             if key.endswith("c/0"):
-                await asyncio.wait_for(everyone.wait(), 20)
+                try:
+                    await asyncio.wait_for(everyone.wait(), 20)
+                except TimeoutError:
+                    await everyone.abort()  # The other writers then fail at once.
+                    raise
             return await super().get(key, prototype, byte_range)
 
     shared = Meeting(MemoryStore())
