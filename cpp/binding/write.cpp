@@ -146,7 +146,7 @@ void define_write(py::module_& module) {
       .def("to_memory", &Writing::to_memory)
       .def("cancel", &Writing::cancel);
   module.def("try_lock_blob", &try_lock_blob);
-  module.def("unlock_blob", &unlock_blob);
+  module.def("unlock_blob", &unlock_blob_of_store);
   module.def("real_paths", &real_paths);
 }
 

@@ -74,12 +74,16 @@ void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Task
 // signal handler that runs between two chunks can write to the same shard.
 void WritePlan::encode_ahead(size_t chunk, NewShard& shard, Sink& sink,
                              ChunkEncoder& encoder) const {
-  std::optional<Input> old;
-  if (!is_covered_[chunk]) {
-    const size_t blob = job_.targets.blob_of(chunk);
-    old = shard.open_base(job_, sink, blob, encoder.arena()).chunk(chunk, encoder.arena());
+  if (is_covered_[chunk]) return shard.add(job_, chunk, encoder.encode(chunk, std::nullopt));
+  if (shard.base_has_failed) return;
+  try {
+    const OldShard& base =
+        shard.open_base(job_, sink, job_.targets.blob_of(chunk), encoder.arena());
+    shard.add(job_, chunk, encoder.encode(chunk, base.chunk(chunk, encoder.arena())));
+  } catch (const Failure&) {
+    // Another writer may be halfway through the file. Real damage is met again under the lock.
+    shard.base_has_failed = true;
   }
-  shard.add(job_, chunk, encoder.encode(chunk, old));
 }
 
 // If another writer has changed a partly covered chunk since it was encoded, it is encoded again.
@@ -88,7 +92,7 @@ void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncod
   Arena& arena = encoder.arena();
   const auto lock = sink.lock(blob, tasks);
   const OldShard current(job_, needs_old(blob) ? sink.open(blob) : OldBlob{}, arena);
-  const OldShard* base = shard.base();
+  const OldShard* base = shard.base(sink);
   if (base == nullptr || !base->is_same_blob(current)) {
     for (const size_t chunk : chunks_of(blob)) {
       arena.reset();

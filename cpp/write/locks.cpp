@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <climits>
 #include <condition_variable>
@@ -23,6 +24,8 @@ struct Locks {
   std::unordered_set<std::string> names;
 };
 
+std::atomic<uint64_t> store_writes = 0;
+
 }  // namespace
 
 bool try_lock_blob(const std::string& name) {
@@ -37,6 +40,13 @@ void unlock_blob(const std::string& name) {
   locks.names.erase(name);
   locks.released.notify_all();
 }
+
+void unlock_blob_of_store(const std::string& name) {
+  ++store_writes;
+  unlock_blob(name);
+}
+
+uint64_t writes_through_stores() { return store_writes; }
 
 BlobLock::BlobLock(std::string name, Tasks& tasks) : name_(std::move(name)) {
   while (!try_lock_blob(name_)) {

@@ -14,6 +14,11 @@ namespace fastchunk {
 bool try_lock_blob(const std::string& name);
 void unlock_blob(const std::string& name);
 
+// A store's own `set` may overwrite a file in place, unlike the core. So a writer that uses a store
+// unlocks with this, and whoever has read a file without its lock can tell by the count.
+void unlock_blob_of_store(const std::string& name);
+uint64_t writes_through_stores();
+
 class BlobLock {
  public:
   // Waits for the lock, with checkpoints so that the wait can be interrupted.

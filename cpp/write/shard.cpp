@@ -89,8 +89,17 @@ void NewShard::add(const WriteJob& job, size_t chunk, std::optional<Bytes> store
 
 const OldShard& NewShard::open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena) {
   const std::scoped_lock lock(mutex_);
-  if (!state().base) state().base = std::make_unique<OldShard>(job, sink.open(blob), arena);
+  if (!state().base) {
+    state().writes_before_base = writes_through_stores();
+    state().base = std::make_unique<OldShard>(job, sink.open(blob), arena);
+  }
   return *state().base;
+}
+
+const OldShard* NewShard::base(const Sink& sink) {
+  const bool may_be_torn =
+      sink.uses_files() && state().writes_before_base != writes_through_stores();
+  return base_has_failed || may_be_torn ? nullptr : state().base.get();
 }
 
 std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, Arena& arena) {

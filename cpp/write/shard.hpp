@@ -39,18 +39,21 @@ class NewShard {
   void add(const WriteJob& job, size_t chunk, std::optional<Bytes> stored);
 
   // The rest is for the thread that stores the shard.
-  const OldShard* base() { return state().base.get(); }
+  // Returns null if there is no base, or if it may have changed in place while it was being read.
+  const OldShard* base(const Sink& sink);
   // Returns the parts of the shard, or none if all its chunks are empty. Chunks that were not
   // added are taken from `old` without being decoded.
   std::vector<Part> assemble(const WriteJob& job, const OldShard& old, Arena& arena);
   void release() { state_.reset(); }
 
   std::atomic<size_t> tasks_done = 0;
+  std::atomic<bool> base_has_failed = false;
 
  private:
   struct State {
     std::map<size_t, std::vector<uint8_t>> chunks;  // by entry; no bytes if empty
     std::unique_ptr<OldShard> base;
+    uint64_t writes_before_base = 0;
   };
 
   State& state();

@@ -37,6 +37,21 @@ def test_threads_that_reach_one_chunk_by_two_routes(tmp_path, route):
     assert (plain[...] == values).all()
 
 
+def test_a_shard_that_another_writers_store_overwrites_in_place(tmp_path):
+    values = np.arange(64 * 64).reshape(64, 64)
+    plain = zarr.create_array(tmp_path / "a", data=values, chunks=(16, 16), shards=(32, 32))
+    arrays = plain, opened_by("fsspec", tmp_path / "a")
+
+    def write(nth):
+        fastchunk.write(arrays[nth], values[nth::2], np.s_[nth::2], strict=True)
+
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(60):
+            values += 1
+            list(pool.map(write, (0, 1)))
+            assert (fastchunk.read(plain) == values).all()
+
+
 def test_a_partial_write_does_not_undo_a_whole_one():
     fetched, overwritten = threading.Event(), threading.Event()
 
