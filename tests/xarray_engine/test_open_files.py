@@ -75,6 +75,18 @@ def test_a_replaced_file_that_xarray_has_closed_is_not_unpacked_by_the_old_attri
             dataset.load()
 
 
+@pytest.mark.parametrize("added", [{"scale_factor": 0.5}, {"_FillValue": 5}, {"missing_value": 5}])
+def test_nor_is_one_that_has_gained_such_an_attribute(tmp_path, added):
+    dataset = xarray.Dataset({"t": (("y", "x"), COUNTS)})
+    dataset.to_netcdf(path := tmp_path / "a.nc")
+    with xarray.open_dataset(path, engine="fastchunk") as opened:
+        opened.close()
+        dataset.t.attrs.update(added)
+        dataset.to_netcdf(path)
+        with pytest.raises(OSError, match="has been replaced"):
+            opened.load()
+
+
 @pytest.mark.parametrize("is_writer_first", [False, True])
 def test_a_writer_in_this_process_without_file_locking(tmp_path, monkeypatch, is_writer_first):
     encoding = {"t": {"zlib": True}}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SHORT_INDEX = 8192
 # netCDF decodes this many bytes in the time that it takes to copy one entry of a longer index.
 _BYTES_PER_ENTRY = 256
-_PACKING = ("scale_factor", "add_offset")
+_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 
 
 class _Learnt:
@@ -42,9 +42,9 @@ class NetcdfVariable(Source):
         """`array` is the lazy array of xarray's netcdf4 engine."""
         self._array, self.shape, self.dtype = array, array.shape, array.dtype
         self._chunk_shape = tuple(encoding.get("chunksizes") or array.shape)
-        self._packing: list[Any] = [encoding.get(name) for name in _PACKING]
         with (lock := array.datastore.lock):
-            group = array.get_array(needs_lock=False).group()
+            variable = array.get_array(needs_lock=False)
+            self._packing, group = _packing_of(variable), variable.group()
             self._file, self._group = file_of(group, lock), group.path.rstrip("/")
         self._learnt: _Learnt | None = None
 
@@ -83,12 +83,11 @@ class NetcdfVariable(Source):
 
     def require_same_packing(self) -> None:
         """xarray may have reopened a replaced file, and would unpack it by the old attributes."""
-        if all(old is None for old in self._packing) or self._file.is_unchanged():
+        if self._file.is_unchanged():
             return
         with self._file.lock:
-            variable = self._array.get_array(needs_lock=False)
-            packing: list[Any] = [getattr(variable, name, None) for name in _PACKING]
-        if not all(map(np.array_equal, packing, self._packing)):
+            packing = _packing_of(self._array.get_array(needs_lock=False))
+        if packing != self._packing:
             raise OSError(f"{self.name()} has been replaced with another packing; open it again")
 
     def _structure(self) -> "Structure":
@@ -119,3 +118,9 @@ class NetcdfVariable(Source):
         if not differ_in_byte_order_at_most(found.encoding.dtype, self.dtype):
             return f"{found.encoding.dtype} is stored for {self.dtype}"
         return found
+
+
+def _packing_of(variable: Any) -> dict[str, bytes]:
+    """The values are given as bytes, so that one NaN equals another."""
+    names = _PACKING.intersection(variable.ncattrs())
+    return {name: np.asarray(variable.getncattr(name)).tobytes() for name in names}
