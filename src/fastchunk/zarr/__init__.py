@@ -1,6 +1,7 @@
 """fastchunk inside zarr-python 3: after `enable()`, arrays read and write with it."""
 
 import pkgutil
+import re
 from contextlib import AbstractContextManager
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ try:
 except Exception as error:
     # zarr imports every installed pipeline in order to open any array, so this must never fail.
     _obstacle = NotNative(str(error))
-    _is_too_old = _zarr.__version__.startswith(("3.0.", "3.1."))
+    _is_too_old = bool(re.match(r"3\.(0|1\.[0-5])\b", _zarr.__version__))
 
     def _default_pipeline() -> Any:
         fall_back(lambda: "every array", _obstacle)
