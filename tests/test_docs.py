@@ -1,4 +1,4 @@
-"""The manual's examples run, each as a program of its own."""
+"""The manual's examples run, each as a program of its own. Those of one page share a folder."""
 
 import re
 from importlib.util import find_spec
@@ -8,17 +8,18 @@ import pytest
 from support.programs import run_program
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = [
-    pytest.param(example, id=f"{page.name}-{number}")
+EXAMPLES = {
+    page.name: examples
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    for number, example in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S), 1)
-]
+    if (examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+}
 assert EXAMPLES
 
 
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_example(tmp_path, example):
-    if "import torch" in example and not find_spec("torch"):
-        pytest.skip("needs torch, which `make test-torch` installs")
-    silent = "distributed" not in example  # It warns when another cluster has its usual port.
-    assert run_program(example, tmp_path, prelude="", silent=silent) == ""
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples(tmp_path, page):
+    for example in EXAMPLES[page]:
+        if "import torch" in example and not find_spec("torch"):
+            continue  # `make test-torch` installs it.
+        silent = "distributed" not in example  # It warns when another cluster has its usual port.
+        assert run_program(example, tmp_path, prelude="", silent=silent) == ""

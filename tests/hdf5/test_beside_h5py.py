@@ -145,6 +145,8 @@ def test_broadcast_values_are_not_expanded(tmp_path, chunks, shape):
     "options", [{"locking": False}, {"locking": True}, {"rdcc_nbytes": 12345}, {"swmr": True}]
 )
 def test_a_pickle_opens_the_file_as_before(path, options):
+    if "locking" in options and h5py.version.hdf5_version_tuple < (1, 14, 4):
+        pytest.skip("this HDF5 does not say how an open file is locked")
     with h5py.File(path, "w", libver="latest") as file:
         file.create_dataset("d", data=np.arange(9), compression="gzip")
     with h5py.File(path, **options) as file:

@@ -137,7 +137,6 @@ def test_the_output_is_hardly_larger_than_numcodecs(tmp_path, compressor):
         *({"compressors": compressor, "zarr_format": 2} for compressor in [*V2, numcodecs.LZ4()]),
         *({"compressors": compressors, "shards": (16, 20_000)} for compressors in V3),
     ],
-    ids=str,
 )
 def test_the_output_is_the_same_for_any_number_of_threads(tmp_path, layout):
     """Each thread meets the chunks in another order, with other leftovers in its scratch memory."""
