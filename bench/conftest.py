@@ -14,6 +14,7 @@ PACKAGES = [
     "zarr",
     "zarrs",
     "zarrista",
+    "z5py",
     "tensorstore",
     "hidefix",
     "netcdf4",

@@ -22,7 +22,7 @@ PIPELINES = {
     "zarr fused": "zarr.core.codec_pipeline.FusedCodecPipeline",
     "zarrs": "zarrs.ZarrsCodecPipeline",
 }
-READERS = ["fastchunk", *PIPELINES, "tensorstore", "zarrista"]
+READERS = ["fastchunk", *PIPELINES, "tensorstore", "zarrista", "z5py"]
 
 
 def in_turns(cases, contenders):
@@ -45,6 +45,17 @@ def in_tensorstore(path, url=None, **context):
     return tensorstore.open(spec, recheck_cached="open").result()
 
 
+def in_z5py(path):
+    """z5py finds arrays only inside a group, so this links the array into one."""
+    z5py, version = pytest.importorskip("z5py"), zarr.open_array(path).metadata.zarr_format
+    if not (group := path.with_name(f"{path.name} group")).exists():
+        zarr.create_group(group, zarr_format=version)
+        (group / "array").symlink_to(path)
+    array = z5py.File(group, "r", use_zarr_format=True, zarr_format=version)["array"]
+    array.n_threads = CORES
+    return array
+
+
 def reader(name, path):
     """A function from a selection to its values, with the array already open."""
     if name == "fastchunk":
@@ -57,6 +68,8 @@ def reader(name, path):
     if name == "tensorstore":
         store = in_tensorstore(path)
         return lambda selection: store[selection].read().result()
+    if name == "z5py":
+        return in_z5py(path).__getitem__
     zarrista, stores = map(pytest.importorskip, ("zarrista", "zarrista.store"))
     array = zarrista.Array.open(stores.FilesystemStore(path))
     return lambda selection: array[selection].to_numpy()

@@ -16,6 +16,11 @@ JOBS = {
     "writing": "Writing",
     "storage": "Slow storage (simulated)",
 }
+HABITS = {
+    "habits_of_zarr": "The pipeline, beside zarr",
+    "habits_of_xarray": "The engine, beside netcdf4",
+    "habits_of_h5py": "`open` and `write`, beside h5py",
+}
 
 
 def table(header, rows):
@@ -61,6 +66,25 @@ def to_fastest(ours, among=lambda name: True):
     return lambda contenders: (ours, fastest_peer(contenders, among))
 
 
+def habits(found):
+    rows = []
+    for group, way in HABITS.items():
+        cells = {case: tuple(pair.values()) for case, pair in found[group].items()}
+        ratios = {case: ours.speed / theirs.speed for case, (ours, theirs) in cells.items()}
+        worst, mean = min(ratios, key=ratios.get), statistics.geometric_mean(ratios.values())
+        ours, theirs = cells[worst]
+        losses = sum(ratio < 1 for ratio in ratios.values())
+        rows.append(
+            [
+                way,
+                f"**{mean:.2f}x**",
+                f"{losses} of {len(cells)}",
+                f"{ours.ratio_to(theirs)}, {worst}",
+            ]
+        )
+    return table(["", "geometric mean", "cells under 1x", "worst cell"], rows)
+
+
 def hardware(machine):
     packages = ", ".join(f"{name} {version}" for name, version in machine["packages"].items())
     return (
@@ -89,6 +113,7 @@ def tables(machine, found):
             name: comparison(found[name], fastest, microseconds)
             for name in ("small_zarr_calls", "small_hdf5_calls")
         },
+        "habits": habits(found),
         "fill": comparison(found["fill"], {}),
         "kernel": comparison(found["kernel"], in_memory),
         "one_chunk": comparison(found["one_chunk"], versus("fastchunk", "naive")),

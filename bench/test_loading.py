@@ -13,7 +13,7 @@ from workloads import FIELD, WORKLOADS, field, stored, values_of
 import fastchunk
 
 CACHE = 2**29
-PEERS = ["fastchunk", "tensorstore", "zarrista"]
+PEERS = ["fastchunk", "tensorstore", "zarrista", "z5py"]
 
 
 def batched(store, places):
@@ -41,6 +41,7 @@ def test_patches(measure, folder, case, contender, turn):
         "tensorstore": lambda: np.stack(batched(store.astype(np.float32), places)),
         "zarrista": lambda: np.stack(list(map(read, places)), dtype="f4"),
     }
+    runs["z5py"] = runs["zarrista"]
     expected = np.stack([values[place] for place in places])
     measure(runs[contender], expected, job=f"Patches as float32, {case}", group="loading")
 
@@ -127,14 +128,14 @@ SMALL = {
 }
 
 
-@in_turns(SMALL, ["fastchunk", "fastchunk, opened with a cache", "h5py"])
+@in_turns(SMALL, ["fastchunk", "fastchunk, opened", "h5py"])
 def test_small_hdf5_calls(measure, folder, case, contender, turn):
     (options, place), values = SMALL[case], values_of(field, (4, 720, 1440))
     with h5py.File(folder / "small.h5", "w") as file:
         file.create_dataset("v", data=values, **options)
     with h5py.File(folder / "small.h5") as file:
         dataset = file["v"]
-        array = dataset if contender == "h5py" else fastchunk.open(dataset, cache=CACHE)
+        array = dataset if contender == "h5py" else fastchunk.open(dataset)
         is_bare = contender == "fastchunk"
         run = (lambda: fastchunk.read(dataset, place)) if is_bare else lambda: array[place]
         measure(run, values[place], repeats=200)

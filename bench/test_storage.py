@@ -14,6 +14,7 @@ from workloads import WORKLOADS, stored
 import fastchunk
 
 AT_ONCE = 32  # requests, for every reader
+OPENS_AT_ONCE = 96
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def url(folder):
         yield server.stdout.readline().strip()
 
 
-@in_turns(["field_blosc", "volume_blosc"], ["fastchunk", "tensorstore"])
+@in_turns(["field_blosc", "volume_blosc", "image_small"], ["fastchunk", "tensorstore"])
 def test_slow_opens(measure, folder, case, contender, turn):
     if "slow_open" not in os.environ.get("LD_PRELOAD", ""):
         pytest.skip("needs the library that `make bench` preloads")
@@ -33,7 +34,7 @@ def test_slow_opens(measure, folder, case, contender, turn):
     if not (link := folder / "slow-to-open").exists():
         link.symlink_to(folder)
     array = zarr.open_array(link / case)
-    store = in_tensorstore(link / case, file_io_concurrency={"limit": AT_ONCE})
+    store = in_tensorstore(link / case, file_io_concurrency={"limit": OPENS_AT_ONCE})
     run = (
         (lambda: fastchunk.read(array))
         if contender == "fastchunk"

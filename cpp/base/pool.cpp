@@ -14,6 +14,7 @@
 
 #include "base/bytes.hpp"
 #include "base/per_process.hpp"
+#include "base/system.hpp"
 #include "base/waiting.hpp"
 
 namespace fastchunk {
@@ -156,7 +157,9 @@ class SeatedTasks final : public Tasks {
     if (call_.failed) throw Abandoned();
     if (waits_ != nullptr && waits_->total >= kLongWait) {
       waits_ = nullptr;
-      Pool::instance().invite(call_, call_.seats.size(), true);
+      // Each thread may have a file open, and most descriptors must be left to the program.
+      const size_t most = std::max<size_t>(call_.admitted, system::most_descriptors() / 8);
+      Pool::instance().invite(call_, std::min(call_.seats.size(), most), true);
     }
     if (poll_ == nullptr || !*poll_ || coarse_time() - last_poll_ < kPollInterval) return;
     (*poll_)();

@@ -130,6 +130,8 @@ unsigned usable_cpus() { return std::min<size_t>(cpus_in_affinity(), kCpuQuota);
 
 size_t usable_memory() { return kUsableMemory; }
 
+size_t most_descriptors() { return static_cast<size_t>(sysconf(_SC_OPEN_MAX)); }
+
 bool has_address_space_limit() {
   const auto is_limited = [](auto resource) {
     rlimit limit{};

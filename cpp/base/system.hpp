@@ -24,6 +24,9 @@ unsigned usable_cpus();
 // Returns the machine's memory in bytes, or the cgroup's limit if that is lower.
 size_t usable_memory();
 
+// Returns the limit on open files.
+size_t most_descriptors();
+
 // True under `ulimit -v` or `ulimit -d`, where even memory that is not resident counts.
 bool has_address_space_limit();
 

@@ -15,6 +15,8 @@ void define_encoding(py::module_& module);
 void define_selection(py::module_& module);
 void define_targets(py::module_& module);
 void define_read(py::module_& module);
+void define_shortcut(py::module_& module);
+void define_hdf5_index(py::module_& module);
 void define_write(py::module_& module);
 void define_results(py::module_& module);
 
@@ -47,6 +49,10 @@ struct HeldConversion {
 struct HeldSelection : Selection {
   std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
 };
+
+HeldSelection selection_of(py::handle key, std::span<const int64_t> shape);
+// True if the key has only integers, slices and an ellipsis, which every way in reads alike.
+bool is_plain(py::handle key);
 
 struct HeldTargets {
   py::object owners;  // of what the targets refer to

@@ -1,7 +1,7 @@
 // The calls that decode, and what they can be given to read from.
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
-#include "read/cache.hpp"
+#include "read/cached_chunks.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -58,7 +58,11 @@ void define_read(py::module_& module) {
       .def_property_readonly("descriptor", &File::descriptor);
   py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
   py::class_<Cache>(module, "Cache")
-      .def(py::init<size_t, size_t>(), py::arg("budget"), py::arg("slot_size") = 0)
+      .def(py::init<size_t, size_t, bool>(), py::arg("budget"), py::arg("slot_size") = 0,
+           py::arg("is_default") = false)
+      .def("admit", [](Cache& self, const Encoding& encoding,
+                       const HeldTargets& held) { return admit(self, encoding, *held.targets); })
+      .def_property_readonly("is_default", &Cache::is_default)
       .def("clear", &Cache::clear)
       .def_property_readonly("bytes", [](Cache& self) { return self.counts().bytes; })
       .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });

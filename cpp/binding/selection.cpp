@@ -12,6 +12,18 @@ struct SelectionError : std::invalid_argument {
   explicit SelectionError(const Parts&... parts) : std::invalid_argument(concatenate(parts...)) {}
 };
 
+py::handle numpy_integer;  // This is the base class of NumPy's integer scalars.
+
+bool is_integer(py::handle item) {
+  return PyLong_CheckExact(item.ptr()) != 0 ||
+         PyObject_TypeCheck(item.ptr(), reinterpret_cast<PyTypeObject*>(numpy_integer.ptr())) != 0;
+}
+
+py::tuple items_in(py::handle key) {
+  return PyTuple_Check(key.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(key)
+                                       : py::make_tuple(key);
+}
+
 int64_t checked_index(py::handle item, int64_t length) {
   if (PyBool_Check(item.ptr()) != 0) throw py::type_error("a single boolean is not an index");
   const int64_t index = PyNumber_AsSsize_t(item.ptr(), nullptr);
@@ -78,40 +90,12 @@ Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
 
 Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
   if (PySlice_Check(item.ptr()) != 0) return {picks_of_slice(item, length)};
-  if (PyLong_Check(item.ptr()) == 0) {
+  if (!is_integer(item)) {
     const py::array array(py::reinterpret_borrow<py::object>(item));
     if (array.ndim() != 0) return {picks_of_list(array, length, owner)};
     if (array.dtype().kind() == 'b') throw py::type_error("a single boolean is not an index");
   }
   return {{.indices{checked_index(item, length)}, .count = 1}, true};
-}
-
-HeldSelection selection_of(py::handle given, const py::tuple& shape) {
-  const py::tuple items = PyTuple_Check(given.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(given)
-                                                          : py::make_tuple(given);
-  size_t ellipses = 0;
-  for (const py::handle item : items) ellipses += item.ptr() == Py_Ellipsis ? 1 : 0;
-  if (ellipses > 1) throw SelectionError("a selection can hold only one ellipsis");
-  const size_t named = items.size() - ellipses;
-  if (named > shape.size()) {
-    throw SelectionError("the selection has ", named, " axes, the array ", shape.size());
-  }
-  HeldSelection selection;
-  auto& axes = selection.axes;
-  axes.reserve(shape.size());
-  const auto next_length = [&] { return shape[axes.size()].cast<int64_t>(); };
-  const auto add_whole_axes = [&](size_t until) {
-    while (axes.size() < until) axes.push_back({{.count = next_length()}});
-  };
-  for (const py::handle item : items) {
-    if (item.ptr() == Py_Ellipsis) {
-      add_whole_axes(axes.size() + shape.size() - named);
-    } else {
-      axes.push_back(axis_of(item, next_length(), selection));
-    }
-  }
-  add_whole_axes(shape.size());
-  return selection;
 }
 
 // An integer, a range or an array for each axis: the indices in the order of the result.
@@ -164,19 +148,81 @@ size_t chunks_touched(const HeldSelection& selection, const py::tuple& chunk_sha
   return chunks;
 }
 
+// A chunk at the edge counts as covered if all is selected that the array can ever have of it.
+size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_shape,
+                      const py::tuple& largest_shape) {
+  size_t chunks = 1;
+  for (size_t axis = 0; axis < selection.axes.size(); ++axis) {
+    const Picks& picks = selection.axes[axis].picks;
+    const auto length = std::max<int64_t>(chunk_shape[axis].cast<int64_t>(), 1);
+    if (length == 1) {
+      chunks = saturating_product(chunks, picks.count);
+      continue;
+    }
+    if (picks.indices.listed != nullptr || picks.indices.step != 1) return 0;
+    const int64_t first = picks.indices[0];
+    const int64_t stop = first + picks.count;
+    const bool ends_axis = uint64_t(stop) == largest_shape[axis].cast<uint64_t>();
+    const auto end = static_cast<int64_t>(ends_axis ? divide_up(stop, length) : stop / length);
+    chunks =
+        saturating_product(chunks, std::max<int64_t>(end - int64_t(divide_up(first, length)), 0));
+  }
+  return chunks;
+}
+
 }  // namespace
 
+HeldSelection selection_of(py::handle key, std::span<const int64_t> shape) {
+  const py::tuple items = items_in(key);
+  size_t ellipses = 0;
+  for (const py::handle item : items) ellipses += item.ptr() == Py_Ellipsis ? 1 : 0;
+  if (ellipses > 1) throw SelectionError("a selection can hold only one ellipsis");
+  const size_t named = items.size() - ellipses;
+  if (named > shape.size()) {
+    throw SelectionError("the selection has ", named, " axes, the array ", shape.size());
+  }
+  HeldSelection selection;
+  auto& axes = selection.axes;
+  axes.reserve(shape.size());
+  const auto next_length = [&] { return shape[axes.size()]; };
+  const auto add_whole_axes = [&](size_t until) {
+    while (axes.size() < until) axes.push_back({{.count = next_length()}});
+  };
+  for (const py::handle item : items) {
+    if (item.ptr() == Py_Ellipsis) {
+      add_whole_axes(axes.size() + shape.size() - named);
+    } else {
+      axes.push_back(axis_of(item, next_length(), selection));
+    }
+  }
+  add_whole_axes(shape.size());
+  return selection;
+}
+
+bool is_plain(py::handle key) {
+  for (const py::handle item : items_in(key)) {
+    if (!is_integer(item) && PySlice_Check(item.ptr()) == 0 && item.ptr() != Py_Ellipsis) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void define_selection(py::module_& module) {
+  numpy_integer = py::object(py::module_::import("numpy").attr("integer")).release();
   py::register_local_exception<SelectionError>(
       module, "SelectionError",
       py::make_tuple(py::handle(PyExc_IndexError), py::handle(PyExc_ValueError)));
   py::class_<HeldSelection>(module, "Selection")
-      .def(py::init(&selection_of))
+      .def(py::init([](py::handle key, const std::vector<int64_t>& shape) {
+        return selection_of(key, shape);
+      }))
       .def_property_readonly("shape",
                              [](const HeldSelection& self) { return tuple_of(self.shape()); })
       .def_property_readonly("items", items_of)
       .def_property_readonly("basic_key", basic_key)
       .def("chunks_touched", chunks_touched)
+      .def("chunks_covered", chunks_covered)
       .def("targets", targets_of_selection);
 }
 

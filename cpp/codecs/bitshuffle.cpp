@@ -126,6 +126,7 @@ extern const Format kBitshuffleZstd{
     .resembles = Hdf5Blocks::resembles,
     .most_expansion = 3,  // The smallest block has 8 bytes, and is stored in 21.
     .divisible = true,
+    .cost = 3,
 };
 
 }  // namespace fastchunk

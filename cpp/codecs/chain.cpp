@@ -88,6 +88,12 @@ bool is_uncompressed(Chain chain) {
   return std::ranges::all_of(chain, [](const Step& step) { return step.format == &kRaw; });
 }
 
+size_t decoding_cost(Chain chain) {
+  size_t cost = 1;
+  for (const Step& step : chain) cost = std::max(cost, step.format ? step.format->cost : 1);
+  return cost;
+}
+
 bool can_encode(Chain chain) {
   return std::ranges::all_of(chain, [](const Step& step) {
     return step.format != nullptr && step.format->encode != nullptr;

@@ -24,6 +24,8 @@ bool may_be_divisible(Chain chain);
 bool is_divisible(Chain chain, Input input, size_t size);
 
 bool is_uncompressed(Chain chain);
+// Returns the cost of the slowest step.
+size_t decoding_cost(Chain chain);
 bool can_encode(Chain chain);
 // The stored bytes for the `size` that `supply` has. The first step takes them block by block.
 Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels);

@@ -27,12 +27,14 @@ extern const Format kGzip{
     .open = open_as<WholeDecoder<upstream::gzip, kMostGrowth>>,
     .encode = encode<upstream::compress_gzip>,
     .recognises = is_gzip,
+    .cost = 6,
 };
 
 extern const Format kZlib{
     .name = "zlib",
     .open = open_as<WholeDecoder<upstream::zlib, kMostGrowth>>,
     .encode = encode<upstream::compress_zlib>,
+    .cost = 6,
 };
 
 }  // namespace fastchunk

@@ -89,6 +89,8 @@ struct Format {
   size_t most_expansion = 1;
   // Whether threads can decode parts of one chunk without repeating each other's work.
   bool divisible = false;
+  // Decoding takes roughly this many times as long as it does for LZ4.
+  size_t cost = 1;
 };
 
 std::span<const Format* const> all_formats();

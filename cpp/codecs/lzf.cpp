@@ -72,6 +72,10 @@ std::optional<size_t> decode(Bytes stored, std::span<uint8_t> room) {
 
 }  // namespace
 
-extern const Format kLzf{.name = "lzf", .open = open_as<WholeDecoder<decode, kLongestMatch / 3>>};
+extern const Format kLzf{
+    .name = "lzf",
+    .open = open_as<WholeDecoder<decode, kLongestMatch / 3>>,
+    .cost = 4,
+};
 
 }  // namespace fastchunk

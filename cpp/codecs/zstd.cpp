@@ -62,6 +62,7 @@ extern const Format kZstd{
     .encode = encode,
     .stated_size = stated_size,
     .recognises = [](Input& input) { return first_frame_is(input, 0xFD2FB528); },
+    .cost = 3,
 };
 
 }  // namespace fastchunk

@@ -9,7 +9,7 @@ namespace fastchunk {
 namespace {
 
 // Extra threads for storage that makes them wait, and the bytes that they may hold together.
-constexpr size_t kMostExtraThreads = 30;
+constexpr size_t kMostExtraThreads = 94;
 constexpr size_t kExtraThreadsBudget = 256 * kMiB;
 
 }  // namespace

@@ -37,7 +37,18 @@ std::optional<Version> version_of(const struct stat& status, int descriptor, con
                  status.st_mtim.tv_sec ^ status.st_mtim.tv_nsec << 32};
 }
 
+Stamp stamp_of(const struct stat& status) {
+  const uint64_t modified =
+      uint64_t(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
+  return {status.st_ino, static_cast<uint64_t>(status.st_size), modified};
+}
+
 }  // namespace
+
+std::optional<Stamp> stamp_of(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 ? std::optional(stamp_of(status)) : std::nullopt;
+}
 
 std::optional<Version> version_at(const char* path) {
   struct stat status{};
@@ -73,6 +84,7 @@ void File::measure() {
   } else if (S_ISREG(status.st_mode)) {
     size_ = status.st_size;
     version_ = version_of(status, descriptor_, nullptr);
+    stamp_ = stamp_of(status);
   } else {
     close(descriptor_);
     refused_by_system(error != 0 ? error : ESPIPE);

@@ -10,6 +10,9 @@ namespace fastchunk {
 // Equal versions mean equal stored bytes.
 using Version = std::array<int64_t, 4>;
 
+// A file's inode, its size, and its modification time in nanoseconds.
+using Stamp = std::array<uint64_t, 3>;
+
 // A file that is read by position, never mapped: a mapped file that shrinks kills the process.
 class File {
  public:
@@ -30,6 +33,7 @@ class File {
   // Returns nothing if the file changed so recently that another change might get the same
   // timestamp.
   std::optional<Version> version() const { return version_; }
+  Stamp stamp() const { return stamp_; }
   void read(size_t offset, size_t size, uint8_t* into) const;
 
  private:
@@ -39,10 +43,14 @@ class File {
   int absence_ = 0;  // The errno that showed the file to be absent, or 0.
   size_t size_ = 0;
   std::optional<Version> version_;
+  Stamp stamp_{};
 };
 
 // Returns what File::version would, without opening the file. Returns nothing if `stat` fails.
 std::optional<Version> version_at(const char* path);
+
+// Returns nothing if the descriptor is not open.
+std::optional<Stamp> stamp_of(int descriptor);
 
 // Throws the Failure for an errno.
 [[noreturn]] void refused_by_system(int error);

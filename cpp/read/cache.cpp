@@ -1,6 +1,18 @@
 #include "read/cache.hpp"
 
+#include "read/default_caches.hpp"
+
 namespace fastchunk {
+
+// A library's budget does not count the bookkeeping, so a default cache gets a little extra.
+Cache::Cache(size_t budget, size_t slot_size, bool is_default)
+    : budget_(is_default ? std::min(budget + budget / 16, default_caches::bound()) : budget),
+      slot_size_(slot_size),
+      is_default_(is_default) {}
+
+Cache::~Cache() {
+  if (is_default_) default_caches::forget(*this);
+}
 
 // The bookkeeping counts too, or tiny and absent chunks would be free.
 size_t Cache::cost_of(size_t size) { return size + 256; }

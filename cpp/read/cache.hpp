@@ -10,6 +10,7 @@
 #include "base/per_process.hpp"
 #include "base/slots.hpp"
 #include "io/file.hpp"
+#include "read/trail.hpp"
 
 namespace fastchunk {
 
@@ -20,11 +21,18 @@ class Cache {
   using Data = std::shared_ptr<const uint8_t[]>;
   using Fill = std::function<void(uint8_t*)>;
 
-  // Entries of `slot_size` bytes share huge pages.
-  explicit Cache(size_t budget, size_t slot_size = 0) : budget_(budget), slot_size_(slot_size) {}
+  // Entries of `slot_size` bytes share huge pages. A default cache is one that the user has not
+  // asked for. It takes the place of a library's own, and shares one bound with all the others.
+  explicit Cache(size_t budget, size_t slot_size = 0, bool is_default = false);
+  Cache(const Cache&) = delete;
+  Cache& operator=(const Cache&) = delete;
+  ~Cache();
 
-  bool has_room_for(size_t size) const { return size <= budget_ && cost_of(size) <= budget_; }
-  // Whether some version is held.
+  bool is_default() const { return is_default_; }
+  bool has_room_for(size_t size, size_t count = 1) const {
+    return size <= budget_ && saturating_product(cost_of(size), count) <= budget_;
+  }
+  // True if some version is held, even one that is out of date.
   bool holds(const std::string& key);
   std::optional<Data> find(const std::string& key, const Version& version);
   // Finds the `size` bytes, or else has `fill` write them while other threads that want them wait.
@@ -37,6 +45,8 @@ class Cache {
     size_t fills = 0;
   };
   Counts counts();
+
+  Trail trail;
 
  private:
   struct Entry {
@@ -66,6 +76,7 @@ class Cache {
 
   size_t budget_;
   size_t slot_size_;
+  bool is_default_;
   PerProcess<State> state_;
 };
 

@@ -1,9 +1,14 @@
 #include "read/cached_chunks.hpp"
 
+#include <numeric>
+
 #include "codecs/element_reader.hpp"
 
 namespace fastchunk {
 namespace {
+
+// Passing this much through a cache adds little to a read, because it stays in the CPU's cache.
+constexpr size_t kSmallRead = 8 * kMiB;
 
 std::string key_of(const Job& job, size_t row) {
   const Position chunk = job.targets.chunks()[job.row(row).chunk];
@@ -11,6 +16,16 @@ std::string key_of(const Job& job, size_t row) {
 }
 
 }  // namespace
+
+bool admit(Cache& cache, const Encoding& encoding, const Targets& targets) {
+  cache.trail.note(targets);
+  if (!cache.is_default()) return true;
+  if (!cache.has_room_for(encoding.chunk_size(), targets.chunks().size())) return false;
+  const size_t touched = encoding.chunk_size() * targets.chunks().size();
+  const size_t selected = std::accumulate(targets.shape().begin(), targets.shape().end(),
+                                          encoding.element_size, saturating_product);
+  return touched <= kSmallRead || selected <= touched / 2;
+}
 
 bool is_cached(const Job& job, size_t row) {
   return job.cache != nullptr && job.cache->holds(key_of(job, row));
@@ -24,16 +39,18 @@ Cache::Data cached_if_unchanged(const Job& job, size_t row) {
   return version ? job.cache->find(key_of(job, row), *version).value_or(nullptr) : nullptr;
 }
 
-std::optional<Cache::Data> through_cache(const Job& job, size_t row,
+std::optional<Cache::Data> through_cache(const Job& job, size_t row, bool is_scattered,
                                          const OpenBlobs::Opened& opened, Arena& arena) {
   const Encoding& encoding = job.encoding;
   const auto& input = opened.input;
   if (job.cache == nullptr || !opened.version || !job.cache->has_room_for(encoding.chunk_size())) {
     return std::nullopt;
   }
-  // The system already caches a file, and of an uncompressed one little need be read.
-  if (input && !input->in_memory() && is_uncompressed(encoding.chain) && encoding.filters.empty()) {
-    return std::nullopt;
+  // The system already caches a file. But HDF5 keeps uncompressed chunks too, and so does the cache
+  // that takes its place, where that saves many calls to the system.
+  if (input && !input->in_memory() && is_uncompressed(encoding.chain) && encoding.filters.empty() &&
+      !(job.cache->is_default() && (is_scattered || job.cache->trail.repeats()))) {
+    return job.cache->find(key_of(job, row), *opened.version);
   }
   if (!opened.is_at_hand) return job.cache->find(key_of(job, row), *opened.version);
   const size_t size = input ? encoding.chunk_size() : 0;

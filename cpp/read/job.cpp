@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "read/cached_chunks.hpp"
+#include "read/default_caches.hpp"
 #include "read/schedule.hpp"
 #include "read/stale_files.hpp"
 
@@ -17,24 +18,31 @@ constexpr size_t kMostLanes = 32;
 // Up to this many chunks, a closer look at each may show that one thread is enough.
 constexpr size_t kFewChunks = 8;
 
-// Returns how many bytes the job must decode.
+// Returns the job's time, as the number of bytes that LZ4 would decode in it.
 size_t work_of(const Job& job) {
-  const size_t whole = saturating_product(job.rows(), job.encoding.chunk_size());
-  if (job.rows() > kFewChunks || !job.targets.is_selection() || whole <= 2 * job.out_size()) {
-    return std::max(whole, job.table.extents ? 0 : job.out_size());
+  const Chain chain = job.encoding.chain;
+  size_t cached = 0;
+  for (size_t row = 0; job.cache != nullptr && row < job.rows(); ++row) {
+    cached += is_cached(job, row) ? 1 : 0;
   }
-  const bool skips = job.cache == nullptr && may_be_divisible(job.encoding.chain);
-  size_t work = 0;
-  Placement placement;
-  for (size_t row = 0; row < job.rows(); ++row) {
-    job.targets.place(job.row(row).chunk, 0, job.out, placement);
-    if (is_cached(job, row)) {
-      work += placement.runs() * placement.run_size();
-    } else {
-      work += skips ? placement.selected().size() : job.encoding.chunk_size();
+  const size_t copied = job.out_size() / job.targets.chunks().size() * cached;
+  const auto blobs = job.table.blobs;
+  if (cached == job.rows() || (!blobs.empty() && blobs[0].kind == Blob::Kind::unfetched)) {
+    return copied;
+  }
+  size_t decoded = saturating_product(job.rows() - cached, job.encoding.chunk_size());
+  const bool skips = may_be_divisible(chain) && (job.cache == nullptr || is_uncompressed(chain));
+  if (skips && job.rows() <= kFewChunks && job.targets.is_selection() &&
+      decoded > 2 * job.out_size()) {
+    decoded = 0;
+    Placement placement;
+    for (size_t row = 0; row < job.rows(); ++row) {
+      job.targets.place(job.row(row).chunk, 0, job.out, placement);
+      decoded += placement.selected().size();
     }
   }
-  return work;
+  return std::max(saturating_product(decoded, decoding_cost(chain)),
+                  job.table.extents ? copied : job.out_size());
 }
 
 size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
@@ -101,6 +109,18 @@ size_t Job::out_size() const {
                          saturating_product);
 }
 
-std::vector<int64_t> run(const Job& job) { return restarting_if_stale(job, run_once); }
+std::vector<int64_t> run(const Job& job) {
+  const auto note_use_of_cache = [&] {
+    if (job.cache != nullptr && job.cache->is_default()) default_caches::note_use(*job.cache);
+  };
+  try {
+    std::vector<int64_t> not_at_hand = restarting_if_stale(job, run_once);
+    note_use_of_cache();
+    return not_at_hand;
+  } catch (...) {
+    note_use_of_cache();
+    throw;
+  }
+}
 
 }  // namespace fastchunk

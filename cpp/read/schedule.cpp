@@ -25,8 +25,10 @@ Schedule::Schedule(const Job& job, size_t work)
   work = std::min(work, SIZE_MAX / 2);
   threads_ = threads_for(work + job.rows() * kCostOfChunk, job.runtime, job.encoding.chunk_size(),
                          uses_files);
+  // One thread decodes a chunk for a cache, while those with its other parts would only wait.
+  const bool fills_cache = job.cache != nullptr && job.cache->is_default();
   if (threads_.working > 1 && job.targets.is_selection() && may_be_divisible(job.encoding.chain) &&
-      !is_sequential(job.encoding.filters)) {
+      !is_sequential(job.encoding.filters) && !fills_cache) {
     const size_t wanted = divide_up(threads_.working * kTasksPerThread, job.rows());
     parts_ = std::clamp<size_t>(work / job.rows() / divide_up(tuning().per_thread, 4), 1, wanted);
   }

@@ -7,7 +7,7 @@ namespace fastchunk {
 // Decides how many threads share a job, and into how many parts each chunk is cut.
 class Schedule {
  public:
-  // `work` is the decoded bytes that the job must get through.
+  // `work` is the job's time, as the number of bytes that LZ4 would decode in it.
   Schedule(const Job& job, size_t work);
 
   size_t parts() const { return parts_; }

@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kLongestWrite = 4 * kMiB;
 // Reading or converting this much that is not wanted costs about as much as starting anew.
 constexpr size_t kLongGap = 4 * kKiB;
+// This many separate reads of a file take about as long as a library needs to find a cached chunk.
+constexpr size_t kFewRuns = 4;
 
 }  // namespace
 
@@ -140,7 +142,12 @@ void Worker::note_not_at_hand(const Lane& lane) {
 
 // Whether the cache has stood in for the lane's stored bytes.
 bool Worker::use_cache(Lane& lane) {
-  const auto cached = through_cache(job_, lane.row, lane.opened, space_->arena);
+  if (job_.cache == nullptr) return false;
+  const Placement& last = space_->placement;
+  const bool is_scattered =
+      space_->pending.size() > kFewRuns ||
+      (last.runs() > kFewRuns && last.runs() * last.run_size() <= last.selected().size() / 2);
+  const auto cached = through_cache(job_, lane.row, is_scattered, lane.opened, space_->arena);
   if (!cached) return false;
   lane.cached = *cached;
   lane.opened.input.reset();

@@ -48,6 +48,7 @@ class Selection:
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
     def chunks_touched(self, chunk_shape: tuple[int, ...], /) -> int: ...
+    def chunks_covered(self, chunk_shape: tuple[int, ...], largest: tuple[int, ...], /) -> int: ...
 
 class Targets:
     chunks: _Indices  # a position in the grid for each
@@ -80,8 +81,25 @@ class Folder:
 class Cache:
     bytes: int
     fills: int
-    def __init__(self, budget: int, slot_size: int = 0) -> None: ...
+    is_default: bool
+    def __init__(self, budget: int, slot_size: int = 0, is_default: bool = False) -> None: ...
+    def admit(self, encoding: Encoding, targets: Targets, /) -> bool: ...
     def clear(self) -> None: ...
+
+class Shortcut:
+    def __init__(
+        self,
+        encoding: Encoding,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        generation: int,
+        descriptor: int,
+        index: FileIndex | None,
+        stamp: tuple[int, ...] | None,
+        /,
+    ) -> None: ...
+    def read(self, key: Any, cache: Cache | None, threads: int | None, /) -> NDArray[Any] | None:
+        """Returns None unless the key is plain, the result small and the file unchanged."""
 
 class Writing:
     needs_old: list[bool]  # for each blob
@@ -109,6 +127,12 @@ def large_result(
 ) -> tuple[NDArray[Any], bool]: ...
 def blank_bytes(size: int, /) -> tuple[bytes, NDArray[np.uint8]]:
     """A new bytes object, and a writable view through which to fill it before it is shared."""
+
+def stamp_of(descriptor: int, /) -> tuple[int, ...]:
+    """Returns the file's inode, size and modification time."""
+
+def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIndex | None:
+    """Calls `H5Dchunk_iter`, whose address is given. Returns None if that fails."""
 
 def format_names() -> list[str]: ...
 def describe() -> dict[str, Any]: ...

@@ -12,7 +12,7 @@ import pytest
 from support.arrays import assert_same, sample
 
 import fastchunk
-from fastchunk import _core
+from fastchunk._sources import libraries
 from fastchunk._sources.hdf5 import index
 
 VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
@@ -74,7 +74,7 @@ def test_a_data_set_without_a_dataspace(file):
 
 
 def test_a_build_of_hdf5_that_cannot_walk_an_index(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastchunk._sources.hdf5.index.HAS_CHUNK_ITER", False)
+    monkeypatch.setattr("fastchunk._sources.hdf5.h5py_internals.HAS_CHUNK_ITER", False)
     monkeypatch.delattr("fastchunk._sources.hdf5.index.walk")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("written", data=VALUES, chunks=(5, 5), compression="gzip")
@@ -144,10 +144,10 @@ def test_the_route_depends_on_the_call_alone(
     with h5py.File(tmp_path / "a.h5", mode, rdcc_nbytes=2**20) as file:
         dataset = file["d"]
         for handle in (dataset, dataset, file["d"], dataset):
-            with mock.patch.object(_core, "read", wraps=_core.read) as calls:
+            with mock.patch.object(libraries, "read", wraps=libraries.read) as calls:
                 with caplog.at_level(level, "fastchunk"):
                     assert_same(fastchunk.read(handle, key), values[key])
-                assert calls.called == is_native
+                assert calls.called != is_native
         assert is_native or "h5py reads" in fastchunk.explain(dataset).reason
 
 

@@ -43,11 +43,12 @@ class Twins(RuleBasedStateMachine):
         self.versions[number].append(xarray.load_dataset(twin, engine="netcdf4").t)
         shutil.move(twin, self.folder / f"{number}.nc")
 
-    @rule(number=numbers)
-    def open(self, number):
+    @rule(number=numbers, chunk_cache=st.sampled_from([None, None, 0, 1000]))
+    def open(self, number, chunk_cache):
         if not self.versions[number]:
             self.replace(number, 0.5, 2)
-        dataset = xarray.open_dataset(self.folder / f"{number}.nc", engine="fastchunk", cache=False)
+        options = {"engine": "fastchunk", "cache": False, "chunk_cache": chunk_cache}
+        dataset = xarray.open_dataset(self.folder / f"{number}.nc", **options)
         self.opened.append((number, self.stack.enter_context(dataset)))
 
     @precondition(lambda self: self.opened)

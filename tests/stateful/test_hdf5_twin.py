@@ -117,7 +117,7 @@ class Twins(RuleBasedStateMachine):
         name=names,
         place=st.tuples(spans, spans),
         spread=st.sampled_from([1, 4, 2**16]),  # No filter can shrink the widest.
-        way=st.sampled_from(["h5py", "usual", "strict"]),
+        way=st.sampled_from(["h5py", "usual", "strict", "assigned"]),
         is_kept=flags,
         seed=st.integers(0, 99),
     )
@@ -130,6 +130,10 @@ class Twins(RuleBasedStateMachine):
             ours[key] = values
             if name in self.opened:  # A cache of a stated size does not see h5py's writes.
                 self.opened[name][1].clear_cache()
+        elif way == "assigned":
+            (self.opened[name][seed % 2] if name in self.opened else fastchunk.open(ours))[key] = (
+                values
+            )
         else:
             is_native = ours.chunks and ours.scaleoffset is None and ours.compression != "lzf"
             fastchunk.write(ours, values, key, strict=way == "strict" and bool(is_native))
@@ -145,23 +149,23 @@ class Twins(RuleBasedStateMachine):
         place=st.tuples(spans, spans),
         ways=st.permutations(["h5py", "usual", "strict", "opened", "cached"]),
         is_kept=flags,
+        has_out=flags,
     )
-    def read(self, name, place, ways, is_kept):
+    def read(self, name, place, ways, is_kept, has_out):
         ours, twin = self.handles(name, is_kept)
         expected = twin[key := key_in(twin.shape, *place)]
         if name not in self.opened:
             self.opened[name] = fastchunk.open(ours), fastchunk.open(ours, cache=20_000)
         for way in ways[:3]:
-            out = np.full_like(expected, 77)
+            out = np.full_like(expected, 77) if has_out else None
             if way == "h5py":
-                out = ours[key]
+                found = ours[key]
             elif way in ("opened", "cached"):
-                self.opened[name][way == "cached"].read(key, out=out)
+                found = self.opened[name][way == "cached"].read(key, out=out)
             else:
-                fastchunk.read(
-                    ours, key, out=out, strict=way == "strict" and ours.scaleoffset is None
-                )
-            assert_same(out, expected)
+                strict = way == "strict" and ours.scaleoffset is None
+                found = fastchunk.read(ours, key, out=out, strict=strict)
+            assert_same(found, expected)
 
 
 TestTwins = Twins.TestCase

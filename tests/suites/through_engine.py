@@ -16,7 +16,7 @@ def taken_over(method):
     def open_with_fastchunk(self, filename_or_obj, *arguments, **options):
         opened = method(self, filename_or_obj, *arguments, **options)
         groups = opened.values() if isinstance(opened, dict) else [opened]
-        fastchunk.xarray._take_over(filename_or_obj, groups)
+        fastchunk.xarray._take_over(filename_or_obj, groups, fastchunk.xarray.Settings())
         return opened
 
     return open_with_fastchunk

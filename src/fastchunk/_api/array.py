@@ -1,7 +1,7 @@
 """open: an array that keeps what it has learnt from call to call."""
 
 import math
-import operator
+import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._api.adapt import checked_threads, new_source
-from fastchunk._api.numpy_keys import index_as_numpy
+from fastchunk._api.adapt import checked_threads, new_source, source_for
+from fastchunk._api.numpy_keys import assign_as_numpy, index_as_numpy
+from fastchunk._api.padding import read_padded
 from fastchunk._core import Selection
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import boxes_in, points_in, ranges_in
+from fastchunk._plan.sizes import bytes_in
 from fastchunk._sources.reader import Reader, destination_of
 from fastchunk._sources.source import LibraryArray
 
@@ -34,10 +36,13 @@ class Array:
     __module__ = "fastchunk"
 
     def __init__(
-        self, source: Any, cache: int = 0, threads: int | None = None, strict: bool = False
+        self,
+        source: Any,
+        cache: int | str | None = None,
+        threads: int | None = None,
+        strict: bool = False,
     ) -> None:
-        if operator.index(cache) < 0:
-            raise ValueError("cache must be a number of bytes, or 0")
+        self._budget = budget = None if cache is None else bytes_in("cache", cache)
         threads = checked_threads(threads)
         adapted = new_source(source)
         try:
@@ -49,8 +54,9 @@ class Array:
         self.shape: tuple[int, ...] = adapted.shape
         self.dtype: np.dtype[Any] = adapted.dtype
         self.chunks: tuple[int, ...] | None = adapted.chunks
-        self._budget = cache
-        kept = _core.Cache(min(cache, 2**62), chunk_size) if cache else None
+        kept = adapted.default_cache() if budget is None and chunk_size else None
+        kept = _core.Cache(budget, chunk_size) if budget else kept
+        self._target = None if isinstance(source, str | os.PathLike) else source
         self._opened: Reader[LibraryArray] | None = Reader(adapted, threads, strict, kept)
 
     @property
@@ -60,6 +66,11 @@ class Array:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the decoded values."""
+        return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:
         if not self.shape:
@@ -79,30 +90,45 @@ class Array:
 
         Raises:
             IndexError: The key has two lists, or an integer apart from a list. NumPy reads those
-                as points, and `read` along each axis on its own.
+                as points, and `read` along each axis on its own. NumPy arrays for every axis,
+                as `np.nonzero` gives, are read as points.
         """
         return index_as_numpy(self._reader, key)
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        """Writes as `fastchunk.write` does, to the elements that indexing would read."""
+        reader = self._reader
+        target = reader.source if self._target is None else source_for(self._target)
+        assign_as_numpy(target, self.shape, key, values, reader.threads, reader.strict)
 
     def read(
         self, selection: Any = ..., *, out: Any = None, dtype: DTypeLike | None = None
     ) -> NDArray[Any]:
         """Reads integers, slices, `...`, and lists or masks, applied to each axis on its own."""
-        return self._reader.read(Selection(selection, self.shape), out, dtype)
+        reader = self._reader
+        if out is None and dtype is None and (result := reader.read_small(selection)) is not None:
+            return result
+        return reader.read(Selection(selection, self.shape), out, dtype)
 
     def boxes(
         self,
         starts: ArrayLike,
         shape: Iterable[int],
         *,
+        pad: Any = None,
         out: Any = None,
         dtype: DTypeLike | None = None,
     ) -> NDArray[Any]:
         """Reads boxes of one shape, in any order, into an array of `(len(starts), *shape)`.
 
         Args:
-            starts: The first corner of each box. Boxes may overlap, but not leave the array.
+            starts: The first corner of each box. Boxes may overlap.
             shape: A length for every axis.
+            pad: The value for the parts of a box that lie outside the array. With None, such a box
+                raises `IndexError`.
         """
+        if pad is not None:
+            return read_padded(self._reader, starts, shape, pad, out, dtype)
         return self._reader.read(boxes_in(self.shape, starts, shape), out, dtype)
 
     def ranges(
@@ -143,7 +169,7 @@ class Array:
     def close(self) -> None:
         """Lets go of the cache and the source. A file that you have opened stays open."""
         self.clear_cache()
-        self._opened = None
+        self._opened = self._target = None
 
     def __enter__(self) -> Self:
         return self
@@ -167,12 +193,16 @@ class Array:
         return reader
 
 
-def open(source: Any, *, cache: int = 0, threads: int | None = None, strict: bool = False) -> Array:
+def open(
+    source: Any, *, cache: int | str | None = None, threads: int | None = None, strict: bool = False
+) -> Array:
     """Opens an array for many reads. Its metadata is read once, so a later resize is not seen.
 
     Args:
         source: What `read` takes.
-        cache: A budget in bytes for decoded chunks. The least recently used go first.
+        cache: A budget for decoded chunks, in bytes or as text such as "1 GB". The least recently
+            used go first. By default, a dataset in a read-only HDF5 file keeps about as much as
+            HDF5 would, and other arrays keep nothing.
         threads: The most threads for one call, the caller's included.
         strict: Raise `NotImplementedError` rather than leave reads to the source's library.
     """

@@ -5,34 +5,87 @@ from typing import Any
 import numpy as np
 
 from fastchunk._core import Selection, SelectionError
+from fastchunk._plan.encoding import Shape
 from fastchunk._plan.queries import points_in
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray
+from fastchunk._sources.writer import write_points, write_to
 
 _BASIC = frozenset((int, slice, type(...)))
 
 
 def index_as_numpy(reader: Reader[LibraryArray], key: Any) -> Any:
+    result = reader.read_small(key)
+    if result is not None and result.ndim:
+        return result
     items = key if isinstance(key, tuple) else (key,)
-    if _BASIC.issuperset(map(type, items)):
-        result = reader.read(Selection(items, reader.source.shape))
-    else:
-        result = _index_with_arrays(reader, items)
+    if result is None:
+        result = _read(reader, items)
     return result if result.ndim or any(item is ... for item in items) else result[()]
 
 
-def _index_with_arrays(reader: Reader[LibraryArray], key: tuple[Any, ...]) -> Any:
+def _read(reader: Reader[LibraryArray], items: tuple[Any, ...]) -> Any:
     shape = reader.source.shape
+    if _BASIC.issuperset(map(type, items)):
+        return reader.read(Selection(items, shape))
+    if _are_points(items, shape):
+        points, result_shape = points_in(shape, items)
+        return reader.read(points).reshape(result_shape + reader.source.dtype.shape)
+    return _index_with_arrays(reader, items)
+
+
+def assign_as_numpy(
+    array: LibraryArray, shape: Shape, key: Any, values: Any, threads: int | None, strict: bool
+) -> None:
+    """The key refers to `shape`, which the array had when it was opened."""
+    items = key if isinstance(key, tuple) else (key,)
+    if len(items) == 1 and len(shape) > 1 and np.shape(items[0]) == shape:
+        mask = np.asarray(items[0])
+        items = mask.nonzero() if mask.dtype == bool else items
+    if _are_points(items, shape):
+        points, spread = points_in(shape, items)
+        given = np.broadcast_to(array.assignable(values), spread + array.dtype.shape)
+        points_in(array.shape, points.indices)  # The array may have shrunk.
+        return write_points(array, points, given.reshape(points.shape + array.dtype.shape), strict)
+    if any(item is None for item in items):
+        raise SelectionError("None cannot be used in an assignment")
+    selection = Selection(tuple(_checked(items)[0]), shape)
+    if array.shape != shape:
+        selection = Selection(tuple(selection.items), array.shape)
+    return write_to(array, selection, values, threads, strict)
+
+
+def _are_points(items: tuple[Any, ...], shape: Shape) -> bool:
+    """True for an integer or an array of them for each axis, as `np.nonzero` gives.
+
+    Python's lists do not count, because people often mean those along each axis on its own.
+    """
+    arrays = [item for item in items if not isinstance(item, int | np.integer)]
+    return (
+        len(items) == len(shape)
+        and len(arrays) > 1
+        and all(isinstance(item, np.ndarray) and item.dtype.kind in "iu" for item in arrays)
+    )
+
+
+def _checked(key: tuple[Any, ...]) -> tuple[list[Any], list[int], list[int]]:
+    """Returns the items, the places of those that NumPy calls advanced, and those of the lists."""
     items = [i if i is None or type(i) in _BASIC else np.asarray(i) for i in key]
     advanced = [n for n, item in enumerate(items) if isinstance(item, int | np.ndarray)]
     lists = [n for n in advanced if np.ndim(items[n])]
     if len(lists) > 1 or (lists and advanced[-1] - advanced[0] >= len(advanced)):
         raise SelectionError(
             "NumPy takes two lists, or an integer apart from a list, for points: use `points` for "
-            "that, or `read` to select along each axis on its own"
+            "that, or `read` and `write` to select along each axis on its own"
         )
     if any(np.asarray(items[n]).dtype.kind not in "iub" and np.size(items[n]) for n in advanced):
         raise SelectionError("only integers, slices, `...`, None, lists and masks are indices")
+    return items, advanced, lists
+
+
+def _index_with_arrays(reader: Reader[LibraryArray], key: tuple[Any, ...]) -> Any:
+    shape = reader.source.shape
+    items, advanced, lists = _checked(key)
     listed: Any = items[lists[0]] if lists else np.empty(0)
     if listed.dtype == bool and listed.ndim > 1:
         return _index_with_mask(reader, items, listed)

@@ -1,6 +1,7 @@
 """read and explain: arrays that another library has opened, or can open."""
 
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
@@ -21,19 +22,25 @@ class Explanation:
         return f"fastchunk {verdict}:\n  {self.reason}"
 
 
+@singledispatch
+def description_of(source: Any) -> str:
+    """Says how an array is stored, or raises NotNative. The xarray engine adds its own types."""
+    adapted = source_for(source)
+    return adapted.describe(adapted.encoding())
+
+
 def explain(source: Any) -> Explanation:
     """Says whether fastchunk decodes an array itself.
 
     Args:
-        source: What `read` takes.
+        source: What `read` takes, or a variable that the xarray engine has opened.
 
     Returns:
         An object with `.native`, and `.reason`: how the array is stored, or why it is left to its
             library.
     """
-    adapted = source_for(source)
     try:
-        return Explanation(True, adapted.describe(adapted.encoding()))
+        return Explanation(True, description_of(source))
     except NotNative as obstacle:
         return Explanation(False, str(obstacle))
 
@@ -68,4 +75,7 @@ def read(
         ValueError: Another argument is wrong, or the dataset is an `h5py.Empty`, without values.
     """
     threads, adapted = checked_threads(threads), source_for(source)
-    return Reader(adapted, threads, strict).read(Selection(selection, adapted.shape), out, dtype)
+    reader = Reader(adapted, threads, strict, adapted.default_cache())
+    if out is None and dtype is None and (result := reader.read_small(selection)) is not None:
+        return result
+    return reader.read(Selection(selection, adapted.shape), out, dtype)

@@ -60,6 +60,8 @@ class Conversion(NamedTuple):
             return (self if fits else self._native()._then("clamp", *bounds)).astype(dtype)
         if dtype.kind == "f" and dtype.itemsize > given.itemsize and given.kind != "f":
             return self.astype(dtype)  # exact
+        if given == "f2" and dtype.kind == "f" and dtype.isnative:
+            return self.astype(dtype)  # exact
         if not (given.isnative and dtype.isnative) or "f2" in (_name(given), _name(dtype)):
             raise NotNative("HDF5 has its own rounding for these types")
         return self._cast(_name(dtype), "saturate" if given.kind == "f" else "cast")

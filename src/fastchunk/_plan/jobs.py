@@ -1,6 +1,6 @@
 """The records that cross into the core for a read or a write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -43,6 +43,11 @@ class Reading:
     encoding: Encoding
     targets: _core.Targets
     destination: Destination
+
+    def __post_init__(self) -> None:
+        cache = self.destination.cache
+        if cache is not None and not cache.admit(self.encoding.core, self.targets):
+            self.destination = replace(self.destination, cache=None)
 
     def decode(self, table: ChunkTable) -> NDArray[np.int64] | None:
         """Returns the numbers of any chunks that were not at hand."""

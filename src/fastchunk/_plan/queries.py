@@ -51,13 +51,17 @@ class Points(NamedTuple):
 Query = Selection | Boxes | Points
 
 
-def boxes_in(array_shape: Shape, starts: ArrayLike, shape: Any) -> Boxes:
+def checked_boxes(rank: int, starts: ArrayLike, shape: Any) -> tuple[Indices, Shape]:
     box_shape, corners = as_shape("shape", shape, least=0), _integers("starts", starts)
-    rank = len(array_shape)
     if corners.ndim == 1 and (rank == 1 or corners.size == 0):
         corners = corners.reshape(len(corners), rank)
     if len(box_shape) != rank or corners.shape[1:] != (rank,):
         raise ValueError(f"expected starts of shape (n, {rank}) and a shape of {rank} lengths")
+    return corners, box_shape
+
+
+def boxes_in(array_shape: Shape, starts: ArrayLike, shape: Any) -> Boxes:
+    corners, box_shape = checked_boxes(len(array_shape), starts, shape)
     outside = (corners < 0) | (corners > np.subtract(array_shape, box_shape))
     if outside.any():
         corner = tuple(corners[outside.any(axis=1).argmax()].tolist())

@@ -63,8 +63,20 @@ class Source(Encoded):
         """The answer depends on the query and the array alone, never on earlier calls."""
         return False
 
+    def default_cache(self) -> _core.Cache | None:
+        """Returns a cache like the library's own, if it has one and no value can change unseen."""
+        return None
+
+    def shortcut(self) -> _core.Shortcut | None:
+        """Returns a way to do small reads in one call, if earlier reads have learnt enough."""
+        return None
+
     @abstractmethod
     def name(self) -> str: ...
+
+    @abstractmethod
+    def describe(self, encoding: Encoding) -> str:
+        """Says how the array is stored. Raises NotNative if this closer look finds an obstacle."""
 
     @abstractmethod
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
@@ -95,10 +107,6 @@ class LibraryArray(Source):
 
         Returns None if that source must be made anew.
         """
-
-    @abstractmethod
-    def describe(self, encoding: Encoding) -> str:
-        """Says how the array is stored. Raises NotNative if this closer look finds an obstacle."""
 
     @abstractmethod
     def recipe(self) -> Any:
@@ -133,3 +141,9 @@ class LibraryArray(Source):
 
     @abstractmethod
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def write_points_through_library(
+        self, indices: tuple[Indices, ...], values: NDArray[Any]
+    ) -> None:
+        """The points are all different."""

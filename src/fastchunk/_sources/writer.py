@@ -9,6 +9,7 @@ from fastchunk import _core
 from fastchunk._plan.conversion import converting
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, fall_back
+from fastchunk._plan.queries import Points
 from fastchunk._sources import libraries
 from fastchunk._sources.source import Encoded, LibraryArray
 
@@ -33,6 +34,16 @@ def write_to(
             fall_back(array.name, obstacle, strict)
     if spread.size:
         libraries.write(array, selection, spread)
+
+
+def write_points(array: LibraryArray, points: Points, values: NDArray[Any], strict: bool) -> None:
+    """Of two values for one element, the later is kept."""
+    array.require_writable()
+    fall_back(array.name, NotNative("single points are not written natively"), strict)
+    if len(values):
+        backwards = np.stack(points.indices, axis=1)[::-1]
+        distinct, last = np.unique(backwards, axis=0, return_index=True)
+        array.write_points_through_library(tuple(distinct.T), values[::-1][last])
 
 
 def for_encoding(

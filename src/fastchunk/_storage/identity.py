@@ -24,10 +24,11 @@ class ByIdentity(Generic[Value]):
     def find(self, identity: Hashable) -> Value | None:
         return self._values.get(identity)
 
-    def get(self, identity: Hashable, make: Callable[[], Value]) -> Value:
+    def get(self, identity: Hashable, make: Callable[[], Value], *, linger: bool = True) -> Value:
         if (value := self._values.get(identity)) is None:
             value = self._values.setdefault(identity, make())
-            self._newest.append(value)
+            if linger:
+                self._newest.append(value)
         return value
 
 

@@ -3,12 +3,14 @@
 from typing import Any
 
 from xarray import Variable
+from xarray.backends import BackendArray
 from xarray.backends.h5netcdf_ import H5NetCDFArrayWrapper
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 from xarray.backends.zarr import ZarrArrayWrapper
 from xarray.coding import variables as coding
 from xarray.core.indexing import (
     ExplicitlyIndexedNDArrayMixin,
+    ImplicitToExplicitIndexingAdapter,
     LazilyIndexedArray,
     VectorizedIndexer,
     apply_indexer,
@@ -35,6 +37,19 @@ def layers_of(variable: "Variable[Any, Any]") -> list[Any]:
     while isinstance(layers[0], ExplicitlyIndexedNDArrayMixin):
         layers.insert(0, getattr(layers[0], "array", None))
     return layers
+
+
+def backend_arrays_of(variable: "Variable[Any, Any]") -> list[Any]:
+    """Returns the engine's own arrays that the values come from, also through dask's graph."""
+    if variable.chunks is None:
+        arrays: list[Any] = [variable._data]
+    else:
+        graph = variable.data.__dask_graph__().layers
+        arrays = [graph[name][name] for name in graph if name.startswith("original-")]
+    for nth, array in enumerate(arrays):
+        while isinstance(array, ExplicitlyIndexedNDArrayMixin | ImplicitToExplicitIndexingAdapter):
+            arrays[nth] = array = getattr(array, "array", None)
+    return [array for array in arrays if isinstance(array, BackendArray)]
 
 
 def replace_layer(variable: "Variable[Any, Any]", outer: list[Any], new: Any) -> None:

@@ -1,6 +1,7 @@
 """A variable of a local netCDF-4 file as a source."""
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,16 +21,18 @@ if TYPE_CHECKING:
     from fastchunk._sources.hdf5.structure import Structure
 
 # An index of up to this many entries is copied for any read.
-_SHORT_INDEX = 8192
+_SHORT_INDEX = 32768
 # netCDF decodes this many bytes in the time that it takes to copy one entry of a longer index.
-_BYTES_PER_ENTRY = 256
+_BYTES_PER_ENTRY = 32
 _PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 
 
 class _Learnt:
     """Every copy of a variable in this process shares one, such as those that dask unpickles."""
 
-    structure: "Structure | str | None" = None
+    def __init__(self, cache: _core.Cache | None) -> None:
+        self.cache = cache
+        self.structure: Structure | str | None = None
 
 
 _learnt: ByIdentity[_Learnt] = ByIdentity(newest=8)
@@ -42,26 +45,46 @@ class NetcdfVariable(Source):
         """`array` is the lazy array of xarray's netcdf4 engine."""
         self._array, self.shape, self.dtype = array, array.shape, array.dtype
         self._chunk_shape = tuple(encoding.get("chunksizes") or array.shape)
+        self._chunk_size: int = math.prod(self._chunk_shape) * self.dtype.itemsize
+        self._entries: int = math.prod(self.shape) // max(math.prod(self._chunk_shape), 1)
         with (lock := array.datastore.lock):
             variable = array.get_array(needs_lock=False)
             self._packing, group = _packing_of(variable), variable.group()
             self._file, self._group = file_of(group, lock), group.path.rstrip("/")
-        self._learnt: _Learnt | None = None
+            self._budget = variable.get_var_chunk_cache()[0] if encoding.get("chunksizes") else 0
+        self._is_copy = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_learnt": None}
+        state = vars(self) | {"_is_copy": True}
+        state.pop("_learnt", None)
+        return state
+
+    @cached_property
+    def _learnt(self) -> _Learnt:
+        def make() -> _Learnt:
+            cache = _core.Cache(self._budget, self._chunk_size, is_default=True)
+            return _Learnt(cache if self._budget else None)
+
+        identity = self._file.identity, self._group, self._array.variable_name
+        return _learnt.get(identity, make, linger=self._is_copy)
+
+    def default_cache(self) -> _core.Cache | None:
+        return self._learnt.cache
+
+    def describe(self, encoding: Encoding) -> str:
+        storage = f"chunks of {encoding.chunk_shape}, {encoding.codec_names}"
+        rule = "; netCDF does small reads" if self._entries > _SHORT_INDEX else ""
+        return f"netCDF-4, {self.shape} {self.dtype}, {storage}{rule}"
 
     def name(self) -> str:
         return f"{self._group}/{self._array.variable_name} in {self._file.path}"
 
     def is_read_faster_by_library(self, query: Query) -> bool:
         """netCDF does the reads that are too small to pay for copying a long index."""
-        chunk_elements = max(math.prod(self._chunk_shape), 1)
-        entries = math.prod(self.shape) // chunk_elements
-        if entries <= _SHORT_INDEX or not isinstance(query, _core.Selection):
+        if self._entries <= _SHORT_INDEX or not isinstance(query, _core.Selection):
             return False
-        touched = query.chunks_touched(self._chunk_shape) * chunk_elements * self.dtype.itemsize
-        return touched < (entries - _SHORT_INDEX) * _BYTES_PER_ENTRY
+        touched = query.chunks_touched(self._chunk_shape) * self._chunk_size
+        return touched < (self._entries - _SHORT_INDEX) * _BYTES_PER_ENTRY
 
     def encoding(self) -> Encoding:
         self._file.require_unchanged()
@@ -72,12 +95,14 @@ class NetcdfVariable(Source):
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         targets = query.targets(encoding.core)
+        reading = Reading(encoding, targets, destination)
+        if len(wanted := reading.uncached(0)) == 0:  # The file has only one version.
+            return
+        extents = self._structure().places.find(targets)[wanted["chunk"]]
         with self._file.open() as stream:
-            table = ChunkTable(
-                [_core.File(stream.fileno())], self._structure().places.find(targets)
-            )
+            table = ChunkTable([_core.File(stream.fileno())], extents)
         try:
-            Reading(encoding, targets, destination).decode(table)
+            reading.decode(table)
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
 
@@ -91,14 +116,11 @@ class NetcdfVariable(Source):
             raise OSError(f"{self.name()} has been replaced with another packing; open it again")
 
     def _structure(self) -> "Structure":
-        if (learnt := self._learnt) is None:
-            identity = self._file.identity, self._group, self._array.variable_name
-            learnt = self._learnt = _learnt.get(identity, _Learnt)
-        if learnt.structure is None:
+        if (learnt := self._learnt).structure is None:
             # netCDF and h5py may share one HDF5 library, which only this lock keeps to one thread.
             with self._file.lock:
                 learnt.structure = learnt.structure or self._copy_structure()
-        if isinstance(learnt.structure, str):
+        if not isinstance(learnt.structure, tuple):
             raise NotNative(learnt.structure)
         return learnt.structure
 

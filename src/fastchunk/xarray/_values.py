@@ -10,8 +10,10 @@ from fastchunk._sources.source import Source
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf import NetcdfVariable
 
-# netCDF reads a variable of this size before its structure could be read.
+# netCDF decodes a variable of this size before its structure could be read.
 SMALL_VARIABLE = 256 * 1024
+_COPIES_PER_DECODE = 16
+_COMPRESSORS = ("zlib", "zstd", "blosc")
 
 
 class Values(ABC):
@@ -58,16 +60,27 @@ class _NetcdfValues(Values):
         self._variable.require_same_packing()
 
 
-def values_of(array: Any, encoding: dict[str, Any]) -> Values | None:
-    """Returns None for a variable that is too small to gain, or does not hold numbers."""
+def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> str | None:
+    """Returns the reason, if a variable cannot gain. Such a variable is no cause for a log."""
+    if not array.shape:
+        return "it is a scalar"
+    if type(array) is internals.ZarrArrayWrapper:
+        return None
+    if array.dtype.kind not in "iuf":
+        return "it does not hold numbers"
+    if type(array) is internals.NetCDF4ArrayWrapper and not strict:
+        least = SMALL_VARIABLE * (1 if any(map(encoding.get, _COMPRESSORS)) else _COPIES_PER_DECODE)
+        if math.prod(array.shape) * array.dtype.itemsize < least:
+            return "it is so small that netCDF reads it faster"
+    return None
+
+
+def values_of(array: Any, encoding: dict[str, Any]) -> Values:
     kind = type(array)
     if kind is internals.ZarrArrayWrapper:
         return _ZarrValues(array)
-    if array.dtype.kind not in "iuf":
-        return None
     if kind is internals.H5NetCDFArrayWrapper:
         return _H5netcdfValues(array)
-    if kind is not internals.NetCDF4ArrayWrapper:
-        raise NotNative(f"xarray reads it with a {kind.__name__}")
-    is_small = math.prod(array.shape) * array.dtype.itemsize < SMALL_VARIABLE
-    return None if is_small else _NetcdfValues(array, encoding)
+    if kind is internals.NetCDF4ArrayWrapper:
+        return _NetcdfValues(array, encoding)
+    raise NotNative(f"xarray reads it with a {kind.__name__}")

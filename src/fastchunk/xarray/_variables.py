@@ -1,25 +1,47 @@
 """Puts fastchunk's lazy array in the place of xarray's, inside a variable."""
 
+import uuid
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 from xarray import Variable
 from xarray.backends import BackendArray
 
-from fastchunk._core import Selection
+from fastchunk._core import Cache, Selection
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.queries import Query, points_in
 from fastchunk._sources.reader import Reader
+from fastchunk._sources.source import Source
+from fastchunk._storage.identity import ByIdentity
 from fastchunk.xarray import _internals as internals
+from fastchunk.xarray._settings import Settings
 from fastchunk.xarray._unpacking import Unpacking, fused
-from fastchunk.xarray._values import Values, values_of
+from fastchunk.xarray._values import Values, values_of, why_not_worth_it
+
+# The copies that dask unpickles for each task share one cache.
+_own_caches: ByIdentity[Cache] = ByIdentity(newest=8)
 
 
 class LazyArray(BackendArray):
-    def __init__(self, name: str, values: Values, unpacking: Unpacking, usual: Any) -> None:
+    _own_cache: Cache | None  # with the budget that the user has set
+    _is_copy = False
+
+    def __init__(
+        self, name: str, values: Values, unpacking: Unpacking, usual: Any, settings: Settings
+    ) -> None:
         """`usual` is xarray's own lazy array, which gives the same values as this one."""
         self.shape, self.dtype = usual.shape, usual.dtype
         self._name, self._values, self._unpacking, self._usual = name, values, unpacking, usual
+        self._settings, self._own_cache = settings, None
+        self._identity = uuid.uuid4().int if settings.chunk_cache else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_own_cache": None, "_is_copy": True}
+
+    def describe(self) -> str:
+        source = self._source()
+        return source.describe(source.encoding())
 
     def __getitem__(self, key: Any) -> Any:
         query: Query
@@ -42,31 +64,58 @@ class LazyArray(BackendArray):
         return result
 
     def _read_natively(self, query: Query) -> NDArray[Any] | None:
+        threads, strict, budget = self._settings
         try:
-            source = self._values.source()
-            if source.shape != self.shape:
-                raise NotNative(f"{source.shape} elements are stored of {self.shape}")
-        except (NotNative, AttributeError) as obstacle:
-            fall_back(lambda: self._name, NotNative(str(obstacle)))
+            source = self._source()
+        except NotNative as obstacle:
+            fall_back(lambda: self._name, obstacle, strict)
             return None
-        reader = Reader(source, rule=self._unpacking)
+        if budget and self._own_cache is None:
+            make = partial(Cache, budget)
+            self._own_cache = _own_caches.get(self._identity, make, linger=self._is_copy)
+        cache = source.default_cache() if budget is None else self._own_cache
+        reader = Reader(source, threads, strict, cache, self._unpacking)
         if reader.prefers_library(query):
             return None
         return reader.read_natively(query, None, self.dtype)
 
+    def _source(self) -> Source:
+        try:
+            source = self._values.source()
+        except AttributeError as error:
+            raise NotNative(str(error)) from error
+        if source.shape != self.shape:
+            raise NotNative(f"{source.shape} elements are stored of {self.shape}")
+        return source
 
-def take_over(name: str, variable: "Variable[Any, Any]") -> None:
+
+def take_over(name: str, variable: "Variable[Any, Any]", settings: Settings) -> None:
     """Raises NotNative, and changes nothing, if xarray must read this variable."""
     array, *layers = internals.layers_of(variable)
-    if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray) or not array.shape:
+    if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray):
         return
-    if (values := values_of(array, variable.encoding)) is None:
+    if why_not_worth_it(array, variable.encoding, strict=settings.strict):
         return
+    values = values_of(array, variable.encoding)
     unpacking, usual, outer = Unpacking.none(array.dtype), layers[0], layers[1:]
     while outer and (more := fused(unpacking, outer[0])) is not None:
         unpacking, usual, outer = more, outer[0], outer[1:]
-    ours = internals.LazilyIndexedArray(LazyArray(name, values, unpacking, usual))
+    ours = internals.LazilyIndexedArray(LazyArray(name, values, unpacking, usual, settings))
     internals.replace_layer(variable, outer, ours)
+
+
+def describe(variable: "Variable[Any, Any]") -> str:
+    """Says how the values are stored. Raises NotNative unless all of them are read natively."""
+    if not (arrays := internals.backend_arrays_of(variable)):
+        raise NotNative("its values are already in memory")
+    for array in arrays:
+        if not isinstance(array, LazyArray):
+            if reason := why_not_worth_it(array, variable.encoding, strict=False):
+                raise NotNative(reason)
+            values_of(array, variable.encoding)
+            raise NotNative('it was not opened with engine="fastchunk"')
+    first, *others = [array.describe() for array in arrays]
+    return f"{first}; and {len(others)} more arrays" if others else str(first)
 
 
 def _is_whole(layer: Any) -> bool:

@@ -25,11 +25,12 @@ class StoredChunks:
     def __init__(self, encoding: Encoding, file: FileAccess, *, is_chunked: bool) -> None:
         self.encoding, self._file, self._is_chunked = encoding, file, is_chunked
         self._known_index: tuple[object, ChunkIndex | ContiguousIndex] | None = None
+        self.shortcut: _core.Shortcut | None = None
 
     def read(self, dataset: h5d.DatasetID, reading: Reading, written: object) -> None:
         """`written` is a value that changes with every write through fastchunk."""
         file_version = self._file.version(dataset)
-        generation = hash((written, file_version))
+        generation = hash(written if self._file.is_writable else file_version)
         if len(wanted := reading.uncached(generation)) == 0:
             return
         if self._file.may_change:
@@ -41,13 +42,18 @@ class StoredChunks:
             reading.decode(table)
 
     def _located(
-        self, dataset: h5d.DatasetID, version: object, targets: _core.Targets, wanted: Extents
+        self, dataset: h5d.DatasetID, version: Any, targets: _core.Targets, wanted: Extents
     ) -> Iterator[ChunkTable]:
-        if (known := self._known_index) is None or known[0] != version:
+        known = self._known_index
+        if is_new := known is None or known[0] != version:
             kind = ChunkIndex if self._is_chunked else ContiguousIndex
             known = self._known_index = version, kind(dataset, self.encoding)
-        index = known[1]
-        if (extents := index.find(dataset, targets, len(wanted))) is None:
+        assert known is not None
+        index, was_whole = known[1], known[1].whole
+        extents = index.find(dataset, targets, len(wanted))
+        if is_new or index.whole is not was_whole:
+            self._renew_shortcut(dataset, version, index.whole)
+        if extents is None:
             yield from self._fetched_by_hdf5(dataset, targets, wanted)
             return
         if len(wanted) < len(extents):
@@ -59,6 +65,13 @@ class StoredChunks:
         if isinstance(index, ContiguousIndex):
             _require_size(stream, index.stop)  # The last piece is padded, which would hide this.
         yield from tables_from(stream, internals.lock, extents, padded=not self._is_chunked)
+
+    def _renew_shortcut(
+        self, dataset: h5d.DatasetID, version: Any, index: _core.FileIndex | None
+    ) -> None:
+        descriptor = self._file.descriptor(dataset) if self._file.has_descriptor else -1
+        described = self.encoding.core, dataset.shape, self.encoding.dtype
+        self.shortcut = _core.Shortcut(*described, hash(version), descriptor, index, version)
 
     def _fetched_by_hdf5(
         self, dataset: h5d.DatasetID, targets: _core.Targets, extents: Extents

@@ -1,7 +1,7 @@
 """An h5py dataset as a source."""
 
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import h5py
@@ -30,6 +30,9 @@ _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_d
 # A write to a virtual dataset may change any other dataset, so it gives them all a new version.
 _EVERY_DATASET = Storage()
 
+# HDF5's chunk cache has 1 MiB by default, or from version 2 on 8 MiB. Ours has the larger of these.
+_OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
+
 
 class _Facts:
     """What has been learnt about one dataset. It holds no handle, so handles can share it."""
@@ -39,10 +42,13 @@ class _Facts:
         self.routing = Routing(dataset, self.dtype.itemsize)
         self.storage = storage_of(identity)
         self.stored: StoredChunks | None = None
+        self.small_cache: _core.Cache | None = None
+        self.are_filters_set_up = False
 
 
 # In a writable file, a new dataset may take a deleted one's address, so nothing is shared there.
 _facts_of_read_only: ByIdentity[_Facts] = ByIdentity(newest=8)
+_default_caches: ByIdentity[_core.Cache] = ByIdentity()
 
 
 class Hdf5Source(LibraryArray):
@@ -61,7 +67,7 @@ class Hdf5Source(LibraryArray):
         self.shape = self._stated_shape or ()
         # HDF5 never reuses a file's number, and a file that is open twice has only one.
         status = h5g.get_objinfo(self._id)
-        identity = status.fileno, status.objno
+        self._identity = identity = status.fileno, status.objno
         if (facts := _facts_of_read_only.find(identity)) is None:
             facts = _Facts(self._id, identity)
             if not facts.routing.is_writable:
@@ -72,7 +78,20 @@ class Hdf5Source(LibraryArray):
     @cached_property
     def _dataset(self) -> h5py.Dataset:
         """This is a twin, so that a source which is kept for a dataset does not keep it alive."""
-        return h5py.Dataset(self._id)
+        return h5py.Dataset(self._id, readonly=not self._routing.may_change)
+
+    @cached_property
+    def _default_cache(self) -> _core.Cache | None:
+        routing = self._routing
+        if routing.may_change or not routing.cache_size:
+            return None
+        budget = routing.cache_size
+        budget = max(budget, _DEFAULT_CACHE) if budget >= _OLD_DEFAULT_CACHE else budget
+        make = partial(_core.Cache, min(budget, 2**62), routing.chunk_size, is_default=True)
+        cache = _default_caches.get(self._identity, make)
+        if budget <= _DEFAULT_CACHE:  # It then outlives a handle that is made for one call.
+            self._facts.small_cache = cache
+        return cache
 
     @cached_property
     def _parts(self) -> VirtualParts:
@@ -130,6 +149,13 @@ class Hdf5Source(LibraryArray):
             and self._routing.favours_h5py_to_read(query, self.shape)
         )
 
+    def default_cache(self) -> _core.Cache | None:
+        return self._default_cache
+
+    def shortcut(self) -> _core.Shortcut | None:
+        stored = self._facts.stored
+        return stored.shortcut if stored and not self.is_overridden and self._id.valid else None
+
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         if self._routing.is_virtual:
             return self._parts.read(encoding, query, destination)
@@ -168,7 +194,7 @@ class Hdf5Source(LibraryArray):
         return self._routing.is_virtual and not self.is_overridden and self._parts.has_many_files
 
     def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
-        return not self.is_overridden and self._routing.favours_h5py_to_write(selection, self.shape)
+        return not self.is_overridden and self._routing.favours_h5py_to_write(selection)
 
     def require_writable(self) -> None:
         if not self._routing.is_writable:
@@ -179,7 +205,9 @@ class Hdf5Source(LibraryArray):
             raise NotNative("the storage is not chunked")
         if not (are_real(given, self.dtype) or differ_in_byte_order_at_most(given, self.dtype)):
             raise NotNative(f"HDF5 must convert {given} to {self.dtype}")
-        require_filters_set_up(self._id.get_create_plist())
+        if not self._facts.are_filters_set_up:
+            require_filters_set_up(self._id.get_create_plist())
+            self._facts.are_filters_set_up = True
 
     def assignable(self, values: Any) -> NDArray[Any]:
         return through_h5py.assignable(values, self.dtype)
@@ -202,5 +230,22 @@ class Hdf5Source(LibraryArray):
             raise error_at_position(failure, targets, self.name()) from None
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
-        with (_EVERY_DATASET if self._routing.is_virtual else self._facts.storage).changing():
-            through_h5py.assign(self._dataset, self.dtype, items, values)
+        with self._changing():
+            if self.is_overridden or not through_h5py.write_box(
+                self._id, self.dtype, items, values
+            ):
+                through_h5py.assign(self._dataset, self.dtype, items, values)
+
+    def write_points_through_library(
+        self, indices: tuple[Indices, ...], values: NDArray[Any]
+    ) -> None:
+        points = np.stack(indices, axis=1)
+        if self.is_overridden or not are_real(self.dtype, values.dtype):
+            for nth, point in enumerate(points.tolist()):
+                self.write_through_library(tuple(point), values[nth, ...])
+            return
+        with self._changing():
+            through_h5py.write_points(self._id, points, values)
+
+    def _changing(self) -> Storage:
+        return (_EVERY_DATASET if self._routing.is_virtual else self._facts.storage).changing()

@@ -40,16 +40,15 @@ class FileAccess:
         A duplicate must not outlive the call, because it would keep HDF5's lock on the file.
         """
         with internals.lock:
-            return _core.File(self._descriptor_for(dataset))
+            return _core.File(self.descriptor(dataset))
 
-    def version(self, dataset: h5d.DatasetID) -> tuple[int, int] | None:
+    def version(self, dataset: h5d.DatasetID) -> tuple[int, ...] | None:
         """Returns a value that changes when another program or library changes the file."""
         with internals.lock:
             if self.is_writable or not self.has_descriptor:
                 require_open(dataset)
                 return None
-            status = os.fstat(self._descriptor_for(dataset))
-        return status.st_size, status.st_mtime_ns
+            return _core.stamp_of(self.descriptor(dataset))
 
     def path(self, dataset: h5d.DatasetID) -> str | None:
         """Returns None if the file's name has come to mean another file, or none."""
@@ -62,7 +61,7 @@ class FileAccess:
         # `abspath` would remove `link/..`, which changes the meaning of the path.
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
-    def _descriptor_for(self, dataset: h5d.DatasetID) -> int:
+    def descriptor(self, dataset: h5d.DatasetID) -> int:
         require_open(dataset)
         return self.file_object(dataset).fileno() if self._descriptor is None else self._descriptor
 

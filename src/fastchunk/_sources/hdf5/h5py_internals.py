@@ -6,6 +6,7 @@ from typing import Any
 import h5py
 from h5py import h5d, h5f, h5p, h5t
 
+from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 
 # This is held for every call into HDF5, and for every use of a file object that HDF5 shares.
@@ -13,6 +14,8 @@ lock: Any = getattr(getattr(h5py, "_objects", None), "phil", None)
 
 # Looking functions up through one of h5py's extensions finds the library that h5py is using.
 _HDF5 = ctypes.PyDLL(h5p.__file__)
+
+HAS_CHUNK_ITER = hasattr(_HDF5, "H5Dchunk_iter")
 
 
 def require_lock() -> None:
@@ -51,6 +54,13 @@ def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
     size, where = ctypes.c_uint64(), (ctypes.c_uint64 * len(corner))(*corner)
     answered = _call("H5Dget_chunk_storage_size", dataset, where, ctypes.byref(size))
     return size.value if answered else None
+
+
+def walk_index(dataset: h5d.DatasetID, encoding: _core.Encoding) -> _core.FileIndex | None:
+    """Returns None if HDF5 fails."""
+    address: Any = ctypes.cast(_HDF5.H5Dchunk_iter, ctypes.c_void_p).value
+    with lock:
+        return _core.walk_hdf5_index(address, dataset.id, encoding)
 
 
 def file_object_of(file: h5f.FileID) -> Any:

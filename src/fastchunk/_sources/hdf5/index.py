@@ -8,23 +8,20 @@ import numpy as np
 from h5py import h5d, h5i
 
 from fastchunk import _core
-from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Extents
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
 # Costs are counted in visits to one entry of the index. When h5py fetches a chunk, the lookup
 # costs this many, and copying the stored bytes costs one for every `BYTES_PER_VISIT` decoded ones.
-LOOKUP_COST = 5
-BYTES_PER_VISIT = 16 * 1024
-# HDF5's own search for one address visits entries this much faster than a walk in Python does.
-_SEARCH_SPEED = 20
-
-HAS_CHUNK_ITER = hasattr(h5d.DatasetID, "chunk_iter")  # h5py leaves it out on an older HDF5.
+LOOKUP_COST = 50
+BYTES_PER_VISIT = 2048
+# A call that must ask h5py costs as much as this many more lookups.
+_LOOKUPS_PER_CALL = 4
 
 # Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
-_BEYOND_ANY_FILE = 2**62
 
 
 class ContiguousIndex:
@@ -36,8 +33,8 @@ class ContiguousIndex:
         size = dataset.get_storage_size()
         self.start: int = dataset.get_offset() if size else 0
         self.stop: int = self.start + size
-        found = [(0, self.start, size, *[0] * len(self._shape))] if size else []
-        self.whole = index_of(found, encoding.chunk_shape)
+        extents = np.array([(0, 0, self.start, size, 0)] if size else [], _core.EXTENT)
+        self.whole = _core.FileIndex(np.zeros((len(extents), len(self._shape)), np.int64), extents)
 
     def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents:
         if self._encoding.chunk_shape == self._shape or self.stop == 0:
@@ -64,24 +61,12 @@ class ChunkIndex:
 
     def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents | None:
         """Returns None if HDF5 should fetch the chunks. `wanted` of them are not in our cache."""
-        if self.whole is not None:
-            return self.whole.find(targets)
-        if not self._has_addresses:
-            return None
-        visits = self._encoding.chunk_size / BYTES_PER_VISIT
-        self._spent += wanted * (LOOKUP_COST + visits)
-        if self._spent >= self._entries:
-            self.whole = walk(dataset, self._encoding.chunk_shape)
-            return self.whole.find(targets)
-        if not self._encoding.steps and self._entries / _SEARCH_SPEED < visits:
-            return self._search(dataset, targets)
-        return None
-
-    def _search(self, dataset: h5d.DatasetID, targets: _core.Targets) -> Extents:
-        corners = (targets.chunks * self._encoding.chunk_shape).tolist()
-        chunks = [(dataset.get_chunk_info_by_coord(tuple(at)), at) for at in corners]
-        found = [(*chunk[1:], *at) for chunk, at in chunks if chunk.byte_offset is not None]
-        return index_of(found, self._encoding.chunk_shape).find(targets)
+        if self.whole is None and self._has_addresses:
+            self._spent += (wanted + _LOOKUPS_PER_CALL) * LOOKUP_COST
+            self._spent += wanted * self._encoding.chunk_size / BYTES_PER_VISIT
+            if self._spent >= self._entries:
+                self.whole = walk(dataset, self._encoding)
+        return None if self.whole is None else self.whole.find(targets)
 
 
 def can_walk(dataset: h5d.DatasetID) -> bool:
@@ -94,27 +79,17 @@ def can_walk(dataset: h5d.DatasetID) -> bool:
     is_first_unlimited = most[0] == h5py.h5s.UNLIMITED
     return bool(
         h5py.version.hdf5_version_tuple >= (1, 14)
-        and HAS_CHUNK_ITER
+        and internals.HAS_CHUNK_ITER
         and (is_first_unlimited or not internals.may_be_indexed_by_extensible_array(dataset))
         and h5i.get_file_id(dataset).get_create_plist().get_userblock() == 0
     )
 
 
-def walk(dataset: h5d.DatasetID, chunk_shape: Shape) -> _core.FileIndex:
-    found: list[tuple[int, ...]] = []
-    dataset.chunk_iter(lambda chunk: found.append((*chunk[1:], *chunk[0])))
-    return index_of(found, chunk_shape)
-
-
-def index_of(found: list[tuple[int, ...]], chunk_shape: Shape) -> _core.FileIndex:
-    """Each row has a chunk's mask, offset, size and corner."""
-    table = np.array(found, np.uint64).reshape(-1, 3 + len(chunk_shape))
-    # A damaged index must not wrap around into the meanings of negative values.
-    rows = np.minimum(table, _BEYOND_ANY_FILE).astype(np.int64)
-    extents = np.zeros(len(rows), _core.EXTENT)
-    extents["skipped"], extents["offset"], extents["size"] = rows.T[:3]
-    positions = np.ascontiguousarray(rows[:, 3:] // chunk_shape, np.int64)
-    return _core.FileIndex(positions, extents)
+def walk(dataset: h5d.DatasetID, encoding: Encoding) -> _core.FileIndex:
+    if (index := internals.walk_index(dataset, encoding.core)) is None:
+        dataset.chunk_iter(lambda _: None)  # h5py turns HDF5's error into an exception.
+        raise NotNative("HDF5 cannot list the chunks")
+    return index
 
 
 def has_no_index(dataset: h5d.DatasetID) -> bool:

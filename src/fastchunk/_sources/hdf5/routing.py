@@ -1,8 +1,9 @@
 """The rules that say which calls h5py does faster. They depend on the call and the dataset alone.
 
-h5py reads a basic selection if there is nothing to decode, and the dataset is tiny or its file is
-writable. In a writable file it also reads small parts of chunks that fit in HDF5's chunk cache.
-It writes a basic selection that is tiny, is not compressed, or changes parts of such chunks.
+h5py reads a basic selection if there is nothing to decode, and the dataset is tiny or its file may
+change. In such a file it also reads small parts of chunks that fit in HDF5's chunk cache. It writes
+a selection that is tiny or mostly changes parts of such chunks, and a basic one if there is nothing
+to compress.
 """
 
 import math
@@ -14,8 +15,8 @@ from fastchunk._plan.encoding import Shape
 
 # h5py reads an unfiltered dataset of this size before its layout could be learnt.
 _TINY_DATASET = 256 * 1024
-# h5py compresses this many bytes before a native write has started.
-_TINY_WRITE = 64 * 1024
+# h5py compresses this many bytes before a native write has started, with deflate and with the rest.
+_TINY_DEFLATED_WRITE, _TINY_WRITE = 16 * 1024, 128 * 1024
 # These filters come with h5py, and they notice damage. Some plugins do not, and may crash on it.
 _CHECKED_FILTERS = frozenset(
     (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)
@@ -28,45 +29,51 @@ class Routing:
     def __init__(self, dataset: h5d.DatasetID, element_size: int) -> None:
         properties = dataset.get_create_plist()
         layout = properties.get_layout()
-        self.is_writable = bool(h5i.get_file_id(dataset).get_intent() & h5f.ACC_RDWR)
+        intent = h5i.get_file_id(dataset).get_intent()
+        self.is_writable = bool(intent & h5f.ACC_RDWR)
+        self.may_change = bool(intent & (h5f.ACC_RDWR | h5f.ACC_SWMR_READ))
         self.is_virtual = layout == h5d.VIRTUAL
         self.chunks: Shape | None = properties.get_chunk() if layout == h5d.CHUNKED else None
         self._filters = {properties.get_filter(i)[0] for i in range(properties.get_nfilters())}
         self._element_size = element_size
-        self._chunk_size = math.prod(self.chunks or ()) * element_size
-        is_needed = self.is_writable and self._filters
-        self._cache_size = dataset.get_access_plist().get_chunk_cache()[1] if is_needed else 0
+        self.chunk_size = math.prod(self.chunks or ()) * element_size
+        self.cache_size: int = dataset.get_access_plist().get_chunk_cache()[1] if self.chunks else 0
+        is_encoded = self.is_writable and self._filters
+        self._largest_shape = dataset.get_space().get_simple_extent_dims(True) if is_encoded else ()
 
     def favours_h5py_to_read(self, selection: Selection, shape: Shape) -> bool:
         if not self._filters:
             is_tiny = math.prod(shape) * self._element_size <= _TINY_DATASET
-            is_favoured = not self.is_virtual and (self.is_writable or is_tiny)
-        elif self.is_writable and self._filters <= _CHECKED_FILTERS:
-            size, touched = self._sizes(selection)
-            is_favoured = 2 * size <= touched <= self._cache_size
+            is_favoured = not self.is_virtual and (self.may_change or is_tiny)
+        elif self.may_change and self._filters <= _CHECKED_FILTERS:
+            touched = selection.chunks_touched(self.chunks or ()) * self.chunk_size
+            size = math.prod(selection.shape) * self._element_size
+            is_favoured = 2 * size <= touched <= self.cache_size
         else:
             return False
         return is_favoured and selection.basic_key is not None
 
-    def favours_h5py_to_write(self, selection: Selection, shape: Shape) -> bool:
-        if self.chunks is None or selection.basic_key is None:
+    def favours_h5py_to_write(self, selection: Selection) -> bool:
+        if self.chunks is None:
             return False
         if not self._filters:
-            return True
-        size, touched = self._sizes(selection)
+            return selection.basic_key is not None
+        touched = selection.chunks_touched(self.chunks)
+        size = touched * self.chunk_size
+        is_tiny = size < (
+            _TINY_DEFLATED_WRITE if h5z.FILTER_DEFLATE in self._filters else _TINY_WRITE
+        )
         # HDF5 compresses a cached chunk once, however often it is changed.
-        is_cached = size < touched <= self._cache_size and selection.shape != shape
-        return (is_cached or touched < _TINY_WRITE) and all(map(h5z.filter_avail, self._filters))
+        is_favoured = is_tiny or (
+            size <= self.cache_size
+            and 2 * selection.chunks_covered(self.chunks, self._largest_shape) < touched
+        )
+        return is_favoured and all(map(h5z.filter_avail, self._filters))
 
     def describe(self, shape: Shape) -> str:
         """Returns the end of a sentence, which names the reads that h5py does."""
         if not self._filters and self.favours_h5py_to_read(Selection(..., shape), shape):
             return "; h5py reads its slices, because there is nothing to decode"
-        if self._filters and self.is_writable and self._filters <= _CHECKED_FILTERS:
+        if self._filters and self.may_change and self._filters <= _CHECKED_FILTERS:
             return "; h5py reads small parts of chunks that fit in HDF5's chunk cache"
         return ""
-
-    def _sizes(self, selection: Selection) -> tuple[int, int]:
-        """Returns the bytes that are selected, and those of the chunks that they lie in."""
-        touched = selection.chunks_touched(self.chunks or ()) * self._chunk_size
-        return math.prod(selection.shape) * self._element_size, touched

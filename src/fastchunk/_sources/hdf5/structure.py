@@ -39,7 +39,7 @@ def _structure_of(dataset: h5d.DatasetID) -> Structure:
     encoding = encoding_of(dataset, shape := dataset.shape, in_pieces=False)
     layout = dataset.get_create_plist().get_layout()
     if layout == h5d.CHUNKED and can_walk(dataset):
-        return Structure(shape, encoding, walk(dataset, encoding.chunk_shape))
+        return Structure(shape, encoding, walk(dataset, encoding))
     if layout == h5d.CONTIGUOUS:
         return Structure(shape, encoding, ContiguousIndex(dataset, encoding).whole)
     raise NotNative("HDF5 does not say where the chunks are")

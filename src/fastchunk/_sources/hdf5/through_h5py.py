@@ -1,6 +1,7 @@
 """Reads, conversions and assignments that h5py does, or that follow its rules."""
 
 import itertools
+import math
 from typing import Any
 
 import h5py
@@ -41,6 +42,34 @@ def read_points(dataset: h5d.DatasetID, dtype: DType, points: Indices) -> NDArra
     space.select_elements(points.astype(np.uint64))
     dataset.read(h5s.create_simple((len(points),)), space, values, h5t.py_create(dtype))
     return values
+
+
+def write_box(dataset: h5d.DatasetID, dtype: DType, items: Items, values: NDArray[Any]) -> bool:
+    """Writes numbers without h5py's parsing of the key. Returns False unless that is simple."""
+    if not (items and values.flags.c_contiguous and are_real(dtype, values.dtype)):
+        return False
+    start, count = [], []
+    for item in items:
+        if type(item) is int:
+            start.append(item)
+            count.append(1)
+        elif type(item) is slice and item.step == 1:
+            start.append(item.start)
+            count.append(item.stop - item.start)
+        else:
+            return False
+    if math.prod(count) != values.size:
+        return False
+    space = dataset.get_space()
+    space.select_hyperslab(tuple(start), tuple(count))
+    dataset.write(h5s.create_simple(tuple(count)), space, values)
+    return True
+
+
+def write_points(dataset: h5d.DatasetID, points: Indices, values: NDArray[Any]) -> None:
+    space = dataset.get_space()
+    space.select_elements(points.astype(np.uint64))
+    dataset.write(h5s.create_simple((len(points),)), space, np.ascontiguousarray(values))
 
 
 def convert(values: NDArray[Any], out: NDArray[Any]) -> None:

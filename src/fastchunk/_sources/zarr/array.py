@@ -155,6 +155,12 @@ class ZarrSource(LibraryArray):
         with self._storage().changing():
             (self._array if self.is_overridden else self._array.oindex)[items] = values
 
+    def write_points_through_library(
+        self, indices: tuple[Indices, ...], values: NDArray[Any]
+    ) -> None:
+        with self._storage().changing():
+            self._array[indices] = values
+
     def _identity(self) -> bytes:
         """This is found anew for each call, because a link or the working directory may change."""
         return names_of(self._inner.store_path.store, [self._prefix])[0]

@@ -1,0 +1,113 @@
+// A whole small read in one call: the key is parsed, the result made, and the same job run that
+// Python would have put together in ten times as long.
+#include <numeric>
+
+#include "binding/gil.hpp"
+#include "binding/views.hpp"
+#include "read/cached_chunks.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+// Larger results are left to Python, which makes them in spare memory.
+constexpr size_t kLargestResult = 4 * kMiB;
+
+// This reads one version of a dataset that lies in one file. It keeps no descriptor of its own.
+class Shortcut {
+ public:
+  struct OpenFile {
+    int descriptor;
+    Stamp stamp;
+  };
+
+  Shortcut(const Encoding& encoding, std::vector<int64_t> shape, py::dtype dtype,
+           int64_t generation, std::optional<OpenFile> file, const FileIndex* index)
+      : encoding_(encoding),
+        shape_(std::move(shape)),
+        dtype_(std::move(dtype)),
+        generation_(generation),
+        file_(file),
+        index_(file ? index : nullptr) {
+    if (shape_.size() != encoding.grid.rank() ||
+        size_t(dtype_.itemsize()) != encoding.element_size) {
+      throw py::value_error("the encoding is another array's");
+    }
+  }
+
+  // Returns None if the read is not small, or needs more than is known here. Python then does it,
+  // and also reports any failure, since it knows the names of the chunks.
+  py::object read(py::handle key, Cache* cache, py::handle threads) const {
+    if (!is_plain(key)) return py::none();
+    const HeldSelection selection = selection_of(key, shape_);
+    const std::vector<int64_t> shape = selection.shape();
+    const size_t size =
+        std::accumulate(shape.begin(), shape.end(), encoding_.element_size, saturating_product);
+    if (size == 0 || size >= kLargestResult) return py::none();
+    const auto targets = targets_of(encoding_.grid, selection);
+    const py::array out(dtype_, shape);
+    Job job{.encoding = encoding_,
+            .targets = *targets,
+            .out = view_of(out, *targets),
+            .cache = cache != nullptr && admit(*cache, encoding_, *targets) ? cache : nullptr,
+            .runtime = runtime_of(threads)};
+    job.table.generation = generation_;
+    bool is_done = false;
+    try {
+      without_gil(job.runtime, [&] { is_done = from_cache(job) || from_file(job); });
+    } catch (const Failure&) {
+      return py::none();
+    }
+    return is_done ? py::object(out) : py::none();
+  }
+
+ private:
+  bool from_cache(Job job) const {
+    for (size_t row = 0; row < job.rows(); ++row) {
+      if (!is_cached(job, row)) return false;
+    }
+    if (file_ && stamp_of(file_->descriptor) != file_->stamp) return false;
+    const std::vector<Blob> blobs(job.rows(), {Blob::Kind::unfetched});
+    job.table.blobs = blobs;
+    return run(job).empty();
+  }
+
+  bool from_file(Job job) const {
+    if (!file_ || index_ == nullptr) return false;
+    // The stamp also shows if the descriptor has been closed, and its number used again.
+    const File file(file_->descriptor);
+    if (file.stamp() != file_->stamp) return false;
+    const Blob blob{.kind = Blob::Kind::file, .file = &file};
+    const std::vector<Extent> extents = index_->find(job.targets);
+    job.table.blobs = {&blob, 1};
+    job.table.extents = extents;
+    return run(job).empty();
+  }
+
+  const Encoding& encoding_;
+  std::vector<int64_t> shape_;
+  py::dtype dtype_;
+  int64_t generation_;
+  std::optional<OpenFile> file_;  // A Python file object may have no descriptor.
+  const FileIndex* index_;        // Without this, only the cache is asked.
+};
+
+}  // namespace
+
+void define_shortcut(py::module_& module) {
+  const auto make = [](const Encoding& encoding, const std::vector<int64_t>& shape,
+                       const py::dtype& dtype, int64_t generation, int descriptor,
+                       const FileIndex* index, const std::optional<Stamp>& stamp) {
+    const auto file = stamp ? std::optional(Shortcut::OpenFile{descriptor, *stamp}) : std::nullopt;
+    return Shortcut(encoding, shape, dtype, generation, file, index);
+  };
+  py::class_<Shortcut>(module, "Shortcut")
+      .def(py::init(make), py::keep_alive<1, 2>(), py::keep_alive<1, 7>())
+      .def("read", &Shortcut::read);
+  module.def("stamp_of", [](int descriptor) {
+    if (const auto stamp = stamp_of(descriptor)) return py::tuple(py::cast(*stamp));
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw py::error_already_set();
+  });
+}
+
+}  // namespace fastchunk::binding

@@ -1,0 +1,95 @@
+"""Chooses which of xarray's own engines reads the metadata."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from xarray import backends
+
+from fastchunk._storage.forks import imported
+
+_NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".h5", ".hdf", ".hdf5", ".he5")
+_LIBRARIES = {"netcdf4": "netCDF4", "h5netcdf": "h5netcdf", "zarr": "zarr", "scipy": "scipy"}
+
+
+def open_with_backend(method: str, source: Any, options: dict[str, Any]) -> Any:
+    path = os.path.expanduser(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
+    if (name := options.pop("backend", None)) is not None:
+        return _open(name, method, source, options)
+    if "://" in path:
+        return _open_url(method, path, options)
+    if path and not os.path.isdir(path) and not path.lower().endswith(".zip"):
+        options.pop("storage_options", None)  # They mean nothing for a local file.
+    fitting = (name for name in _guesses(source, path) if _takes(name, options))
+    return _open(next(fitting, None) or next(_guesses(source, path)), method, source, options)
+
+
+def _guesses(source: Any, path: str) -> Iterator[str]:
+    """xarray's own guesses come first. It has none for a store, or a folder without a suffix."""
+    if os.path.isdir(path):
+        yield "zarr"
+    for name, engine in backends.list_engines().items():
+        with suppress(Exception):  # xarray also passes over an engine that fails to guess.
+            if engine.guess_can_open(source):
+                yield name
+    is_file = os.path.isfile(path) and not path.lower().endswith(".zip")
+    if is_file or _is_named_as_netcdf(path) or isinstance(source, bytes | memoryview):
+        yield "netcdf4"
+    yield "h5netcdf" if hasattr(source, "seek") else "zarr"
+
+
+def _open_url(method: str, url: str, options: dict[str, Any]) -> Any:
+    """Only a request can show what is at a URL, so the engines are tried in turn."""
+    names = ["h5netcdf", "netcdf4"] if _is_named_as_netcdf(url) else ["zarr", "h5netcdf", "netcdf4"]
+    if "#mode=" in url:  # This is netCDF's own way to say how a URL is to be read.
+        names = ["netcdf4"]
+    first: Exception | None = None
+    for name in [n for n in names if _takes(n, options)] or names[:1]:
+        if first is not None and name == "netcdf4" and not url.lower().startswith("http"):
+            break
+        try:
+            return _open(name, method, url, options)
+        except (OSError, ValueError, ImportError) as error:
+            if first is not None:
+                first.add_note(f"backend={name!r} failed too: {error}")
+            first = first or error
+            if isinstance(error, PermissionError | ConnectionError | TimeoutError):
+                break
+    assert first is not None
+    raise first
+
+
+def _open(name: str, method: str, source: Any, options: dict[str, Any]) -> Any:
+    if name in _LIBRARIES:
+        imported(_LIBRARIES[name], "xarray")
+    engines = backends.list_engines()
+    if name == "fastchunk" or name not in engines:
+        raise ValueError(
+            f"backend must be one of {sorted(engines.keys() - {'fastchunk'})}, not {name!r}"
+        )
+    return getattr(engines[name], method)(source, **options)
+
+
+def _is_named_as_netcdf(path: str) -> bool:
+    return path.partition("?")[0].lower().endswith(_NETCDF_SUFFIXES)
+
+
+def _takes(name: str, options: dict[str, Any]) -> bool:
+    """True if the engine knows all the keywords. One that is missing is left to say so itself."""
+    engine: Any = backends.list_engines().get(name)
+    return (
+        engine is None
+        or (known := _keywords_of(engine.__class__)) is None
+        or options.keys() <= known
+    )
+
+
+@cache
+def _keywords_of(engine: Any) -> set[str] | None:
+    """Returns None if the engine takes any keyword."""
+    parameters = inspect.signature(engine.open_dataset).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return None if takes_any else set(parameters)
