@@ -284,4 +284,11 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
   if (call.error) std::rethrow_exception(call.error);
 }
 
+void share_each(size_t task_count, unsigned threads, const std::function<void(size_t)>& task) {
+  const auto work = [&](Tasks& tasks) {
+    while (const auto nth = tasks.take()) task(*nth);
+  };
+  share(task_count, {threads}, std::cref(work), {});
+}
+
 }  // namespace fastchunk

@@ -33,4 +33,7 @@ struct Threads {
 void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>& work,
            const std::function<void()>& poll);
 
+// The same for brief tasks, which need no state of their own and are not interrupted.
+void share_each(size_t task_count, unsigned threads, const std::function<void(size_t)>& task);
+
 }  // namespace fastchunk

@@ -9,10 +9,9 @@ namespace {
 py::dict describe() {
   std::vector<std::string> isas;
   for (const Kernels* table : supported_kernels()) isas.emplace_back(table->name);
-  const unsigned limit = runtime_of(py::none()).threads;
   return py::dict(py::arg("isa") = selected_kernels().name,
                   py::arg("isas") = py::tuple(py::cast(isas)),
-                  py::arg("threads") = limit != 0 ? limit : system::usable_cpus(),
+                  py::arg("threads") = runtime_of(py::none()).most_working(),
                   py::arg("zstd") = upstream::zstd_version(),
                   py::arg("libdeflate") = upstream::libdeflate_version(),
                   py::arg("blosclz") = upstream::blosclz_version());

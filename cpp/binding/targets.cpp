@@ -1,4 +1,5 @@
 // Targets, and what Python asks about them in order to fetch their chunks.
+#include "binding/gil.hpp"
 #include "binding/views.hpp"
 
 namespace fastchunk::binding {
@@ -10,8 +11,17 @@ const Grid& grid_of(py::handle encoding, size_t rank) {
   return grid;
 }
 
+template <class Query>
+std::unique_ptr<Targets> grouped(const Grid& grid, const Query& query, py::handle threads) {
+  Runtime runtime = runtime_of(threads);
+  std::unique_ptr<Targets> targets;
+  without_gil(runtime, [&] { targets = targets_of(grid, query, runtime.most_working()); });
+  return targets;
+}
+
 HeldTargets targets_of_boxes(const py::object& encoding, const py::array& starts,
-                             const std::vector<int64_t>& shape, const py::object& lengths) {
+                             const std::vector<int64_t>& shape, const py::object& lengths,
+                             py::handle threads) {
   Boxes boxes{span_of<const int64_t>(starts), static_cast<size_t>(starts.shape(0)), shape, {}};
   if (!lengths.is_none()) boxes.lengths = span_of<const int64_t>(lengths);
   if (boxes.starts.size() != boxes.count * shape.size() ||
@@ -19,18 +29,18 @@ HeldTargets targets_of_boxes(const py::object& encoding, const py::array& starts
     throw py::value_error("expected a start, and any length, for each box");
   }
   return {py::make_tuple(encoding, starts, lengths),
-          targets_of(grid_of(encoding, shape.size()), boxes)};
+          grouped(grid_of(encoding, shape.size()), boxes, threads)};
 }
 
 HeldTargets targets_of_points(const py::object& encoding, const py::tuple& indices, size_t count,
-                              py::handle positions) {
+                              py::handle positions, py::handle threads) {
   const auto column = [&](py::handle array) {
     if (span_of<const int64_t>(array).size() != count) throw py::value_error("the lengths differ");
     return span_of<const int64_t>(array).data();
   };
   Points points{{}, count, positions.is_none() ? nullptr : column(positions)};
   for (const py::handle array : indices) points.indices.push_back(column(array));
-  return {encoding, targets_of(grid_of(encoding, indices.size()), points)};
+  return {encoding, grouped(grid_of(encoding, indices.size()), points, threads)};
 }
 
 py::array array_of(const Positions& positions) {

@@ -14,11 +14,12 @@ constexpr size_t kExtraThreadsBudget = 256 * kMiB;
 
 }  // namespace
 
+unsigned Runtime::most_working() const { return threads != 0 ? threads : system::usable_cpus(); }
+
 Threads threads_for(size_t work, const Runtime& runtime, size_t held, bool uses_files) {
   Threads threads;
   if (const size_t useful = work / tuning().per_thread; useful > 1) {
-    const unsigned most = runtime.threads != 0 ? runtime.threads : system::usable_cpus();
-    threads.working = std::min<size_t>(useful, most);
+    threads.working = std::min<size_t>(useful, runtime.most_working());
   }
   if (uses_files && runtime.threads == 0) {
     threads.extra = std::min(kExtraThreadsBudget / std::max<size_t>(held, 1), kMostExtraThreads);

@@ -15,6 +15,8 @@ struct Runtime {
   unsigned threads = 0;
   // Called now and then on the calling thread, and may throw to end the call.
   std::function<void()> poll{};
+
+  unsigned most_working() const;
 };
 
 // Opening a chunk takes about as long as decoding this much.

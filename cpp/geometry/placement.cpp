@@ -94,7 +94,9 @@ int64_t Placement::end_of_last_run_before(int64_t offset) const {
 
 size_t Placement::end_of_cluster(Range within, size_t long_gap) const {
   const size_t limit = std::min(within.end, selected().end);
-  if (runs_ * run_ >= selected().size() / 4) return limit;  // the gaps are not worth finding
+  // The gaps are not worth finding if they are few, or if most of those between points are short.
+  if (runs_ * run_ >= selected().size() / 4) return limit;
+  if (loops_.empty() && runs_ * long_gap >= 2 * selected().size()) return limit;
   for (size_t end = within.begin; end < limit;) {
     const size_t further = end_of_last_run_before(static_cast<int64_t>(end + long_gap));
     if (further <= end) return end;

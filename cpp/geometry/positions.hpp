@@ -10,6 +10,8 @@ namespace fastchunk {
 
 using Position = std::span<const int64_t>;
 
+inline constexpr size_t kMostAxes = 64;
+
 class Positions {
  public:
   explicit Positions(size_t rank) : rank_(rank) {}
@@ -53,7 +55,6 @@ std::vector<size_t> in_c_order(const Positions& positions);
 template <class At, class Visit>
 void each_position(std::span<const int64_t> counts, std::span<const size_t> order, const At& at,
                    const Visit& visit) {
-  constexpr size_t kMostAxes = 64;
   int64_t nths[kMostAxes];
   int64_t position[kMostAxes];
   for (const size_t axis : order) {

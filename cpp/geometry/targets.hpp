@@ -88,7 +88,7 @@ struct Boxes {
   std::vector<int64_t> shape;
   std::optional<std::span<const int64_t>> lengths;
 };
-std::unique_ptr<Targets> targets_of(const Grid& grid, const Boxes& boxes);
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Boxes& boxes, unsigned threads = 1);
 
 // Point i goes to element i of a View of one axis, or to element `positions[i]`.
 struct Points {
@@ -96,6 +96,6 @@ struct Points {
   size_t count;
   const int64_t* positions = nullptr;
 };
-std::unique_ptr<Targets> targets_of(const Grid& grid, const Points& points);
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Points& points, unsigned threads = 1);
 
 }  // namespace fastchunk

@@ -27,8 +27,8 @@ struct Rows {
 
 // One of several runs in a row: its offset on either side.
 struct Hop {
-  int64_t from = 0;
-  int64_t to = 0;
+  int64_t from;
+  int64_t to;
 };
 
 // As NumPy abbreviates them.

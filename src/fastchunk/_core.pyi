@@ -55,11 +55,21 @@ class Targets:
     blobs: _Indices  # in C order
     @staticmethod
     def of_boxes(
-        encoding: Encoding, starts: _Indices, shape: Sequence[int], lengths: _Indices | None, /
+        encoding: Encoding,
+        starts: _Indices,
+        shape: Sequence[int],
+        lengths: _Indices | None,
+        threads: int | None,
+        /,
     ) -> Targets: ...
     @staticmethod
     def of_points(
-        encoding: Encoding, indices: tuple[_Indices, ...], count: int, positions: _Indices | None, /
+        encoding: Encoding,
+        indices: tuple[_Indices, ...],
+        count: int,
+        positions: _Indices | None,
+        threads: int | None,
+        /,
     ) -> Targets: ...
     def __len__(self) -> int: ...
     def whole_blobs(self) -> _Extents: ...

@@ -93,6 +93,15 @@ def test_padded_boxes(tmp_path, kind, shape):
         assert_same(out, np.nan_to_num(expected, nan=-1))
 
 
+@pytest.mark.parametrize("threads", [1, 3, 16])
+def test_so_many_points_and_boxes_that_threads_sort_them(threads):
+    starts = np.random.default_rng(0).integers(0, np.subtract(VALUES.shape, 1), (150_001, 3))
+    array = fastchunk.open(zarr.create_array({}, data=VALUES, chunks=CHUNKS), threads=threads)
+    assert_same(array.points(starts.T), VALUES[*starts.T])
+    windows = np.lib.stride_tricks.sliding_window_view(VALUES, (2, 1, 2))
+    assert_same(array.boxes(starts, (2, 1, 2)), windows[*starts.T])
+
+
 def test_a_pad_that_does_not_fit_and_boxes_far_away():
     array = fastchunk.open(zarr.create_array({}, data=np.arange(5, dtype="u1")))
     assert array.boxes([2**63 - 1, -(2**63), 4], [2], pad=9).tolist() == [[9, 9], [9, 9], [4, 9]]

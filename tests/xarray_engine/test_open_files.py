@@ -32,7 +32,8 @@ def test_nothing_is_added_to_xarrays_cache_of_open_files(tmp_path):
 
 def test_more_files_than_xarray_keeps_open_on_many_threads(tmp_path):
     program = """
-        import xarray
+        import xarray, fastchunk.xarray._values
+        fastchunk.xarray._values.SMALL_VARIABLE = 0
         xarray.set_options(file_cache_maxsize=8)
         for n in range(30):
             variables = {"t": ("time", np.full(40_000, n)), "c": ("time", np.full(40_000, b"ab"))}
@@ -93,7 +94,8 @@ def test_a_writer_in_this_process_without_file_locking(tmp_path, monkeypatch, is
     xarray.Dataset({"t": (("y", "x"), COUNTS)}).to_netcdf(tmp_path / "a.nc", encoding=encoding)
     monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "FALSE")
     program = f"""
-        import netCDF4, xarray
+        import netCDF4, xarray, fastchunk.xarray._values
+        fastchunk.xarray._values.SMALL_VARIABLE = 0
         if not {is_writer_first}:
             with xarray.open_dataset("a.nc", engine="fastchunk") as dataset:
                 assert dataset.t[0, 5] == 5

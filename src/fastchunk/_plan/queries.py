@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastchunk import _core
 from fastchunk._core import Selection, SelectionError
-from fastchunk._plan.encoding import Shape
+from fastchunk._plan.encoding import Encoding, Shape
 
 Indices = NDArray[np.int64]
 
@@ -21,9 +21,6 @@ class Boxes(NamedTuple):
     starts: Indices
     box_shape: Shape
     lengths: Indices | None = None
-
-    def targets(self, encoding: _core.Encoding) -> _core.Targets:
-        return _core.Targets.of_boxes(encoding, self.starts, self.box_shape, self.lengths)
 
     def one_by_one(self) -> Iterator[tuple[tuple[slice, ...], Any]]:
         """Each box's place in the array, and its place in the result."""
@@ -44,11 +41,17 @@ class Points(NamedTuple):
     indices: tuple[Indices, ...]
     positions: Indices | None = None
 
-    def targets(self, encoding: _core.Encoding) -> _core.Targets:
-        return _core.Targets.of_points(encoding, self.indices, self.shape[0], self.positions)
-
 
 Query = Selection | Boxes | Points
+
+
+def targets_of(query: Query, encoding: Encoding, threads: int | None) -> _core.Targets:
+    core = encoding.core
+    if isinstance(query, Boxes):
+        return _core.Targets.of_boxes(core, query.starts, query.box_shape, query.lengths, threads)
+    if isinstance(query, Points):
+        return _core.Targets.of_points(core, query.indices, *query.shape, query.positions, threads)
+    return query.targets(core)
 
 
 def checked_boxes(rank: int, starts: ArrayLike, shape: Any) -> tuple[Indices, Shape]:

@@ -11,7 +11,7 @@ from fastchunk._plan.conversion import differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
-from fastchunk._plan.queries import Query
+from fastchunk._plan.queries import Query, targets_of
 from fastchunk._sources.source import Source
 from fastchunk._storage.forks import imported
 from fastchunk._storage.identity import ByIdentity
@@ -94,7 +94,7 @@ class NetcdfVariable(Source):
         return self._structure().encoding
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        targets = query.targets(encoding.core)
+        targets = targets_of(query, encoding, destination.threads)
         reading = Reading(encoding, targets, destination)
         if len(wanted := reading.uncached(0)) == 0:  # The file has only one version.
             return

@@ -10,9 +10,9 @@ from fastchunk._sources.source import Source
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf import NetcdfVariable
 
-# netCDF decodes a variable of this size before its structure could be read.
-SMALL_VARIABLE = 256 * 1024
-_COPIES_PER_DECODE = 16
+# Reading a variable's structure takes about a millisecond, which a smaller one may never win back.
+SMALL_VARIABLE = 1024 * 1024
+_COPIES_PER_DECODE = 8
 _COMPRESSORS = ("zlib", "zstd", "blosc")
 
 

@@ -14,6 +14,7 @@ from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.jobs import Reading
+from fastchunk._plan.queries import targets_of
 from fastchunk._plan.results import LARGE_RESULT, require_distinct_elements
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import Encoded
@@ -132,7 +133,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
                 buffer, result if result.shape == out.shape else result.reshape(out.shape)
             )
         place = batch.place(chunks.shard_indexes)
-        reading = Reading(encoding, batch.query.targets(encoding.core), destination)
+        reading = Reading(encoding, targets_of(batch.query, encoding, None), destination)
         if not stores.is_at_hand(place.store):
             return await RemoteRead(place, reading, in_thread).read()
         size = len(reading.targets) * encoding.chunk_size
@@ -151,7 +152,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         given = batch.fitted(given) if given.ndim else given
         values, conversion = for_encoding(chunks, encoding, given, batch.query.shape)
         origin = origin_of(values, conversion, encoding, place)
-        writing = _core.Writing(encoding.core, batch.query.targets(encoding.core), origin)
+        writing = _core.Writing(encoding.core, targets_of(batch.query, encoding, None), origin)
         if stores.is_local(place.store):
             write = partial(stores.write, place, encoding, writing)
             await in_thread(write, for_files=True, stop=writing.cancel)

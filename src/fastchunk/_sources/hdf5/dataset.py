@@ -14,7 +14,7 @@ from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_by
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import Destination, Origin, Reading
-from fastchunk._plan.queries import Indices, Query
+from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.file import FileAccess, require_open
@@ -159,7 +159,7 @@ class Hdf5Source(LibraryArray):
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         if self._routing.is_virtual:
             return self._parts.read(encoding, query, destination)
-        targets = query.targets(encoding.core)
+        targets = targets_of(query, encoding, destination.threads)
         written = self._facts.storage.version, _EVERY_DATASET.version
         try:
             self._stored.read(self._id, Reading(encoding, targets, destination), written)

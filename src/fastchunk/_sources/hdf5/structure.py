@@ -1,9 +1,9 @@
 """Copies a dataset's encoding and whole index, so that later reads need no call into HDF5."""
 
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import ExitStack, closing
+from typing import BinaryIO, NamedTuple
 
-import h5py
-from h5py import h5d
+from h5py import h5d, h5f, h5fd, h5l, h5p
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
@@ -26,9 +26,15 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
     """
     internals.require_lock()
     try:
-        with h5py.File(stream, "r") as file:
-            name = next(filter(file.__contains__, names), names[-1])
-            return _structure_of(_without_links(file, name).id)
+        properties = h5p.create(h5p.FILE_ACCESS)
+        properties.set_fileobj_driver(h5fd.fileobj_driver, stream)
+        # h5py's classes for files and groups would take as long as all the rest.
+        with ExitStack() as opened:
+            file = opened.enter_context(closing(h5f.open(b"stream", h5f.ACC_RDONLY, properties)))
+            paths = [name.encode() for name in names]
+            path = next(filter(file.links.exists, paths), paths[-1])
+            _require_no_links(file, path)
+            return _structure_of(opened.enter_context(closing(h5d.open(file, path))))
     except (OSError, KeyError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
@@ -45,10 +51,9 @@ def _structure_of(dataset: h5d.DatasetID) -> Structure:
     raise NotNative("HDF5 does not say where the chunks are")
 
 
-def _without_links(node: Any, path: str) -> Any:
+def _require_no_links(file: h5f.FileID, path: bytes) -> None:
     """From a stream, HDF5 would look for an external link's target in that same stream."""
-    for name in path.strip("/").split("/"):
-        if not isinstance(node.get(name, getlink=True), h5py.HardLink):
+    names = path.strip(b"/").split(b"/")
+    for depth in range(1, len(names) + 1):
+        if file.links.get_info(b"/".join(names[:depth])).type != h5l.TYPE_HARD:
             raise NotNative("it is reached through a link")
-        node = node[name]
-    return node

@@ -15,7 +15,7 @@ from fastchunk._core import Selection
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
-from fastchunk._plan.queries import Boxes, Points, Query
+from fastchunk._plan.queries import Boxes, Points, Query, targets_of
 from fastchunk._sources import libraries
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import mappings
@@ -89,7 +89,7 @@ class VirtualParts:
             source.read(self._encoding_of(source), query, into(out=out))
 
         def fill(query: Query, out: NDArray[Any]) -> None:
-            targets = query.targets(encoding.core)
+            targets = targets_of(query, encoding, destination.threads)
             Reading(encoding, targets, into(out=out)).decode(ChunkTable([None] * len(targets)))
 
         with self._open_parts() as files:

@@ -14,7 +14,7 @@ from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Destination, Reading
-from fastchunk._plan.queries import Indices, Query
+from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.source import Items, LibraryArray
 from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
 from fastchunk._sources.zarr.opening import open_array, open_through_obstore
@@ -104,7 +104,7 @@ class ZarrSource(LibraryArray):
         return found
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        targets = query.targets(encoding.core)
+        targets = targets_of(query, encoding, destination.threads)
         place = self._place(targets)
         if destination.cache and not stores.is_local(place.store):  # Files have their own versions.
             place.generation = self._storage().version
