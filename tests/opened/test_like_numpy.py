@@ -1,5 +1,7 @@
 """Assignment, padding and sizes of an opened array."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array
 import h5py
 import numpy as np
@@ -46,6 +48,20 @@ def test_an_unclear_or_wrong_key_writes_nothing(key):
     with pytest.raises(IndexError):
         array[key] = 0
     assert_same(array[...], VALUES)
+
+
+@pytest.mark.parametrize("kind", ["files", "shards", "memory", "writable"])
+def test_threads_that_paint_one_chunk(tmp_path, kind):
+    with stored(kind, np.zeros((8, 8), "i4"), (8, 8), tmp_path) as source:
+        array = fastchunk.open(source, strict=True)
+        with ThreadPoolExecutor(4) as pool:
+            list(
+                pool.map(
+                    lambda at: array.__setitem__(tuple(at[:, None]), 1),
+                    np.argwhere(array[...] == 0),
+                )
+            )
+        assert source[...].all()
 
 
 def test_what_is_read_only_refuses(tmp_path):
@@ -111,7 +127,15 @@ def test_a_pad_that_does_not_fit_and_boxes_far_away():
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("2GB", 2e9), (" 512 MiB ", 2**29), ("1.5 kb", 1500), ("2 g", 2e9), ("7", 7), ("3 Bytes", 3)],
+    [
+        ("2GB", 2e9),
+        (" 512 MiB ", 2**29),
+        ("1.5 kb", 1500),
+        ("2 g", 2e9),
+        (7e3, 7000),
+        ("7", 7),
+        ("3 Bytes", 3),
+    ],
 )
 def test_sizes_as_people_type_them(text, size):
     assert bytes_in("cache", text) == size

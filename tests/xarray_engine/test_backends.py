@@ -1,6 +1,7 @@
 """The engine opens what xarray's own engines open, and says what it does with it."""
 
 import gzip
+import shutil
 from unittest import mock
 
 import h5py
@@ -49,8 +50,15 @@ def test_a_keyword_that_only_one_backend_has_chooses_it(tmp_path):
         file.create_dataset("t", data=VALUES, compression=1)
     with only_natively:
         assert_same(loaded(tmp_path / "a.h5", phony_dims="sort"), VALUES)
-    with pytest.raises(TypeError, match="no_such"):
-        loaded(tmp_path / "a.h5", no_such=1)
+    with pytest.raises(TypeError, match="consolidated"):
+        loaded(tmp_path / "a.h5", consolidated=False)
+
+
+@pytest.mark.filterwarnings("ignore:.*Consolidated metadata")
+def test_a_chain_of_file_systems(tmp_path):
+    DATASET.to_zarr(tmp_path / "a.zarr")
+    archive = shutil.make_archive(tmp_path / "a", "zip", tmp_path / "a.zarr")
+    assert_same(loaded(f"zip::{archive}"), VALUES)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -61,6 +61,8 @@ def checked_threads(threads: int | None) -> int | None:
 
 def _advice_for(given: Any) -> str:
     library = type(given).__module__.partition(".")[0]
+    if library == "xarray" and hasattr(given, "data_vars"):
+        return "; `explain` takes one of its variables, and xarray itself does the reading"
     if library in ("netCDF4", "h5netcdf", "tables", "xarray"):
         return f"; {_HOW_TO_READ_A_FILE}"
     is_group = library in ("h5py", "zarr") and hasattr(given, "keys")

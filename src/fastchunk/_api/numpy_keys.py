@@ -46,7 +46,8 @@ def assign_as_numpy(
         points, spread = points_in(shape, items)
         given = np.broadcast_to(array.assignable(values), spread + array.dtype.shape)
         points_in(array.shape, points.indices)  # The array may have shrunk.
-        return write_points(array, points, given.reshape(points.shape + array.dtype.shape), strict)
+        flat = given.reshape(points.shape + array.dtype.shape)
+        return write_points(array, points, flat, threads, strict)
     if any(item is None for item in items):
         raise SelectionError("None cannot be used in an assignment")
     selection = Selection(tuple(_checked(items)[0]), shape)
@@ -75,8 +76,8 @@ def _checked(key: tuple[Any, ...]) -> tuple[list[Any], list[int], list[int]]:
     lists = [n for n in advanced if np.ndim(items[n])]
     if len(lists) > 1 or (lists and advanced[-1] - advanced[0] >= len(advanced)):
         raise SelectionError(
-            "NumPy takes two lists, or an integer apart from a list, for points: use `points` for "
-            "that, or `read` and `write` to select along each axis on its own"
+            "NumPy takes two lists, or an integer apart from a list, for points: use `points` or "
+            "a NumPy array for each axis, or `read` and `write` to select along each axis on its own"
         )
     if any(np.asarray(items[n]).dtype.kind not in "iub" and np.size(items[n]) for n in advanced):
         raise SelectionError("only integers, slices, `...`, None, lists and masks are indices")

@@ -1,17 +1,16 @@
 """Sizes of memory, as people type them."""
 
-import operator
 import re
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])\s*(i?))?\s*(?:b|bytes?)?\s*", re.IGNORECASE)
 
 
-def bytes_in(argument: str, size: int | str) -> int:
+def bytes_in(argument: str, size: float | str) -> int:
     """Takes a number of bytes, or text such as "2GB" or "512 MiB"."""
     if not isinstance(size, str):
-        if (count := operator.index(size)) < 0:
+        if not size >= 0:
             raise ValueError(f"{argument} must be a number of bytes, or 0")
-        return min(count, 2**62)
+        return int(min(size, 2**62))
     if (match := _SIZE.fullmatch(size)) is None:
         raise ValueError(f"{argument} must be a size such as '2GB' or '512 MiB', not {size!r}")
     number, prefix, is_binary = match.groups()

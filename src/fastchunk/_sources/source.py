@@ -133,7 +133,7 @@ class LibraryArray(Source):
     def write(
         self,
         encoding: Encoding,
-        selection: _core.Selection,
+        query: Query,
         values: NDArray[Any],
         conversion: _core.Conversion,
         threads: int | None,

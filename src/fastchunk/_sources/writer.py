@@ -9,7 +9,7 @@ from fastchunk import _core
 from fastchunk._plan.conversion import converting
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, fall_back
-from fastchunk._plan.queries import Points
+from fastchunk._plan.queries import Points, Query
 from fastchunk._sources import libraries
 from fastchunk._sources.source import Encoded, LibraryArray
 
@@ -22,28 +22,36 @@ def write_to(
     while given.ndim > len(shape) and len(given) == 1:  # NumPy allows extra leading axes.
         given = given[0, ...]
     spread = given if given.shape == shape else np.broadcast_to(given, shape)
-    if strict or not array.is_write_faster_by_library(selection):
-        try:
-            encoding = array.encoding()
-            array.require_native_write(given.dtype)
-            encodable, conversion = for_encoding(array, encoding, given, shape)
-            if spread.size:
-                array.write(encoding, selection, encodable, conversion, threads)
-            return
-        except NotNative as obstacle:
-            fall_back(array.name, obstacle, strict)
-    if spread.size:
+    is_left = not strict and array.is_write_faster_by_library(selection)
+    if (is_left or not write_natively(array, selection, given, threads, strict)) and spread.size:
         libraries.write(array, selection, spread)
 
 
-def write_points(array: LibraryArray, points: Points, values: NDArray[Any], strict: bool) -> None:
+def write_points(
+    array: LibraryArray, points: Points, values: NDArray[Any], threads: int | None, strict: bool
+) -> None:
     """Of two values for one element, the later is kept."""
     array.require_writable()
-    fall_back(array.name, NotNative("single points are not written natively"), strict)
-    if len(values):
+    if len(values) and not write_natively(array, points, values, threads, strict):
         backwards = np.stack(points.indices, axis=1)[::-1]
         distinct, last = np.unique(backwards, axis=0, return_index=True)
         array.write_points_through_library(tuple(distinct.T), values[::-1][last])
+
+
+def write_natively(
+    array: LibraryArray, query: Query, given: NDArray[Any], threads: int | None, strict: bool
+) -> bool:
+    """Returns False if the library must do the write. `given` broadcasts to the query's shape."""
+    try:
+        encoding = array.encoding()
+        array.require_native_write(given.dtype)
+        values, conversion = for_encoding(array, encoding, given, query.shape + array.dtype.shape)
+        if values.size:
+            array.write(encoding, query, values, conversion, threads)
+    except NotNative as obstacle:
+        fall_back(array.name, obstacle, strict)
+        return False
+    return True
 
 
 def for_encoding(

@@ -19,7 +19,7 @@ def open_with_backend(method: str, source: Any, options: dict[str, Any]) -> Any:
     path = os.path.expanduser(os.fspath(source)) if isinstance(source, str | os.PathLike) else ""
     if (name := options.pop("backend", None)) is not None:
         return _open(name, method, source, options)
-    if "://" in path:
+    if "://" in path or ("::" in path and not os.path.exists(path)):
         return _open_url(method, path, options)
     if path and not os.path.isdir(path) and not path.lower().endswith(".zip"):
         options.pop("storage_options", None)  # They mean nothing for a local file.
@@ -31,14 +31,16 @@ def _guesses(source: Any, path: str) -> Iterator[str]:
     """xarray's own guesses come first. It has none for a store, or a folder without a suffix."""
     if os.path.isdir(path):
         yield "zarr"
-    for name, engine in backends.list_engines().items():
-        with suppress(Exception):  # xarray also passes over an engine that fails to guess.
-            if engine.guess_can_open(source):
-                yield name
     is_file = os.path.isfile(path) and not path.lower().endswith(".zip")
+    for name, engine in backends.list_engines().items():
+        if name in _LIBRARIES or (is_file and not _is_named_as_netcdf(path)):
+            with suppress(Exception):  # xarray also passes over an engine that fails to guess.
+                if engine.guess_can_open(source):
+                    yield name
     if is_file or _is_named_as_netcdf(path) or isinstance(source, bytes | memoryview):
         yield "netcdf4"
-    yield "h5netcdf" if hasattr(source, "seek") else "zarr"
+    else:
+        yield "h5netcdf" if hasattr(source, "seek") else "zarr"
 
 
 def _open_url(method: str, url: str, options: dict[str, Any]) -> Any:

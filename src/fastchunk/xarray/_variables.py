@@ -110,10 +110,10 @@ def describe(variable: "Variable[Any, Any]") -> str:
         raise NotNative("its values are already in memory")
     for array in arrays:
         if not isinstance(array, LazyArray):
-            if reason := why_not_worth_it(array, variable.encoding, strict=False):
-                raise NotNative(reason)
-            values_of(array, variable.encoding)
-            raise NotNative('it was not opened with engine="fastchunk"')
+            if not why_not_worth_it(array, variable.encoding, strict=True):
+                values_of(array, variable.encoding)  # This raises if no size would be native.
+            reason = why_not_worth_it(array, variable.encoding, strict=False)
+            raise NotNative(reason or 'it was not opened with engine="fastchunk"')
     first, *others = [array.describe() for array in arrays]
     return f"{first}; and {len(others)} more arrays" if others else str(first)
 

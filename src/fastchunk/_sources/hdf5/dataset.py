@@ -215,12 +215,12 @@ class Hdf5Source(LibraryArray):
     def write(
         self,
         encoding: Encoding,
-        selection: _core.Selection,
+        query: Query,
         values: NDArray[Any],
         conversion: _core.Conversion,
         threads: int | None,
     ) -> None:
-        targets = selection.targets(encoding.core)
+        targets = targets_of(query, encoding, threads)
         origin = Origin(values, self.shape, conversion, threads)
         try:
             with self._facts.storage.changing():

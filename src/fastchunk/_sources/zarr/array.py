@@ -137,12 +137,12 @@ class ZarrSource(LibraryArray):
     def write(
         self,
         encoding: Encoding,
-        selection: _core.Selection,
+        query: Query,
         values: NDArray[Any],
         conversion: _core.Conversion,
         threads: int | None,
     ) -> None:
-        targets = selection.targets(encoding.core)
+        targets = targets_of(query, encoding, threads)
         place = self._place(targets)
         origin = origin_of(values, conversion, encoding, place, threads)
         with self._storage().changing():
