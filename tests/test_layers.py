@@ -29,7 +29,7 @@ def python_imports(path):
             assert node.level == 0
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "imported":
-            yield getattr(node.args[0], "value", "")
+            yield from (name.value for name in node.args[:1] if isinstance(name, ast.Constant))
 
 
 def test_python():

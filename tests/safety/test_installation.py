@@ -29,7 +29,7 @@ def test_an_older_zarr_can_import_the_entry_point(tmp_path):
         ("zarr", "fastchunk.read('a.zarr')", "zarr"),
         ("zarr", "fastchunk.zarr", "zarr"),
         ("xarray", "fastchunk.xarray", "xarray"),
-        ("netCDF4", "fastchunk.xarray.Engine().open_dataset('a.nc')", "xarray"),
+        ("netCDF4", "fastchunk.xarray.Engine().open_dataset('a.nc', backend='netcdf4')", "xarray"),
         ("h5py", "import fastchunk._cli.advise as a; a.advise('program.py')", "hdf5"),
     ],
 )
