@@ -8,7 +8,7 @@ ARCHIVES := $(CURDIR)/build/archives
 PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
-.PHONY: demo build test lint format docs bench zarr-tests xarray-tests test-torch test-pythons \
+.PHONY: demo build test lint format docs bench zarr-tests xarray-tests h5py-tests test-torch test-pythons \
   test-oldest test-clang syntax-macos native tsan sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 \
   wheel test-wheel test-system test-free-threaded conda-package
 
@@ -61,6 +61,11 @@ zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
 
 xarray-tests: build $(VENV)/test.group $(VENV)/xarray-tests.group
 	$(BIN)/python tests/suites/run.py xarray $(BUILD)/suites
+
+# Each suite runs twice, the second time with the gate open so that small datasets are native too.
+h5py-tests: build $(VENV)/test.group $(VENV)/h5py-tests.group
+	set -e; for project in h5py h5netcdf anndata; do for gate in usual open; do \
+	  GATE=$$gate $(BIN)/python tests/suites/run.py $$project $(BUILD)/suites; done; done
 
 # $(call test_with,GROUP,TESTS) runs tests with a dependency group laid over the environment.
 test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --target $(BUILD)/$(1) --group $(1) \

@@ -19,6 +19,7 @@ JOBS = {
 HABITS = {
     "habits_of_zarr": "The pipeline, beside zarr",
     "habits_of_xarray": "The engine, beside netcdf4",
+    "habits_under_the_switch": "The switch, beside h5py",
     "habits_of_h5py": "`open` and `write`, beside h5py",
 }
 

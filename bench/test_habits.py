@@ -67,6 +67,11 @@ def through_h5py(path, layout, is_ours, keys, values=None):
                 dataset[key] = values[key]
 
 
+def through_the_switch(path, layout, is_ours, keys, values=None):
+    with fastchunk.h5py.enable() if is_ours else nullcontext():
+        return through_h5py(path, layout, False, keys, values)
+
+
 def through_xarray(path, layout, is_ours, keys, values=None):
     if values is not None:
         encoding = {"chunksizes": layout[1], "zlib": layout[4] > 0, "complevel": layout[4]}
@@ -112,3 +117,8 @@ def test_habits_of_xarray(measure, folder, case, contender, turn):
 @cells(HABITS)
 def test_habits_of_h5py(measure, folder, case, contender, turn):
     race(through_h5py, measure, folder, case, contender)
+
+
+@cells(HABITS)
+def test_habits_under_the_switch(measure, folder, case, contender, turn):
+    race(through_the_switch, measure, folder, case, contender)

@@ -22,6 +22,7 @@ struct Failure : std::exception {
   // Set by the engine: formats do not know which chunk they decode.
   size_t chunk = 0;
   size_t blob = 0;
+  size_t job = 0;  // among those that run together
 };
 
 template <class... Parts>

@@ -60,6 +60,10 @@ bool prepare_to_throw() {
   return std::uncaught_exceptions() == 0;
 }
 
+struct Depth {
+  unsigned calls = 0;  // that this thread is working on
+};
+
 struct Abandoned : std::exception {};
 
 // Each seat starts on its own stretch of tasks, so that threads share few pages and cache lines.
@@ -224,6 +228,7 @@ bool Pool::help(std::unique_lock<std::mutex>& lock) {
     ++busy;
     lock.unlock();
     call->attempt([&] {
+      per_thread<Depth>().calls = 1;  // A helper makes calls only from within tasks.
       SeatedTasks tasks(*call, seat - call->seats.data(), nullptr);
       call->work(tasks);
     });
@@ -273,14 +278,16 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
   Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several),
             threads.working, work);
   Pool& pool = Pool::instance();
-  ++pool.busy;
+  // A task may make a call of its own, and its thread must not be counted twice.
+  Depth& depth = per_thread<Depth>();
+  if (depth.calls++ == 0) ++pool.busy;
   call.attempt([&] {
     if (call.admitted > 1) pool.invite(call, call.admitted, false);
     SeatedTasks tasks(call, 0, &poll);
     work(tasks);
   });
   if (call.is_open) pool.dismiss(call, poll);
-  pool.caller_left();
+  if (--depth.calls == 0) pool.caller_left();
   if (call.error) std::rethrow_exception(call.error);
 }
 

@@ -27,6 +27,7 @@ void register_failure(py::module_& module) {
       const py::object raised = type(failure.message);
       raised.attr("chunk") = failure.chunk;
       raised.attr("blob") = failure.blob;
+      raised.attr("job") = failure.job;
       raised.attr("unsupported") = failure.kind == Failure::Kind::unsupported;
       raised.attr("errno") = failure.error_number;
       py::set_error(type, raised);

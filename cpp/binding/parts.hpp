@@ -47,11 +47,14 @@ struct HeldConversion {
 };
 
 struct HeldSelection : Selection {
+  explicit HeldSelection(Selection plain = {}) : Selection(std::move(plain)) {}
+  HeldSelection(HeldSelection&&) = default;
+
   std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
 };
 
 HeldSelection selection_of(py::handle key, std::span<const int64_t> shape);
-// True if the key has only integers, slices and an ellipsis, which every way in reads alike.
+// True if the key has only integers, rising slices and an ellipsis, which every way in reads alike.
 bool is_plain(py::handle key);
 
 struct HeldTargets {

@@ -1,7 +1,10 @@
 // The calls that decode, and what they can be given to read from.
+#include <deque>
+
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
 #include "read/cached_chunks.hpp"
+#include "read/read_ahead.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -21,25 +24,66 @@ void run_end_to_end_without_gil(Job& job) {
   without_gil(empty.runtime, [&] { run_end_to_end(empty); });
 }
 
-py::object read(const Encoding& encoding, const HeldTargets& held, py::handle described,
-                py::handle destination) {
-  const Targets& targets = *held.targets;
-  if (targets.grid() != encoding.grid) throw py::value_error("the targets are of another grid");
-  const auto out = field<"out">(destination).cast<py::array>();
-  const HeldTable chunks(described, targets, out);
-  if (!out.writeable()) throw py::value_error("out is read-only");
-  Job job{.encoding = encoding,
-          .targets = targets,
-          .table = chunks.table,
-          .out = view_of(out, targets),
-          .out_is_dense_heap = is_dense_heap(out),
-          .runtime = runtime_of(field<"threads">(destination))};
-  job.conversion =
-      conversion_between(encoding.element_size, out.itemsize(), field<"conversion">(destination));
-  job.out_is_zeroed = field<"is_zeroed">(destination).cast<bool>();
-  if (const py::object cache = field<"cache">(destination); !cache.is_none()) {
-    job.cache = cache.cast<Cache*>();
+// A job, with the Python objects that it looks into.
+class HeldJob {
+ public:
+  HeldJob(const Encoding& encoding, const Targets& targets, py::handle described,
+          py::handle destination)
+      : out_(field<"out">(destination)),
+        cache_(field<"cache">(destination)),
+        chunks_(described, targets, out_),
+        job_{.encoding = encoding,
+             .targets = targets,
+             .table = chunks_.table,
+             .conversion = conversion_between(encoding.element_size, out_.itemsize(),
+                                              field<"conversion">(destination)),
+             .out = view_of(out_, targets),
+             .out_is_dense_heap = is_dense_heap(out_),
+             .out_is_zeroed = field<"is_zeroed">(destination).cast<bool>(),
+             .cache = cache_.is_none() ? nullptr : cache_.cast<Cache*>(),
+             .runtime = runtime_of(field<"threads">(destination))} {
+    if (targets.grid() != encoding.grid) throw py::value_error("the targets are of another grid");
+    if (!out_.writeable()) throw py::value_error("out is read-only");
   }
+
+  Job& job() { return job_; }
+
+ private:
+  py::array out_;
+  py::object cache_;
+  HeldTable chunks_;
+  Job job_;
+};
+
+// Each item holds the arguments of one `read`.
+void read_together(const py::tuple& reads) {
+  std::deque<HeldJob> held;
+  std::vector<Job> jobs;
+  for (const py::handle item : reads) {
+    const auto read = item.cast<py::tuple>();
+    jobs.push_back(held.emplace_back(read[0].cast<const Encoding&>(),
+                                     *read[1].cast<const HeldTargets&>().targets, read[2], read[3])
+                       .job());
+  }
+  if (jobs.empty()) return;
+  Runtime runtime = jobs[0].runtime;
+  without_gil(runtime, [&] { run_together(jobs, runtime); });
+}
+
+std::optional<HeldSelection> read_ahead(Cache& cache, const Encoding& encoding,
+                                        const HeldSelection& selection,
+                                        const std::vector<int64_t>& shape, py::handle threads) {
+  if (selection.axes.size() != encoding.grid.rank() || shape.size() != encoding.grid.rank()) {
+    throw py::value_error("the encoding has another number of axes");
+  }
+  auto ahead = plan_read_ahead(cache, encoding, selection, shape, runtime_of(threads));
+  return ahead ? std::optional(HeldSelection(*std::move(ahead))) : std::nullopt;
+}
+
+py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle described,
+                py::handle destination) {
+  HeldJob held(encoding, *targets.targets, described, destination);
+  Job& job = held.job();
   if (field<"end_to_end">(described).cast<bool>()) {
     run_end_to_end_without_gil(job);
     return py::none();
@@ -60,13 +104,17 @@ void define_read(py::module_& module) {
   py::class_<Cache>(module, "Cache")
       .def(py::init<size_t, size_t, bool>(), py::arg("budget"), py::arg("slot_size") = 0,
            py::arg("is_default") = false)
-      .def("admit", [](Cache& self, const Encoding& encoding,
-                       const HeldTargets& held) { return admit(self, encoding, *held.targets); })
+      .def("admits", [](const Cache& self, const Encoding& encoding,
+                        const HeldTargets& held) { return admits(self, encoding, *held.targets); })
+      .def("plan_read_ahead", read_ahead)
+      .def_property_readonly("budget", &Cache::budget)
       .def_property_readonly("is_default", &Cache::is_default)
       .def("clear", &Cache::clear)
       .def_property_readonly("bytes", [](Cache& self) { return self.counts().bytes; })
       .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });
   module.def("read", read);
+  module.def("read_together", read_together);
+  module.def("version_at", [](const std::string& path) { return version_at(path.c_str()); });
 }
 
 }  // namespace fastchunk::binding

@@ -19,6 +19,12 @@ bool is_integer(py::handle item) {
          PyObject_TypeCheck(item.ptr(), reinterpret_cast<PyTypeObject*>(numpy_integer.ptr())) != 0;
 }
 
+bool is_rising_slice(py::handle item) {
+  if (PySlice_Check(item.ptr()) == 0) return false;
+  PyObject* step = reinterpret_cast<PySliceObject*>(item.ptr())->step;
+  return step == Py_None || (is_integer(step) && PyNumber_AsSsize_t(step, nullptr) > 0);
+}
+
 py::tuple items_in(py::handle key) {
   return PyTuple_Check(key.ptr()) != 0 ? py::reinterpret_borrow<py::tuple>(key)
                                        : py::make_tuple(key);
@@ -134,11 +140,11 @@ py::object basic_key(const HeldSelection& selection) {
   return key;
 }
 
-size_t chunks_touched(const HeldSelection& selection, const py::tuple& chunk_shape) {
+size_t chunks_touched(const HeldSelection& selection, const std::vector<int64_t>& chunk_shape) {
   size_t chunks = 1;
   for (size_t axis = 0; axis < selection.axes.size(); ++axis) {
     const Picks& picks = selection.axes[axis].picks;
-    const auto length = std::max<int64_t>(chunk_shape[axis].cast<int64_t>(), 1);
+    const auto length = std::max<int64_t>(chunk_shape.at(axis), 1);
     const int64_t low = picks.indices[0] / length;
     const int64_t high = picks.indices[std::max<int64_t>(picks.count - 1, 0)] / length;
     chunks = saturating_product(chunks, picks.indices.listed != nullptr
@@ -169,6 +175,31 @@ size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_sha
   }
   return chunks;
 }
+
+// Says in about half a microsecond whether a read is too small to be worth a closer look.
+struct Gate {
+  std::vector<int64_t> shape;
+  std::vector<int64_t> chunk_shape;
+  size_t least_elements;
+  size_t least_chunks;
+
+  // A key that is wrong is stopped too, since the library must raise its own error for it.
+  bool stops(py::handle key) const {
+    if (!is_plain(key)) return false;
+    try {
+      const HeldSelection selection = selection_of(key, shape);
+      size_t elements = 1;
+      for (const auto& axis : selection.axes) {
+        elements = saturating_product(elements, axis.picks.count);
+      }
+      return elements < least_elements && chunks_touched(selection, chunk_shape) < least_chunks;
+    } catch (const SelectionError&) {
+      return true;
+    } catch (const py::error_already_set&) {
+      return true;
+    }
+  }
+};
 
 }  // namespace
 
@@ -201,9 +232,7 @@ HeldSelection selection_of(py::handle key, std::span<const int64_t> shape) {
 
 bool is_plain(py::handle key) {
   for (const py::handle item : items_in(key)) {
-    if (!is_integer(item) && PySlice_Check(item.ptr()) == 0 && item.ptr() != Py_Ellipsis) {
-      return false;
-    }
+    if (!is_integer(item) && !is_rising_slice(item) && item.ptr() != Py_Ellipsis) return false;
   }
   return true;
 }
@@ -224,6 +253,10 @@ void define_selection(py::module_& module) {
       .def("chunks_touched", chunks_touched)
       .def("chunks_covered", chunks_covered)
       .def("targets", targets_of_selection);
+  py::class_<Gate>(module, "Gate")
+      .def(py::init<std::vector<int64_t>, std::vector<int64_t>, size_t, size_t>())
+      .def("stops", &Gate::stops);
+  module.def("is_plain", is_plain);
 }
 
 }  // namespace fastchunk::binding

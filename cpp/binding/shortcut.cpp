@@ -5,6 +5,7 @@
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
 #include "read/cached_chunks.hpp"
+#include "read/read_ahead.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -43,28 +44,45 @@ class Shortcut {
     const size_t size =
         std::accumulate(shape.begin(), shape.end(), encoding_.element_size, saturating_product);
     if (size == 0 || size >= kLargestResult) return py::none();
+    const Runtime runtime = runtime_of(threads);
     const auto targets = targets_of(encoding_.grid, selection);
-    const py::array out(dtype_, shape);
+    const auto is_held = [&](size_t nth) { return cache->holds(key_of(targets->chunks()[nth])); };
+    const auto is_all_held = [&] {
+      size_t held = 0;
+      while (cache != nullptr && held < targets->chunks().size() && is_held(held)) ++held;
+      return held == targets->chunks().size();
+    };
+    if (index_ == nullptr && !is_all_held()) return py::none();
+    if (cache != nullptr) {
+      if (const auto ahead = plan_read_ahead(*cache, encoding_, selection, shape_, runtime)) {
+        run_job(*targets_of(encoding_.grid, *ahead), cache, runtime, &Shortcut::from_file);
+      }
+      if (!admits(*cache, encoding_, *targets)) cache = nullptr;
+    }
+    return run_job(*targets, cache, runtime,
+                   is_all_held() ? &Shortcut::from_cache : &Shortcut::from_file);
+  }
+
+ private:
+  py::object run_job(const Targets& targets, Cache* cache, const Runtime& runtime,
+                     bool (Shortcut::*run_from)(Job) const) const {
+    const py::array out(dtype_, targets.shape());
     Job job{.encoding = encoding_,
-            .targets = *targets,
-            .out = view_of(out, *targets),
-            .cache = cache != nullptr && admit(*cache, encoding_, *targets) ? cache : nullptr,
-            .runtime = runtime_of(threads)};
+            .targets = targets,
+            .out = view_of(out, targets),
+            .cache = cache,
+            .runtime = runtime};
     job.table.generation = generation_;
     bool is_done = false;
     try {
-      without_gil(job.runtime, [&] { is_done = from_cache(job) || from_file(job); });
+      without_gil(job.runtime, [&] { is_done = (this->*run_from)(job); });
     } catch (const Failure&) {
       return py::none();
     }
     return is_done ? py::object(out) : py::none();
   }
 
- private:
   bool from_cache(Job job) const {
-    for (size_t row = 0; row < job.rows(); ++row) {
-      if (!is_cached(job, row)) return false;
-    }
     if (file_ && stamp_of(file_->descriptor) != file_->stamp) return false;
     const std::vector<Blob> blobs(job.rows(), {Blob::Kind::unfetched});
     job.table.blobs = blobs;

@@ -6,7 +6,8 @@ namespace fastchunk {
 
 // A library's budget does not count the bookkeeping, so a default cache gets a little extra.
 Cache::Cache(size_t budget, size_t slot_size, bool is_default)
-    : budget_(is_default ? std::min(budget + budget / 16, default_caches::bound()) : budget),
+    : asked_for_(budget),
+      budget_(is_default ? std::min(budget + budget / 16, default_caches::bound()) : budget),
       slot_size_(slot_size),
       is_default_(is_default) {}
 

@@ -28,10 +28,11 @@ class Cache {
   Cache& operator=(const Cache&) = delete;
   ~Cache();
 
+  size_t budget() const { return asked_for_; }
   bool is_default() const { return is_default_; }
-  bool has_room_for(size_t size, size_t count = 1) const {
-    return size <= budget_ && saturating_product(cost_of(size), count) <= budget_;
-  }
+  // Returns how many entries of this size fit in the budget.
+  size_t room_for(size_t size) const { return size <= budget_ ? budget_ / cost_of(size) : 0; }
+  bool has_room_for(size_t size) const { return room_for(size) != 0; }
   // True if some version is held, even one that is out of date.
   bool holds(const std::string& key);
   std::optional<Data> find(const std::string& key, const Version& version);
@@ -74,6 +75,7 @@ class Cache {
   static size_t cost_of(size_t size);
   std::shared_ptr<uint8_t[]> memory_for(State& state, size_t size) const;
 
+  size_t asked_for_;
   size_t budget_;
   size_t slot_size_;
   bool is_default_;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/tuning.hpp"
 #include "codecs/element_reader.hpp"
 
 namespace fastchunk {
@@ -11,20 +12,30 @@ namespace {
 constexpr size_t kSmallRead = 8 * kMiB;
 
 std::string key_of(const Job& job, size_t row) {
-  const Position chunk = job.targets.chunks()[job.row(row).chunk];
-  return {reinterpret_cast<const char*>(chunk.data()), chunk.size_bytes()};
+  return fastchunk::key_of(job.targets.chunks()[job.row(row).chunk]);
 }
 
 }  // namespace
 
-bool admit(Cache& cache, const Encoding& encoding, const Targets& targets) {
-  cache.trail.note(targets);
+std::string key_of(Position chunk) {
+  return {reinterpret_cast<const char*>(chunk.data()), chunk.size_bytes()};
+}
+
+bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t selected) {
   if (!cache.is_default()) return true;
-  if (!cache.has_room_for(encoding.chunk_size(), targets.chunks().size())) return false;
-  const size_t touched = encoding.chunk_size() * targets.chunks().size();
+  if (cache.room_for(encoding.chunk_size()) < chunks) return false;
+  const size_t touched = encoding.chunk_size() * chunks;
+  if (selected <= touched / 2) return true;
+  // Threads that share a quickly decoded chunk are nearly as fast as a copy from the cache.
+  const bool is_shared = may_be_divisible(encoding.chain) && decoding_cost(encoding.chain) == 1 &&
+                         touched >= 2 * tuning().per_thread;
+  return touched <= kSmallRead && (!is_shared || cache.trail.repeats());
+}
+
+bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets) {
   const size_t selected = std::accumulate(targets.shape().begin(), targets.shape().end(),
                                           encoding.element_size, saturating_product);
-  return touched <= kSmallRead || selected <= touched / 2;
+  return admits(cache, encoding, targets.chunks().size(), selected);
 }
 
 bool is_cached(const Job& job, size_t row) {

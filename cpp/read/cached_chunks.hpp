@@ -6,10 +6,13 @@
 
 namespace fastchunk {
 
-// Notes a read in the cache's trail, and returns whether the read should use the cache. A default
+std::string key_of(Position chunk);
+
+// Returns whether a read of `selected` bytes from so many chunks should use the cache. A default
 // cache serves only the reads that it can speed up: those whose chunks all fit in it, and that are
 // small or leave much of those chunks for later reads.
-bool admit(Cache& cache, const Encoding& encoding, const Targets& targets);
+bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t selected);
+bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets);
 
 // True if the chunk is cached, even if that copy is out of date.
 bool is_cached(const Job& job, size_t row);

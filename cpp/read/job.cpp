@@ -17,6 +17,8 @@ constexpr size_t kLongRow = 1024;
 constexpr size_t kMostLanes = 32;
 // Up to this many chunks, a closer look at each may show that one thread is enough.
 constexpr size_t kFewChunks = 8;
+// With this many tasks each, no thread stands idle for long at the end.
+constexpr size_t kTasksToBalance = 4;
 
 // Returns the job's time, as the number of bytes that LZ4 would decode in it.
 size_t work_of(const Job& job) {
@@ -121,6 +123,43 @@ std::vector<int64_t> run(const Job& job) {
     note_use_of_cache();
     throw;
   }
+}
+
+void run_together(std::span<const Job> jobs, const Runtime& runtime) {
+  const auto run_with = [&](size_t nth, const Runtime& its_runtime) {
+    Job job = jobs[nth];
+    job.runtime = its_runtime;
+    try {
+      run(job);
+    } catch (Failure& failure) {
+      failure.job = nth;
+      throw;
+    }
+  };
+  std::vector<size_t> small;
+  size_t work = 0;
+  size_t held = 0;
+  for (size_t nth = 0; nth < jobs.size(); ++nth) {
+    const Job& job = jobs[nth];
+    if (job.rows() == 0) continue;
+    const size_t its_work = work_of(job);
+    const Schedule schedule(job, its_work);
+    const size_t threads = runtime.most_working();
+    if (jobs.size() == 1 ||
+        (jobs.size() < kTasksToBalance * threads && schedule.threads().working == threads &&
+         job.rows() * schedule.parts() >= kTasksToBalance * threads)) {
+      run_with(nth, runtime);
+      continue;
+    }
+    small.push_back(nth);
+    work = std::min(work + std::min(its_work, SIZE_MAX / 4) + kCostOfChunk, SIZE_MAX / 4);
+    held = std::max(held, job.encoding.chunk_size());
+  }
+  const auto run_some = [&](Tasks& tasks) {
+    const Runtime alone{runtime.kernels, 1, [&] { tasks.checkpoint(); }};
+    while (const auto task = tasks.take()) run_with(small[*task], alone);
+  };
+  share(small.size(), threads_for(work, runtime, held, true), std::cref(run_some), runtime.poll);
 }
 
 }  // namespace fastchunk

@@ -33,6 +33,10 @@ struct Job {
 // and unfetched blobs that the cache could not stand in for.
 std::vector<int64_t> run(const Job& job);
 
+// Runs jobs that write to different elements, as one call. Those that cannot keep all threads busy
+// on their own get one thread each.
+void run_together(std::span<const Job> jobs, const Runtime& runtime);
+
 // Decodes all the blobs, end to end, as the one chunk that the Targets have.
 void run_end_to_end(const Job& job);
 

@@ -18,6 +18,6 @@ __all__ = ["Array", "DecodeError", "decode_into", "explain", "info", "read", "wr
 
 def __getattr__(name: str) -> ModuleType:
     # These need other libraries, which are optional or slow to import.
-    if name in ("zarr", "numcodecs", "xarray"):
+    if name in ("zarr", "h5py", "numcodecs", "xarray"):
         return _imported(f"fastchunk.{name}")
     raise AttributeError(f"module 'fastchunk' has no attribute {name!r}")

@@ -14,6 +14,7 @@ WHOLE: int  # as an extent's size
 class Failure(Exception):
     chunk: int  # its number in the targets
     blob: int  # its number in the table
+    job: int  # its number among those that are read together
     unsupported: bool
     errno: int
 
@@ -49,6 +50,18 @@ class Selection:
     def targets(self, encoding: Encoding, /) -> Targets: ...
     def chunks_touched(self, chunk_shape: tuple[int, ...], /) -> int: ...
     def chunks_covered(self, chunk_shape: tuple[int, ...], largest: tuple[int, ...], /) -> int: ...
+
+class Gate:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        chunk_shape: tuple[int, ...],
+        least_elements: int,
+        least_chunks: int,
+        /,
+    ) -> None: ...
+    def stops(self, key: Any, /) -> bool:
+        """True for a plain key that is wrong, or that selects less than both of those."""
 
 class Targets:
     chunks: _Indices  # a position in the grid for each
@@ -91,9 +104,20 @@ class Folder:
 class Cache:
     bytes: int
     fills: int
+    budget: int
     is_default: bool
     def __init__(self, budget: int, slot_size: int = 0, is_default: bool = False) -> None: ...
-    def admit(self, encoding: Encoding, targets: Targets, /) -> bool: ...
+    def admits(self, encoding: Encoding, targets: Targets, /) -> bool: ...
+    def plan_read_ahead(
+        self,
+        encoding: Encoding,
+        selection: Selection,
+        shape: tuple[int, ...],
+        threads: int | None,
+        /,
+    ) -> Selection | None:
+        """Notes a read. Returns what to read before it, so that the next ones find their chunks."""
+
     def clear(self) -> None: ...
 
 class Shortcut:
@@ -129,6 +153,16 @@ def real_paths(paths: list[bytes], /) -> list[bytes]:
 def read(
     encoding: Encoding, targets: Targets, table: Any, destination: Any, /
 ) -> _Indices | None: ...
+def read_together(reads: tuple[tuple[Encoding, Targets, Any, Any], ...], /) -> None: ...
+def is_plain(key: Any, /) -> bool:
+    """True if the key has only integers, rising slices and an ellipsis."""
+
+def version_at(path: bytes, /) -> list[int] | None:
+    """Returns None if the file is missing, or so new that it could change again unseen.
+
+    The first number is the inode.
+    """
+
 def enter_shard(encoding: Encoding, targets: Targets, extents: _Extents, index: Any, /) -> None:
     """Narrows each extent, in place, to its entry in the outermost shard."""
 

@@ -1,14 +1,17 @@
 """The files behind a virtual dataset: how they are found, opened and closed."""
 
 import errno
+import time
+from unittest import mock
 
 import h5py
 import numpy as np
 import pytest
-from support.arrays import assert_same
+from support.arrays import assert_same, orthogonal, sample
 from support.programs import run_program
 
 import fastchunk
+from fastchunk import _core
 
 
 def write_virtual(folder, count, dtype="i4", first=1, **options):
@@ -20,6 +23,7 @@ def write_virtual(folder, count, dtype="i4", first=1, **options):
         layout[n] = h5py.VirtualSource(f"{n}.h5", "d", (50,))
     with h5py.File(folder / "master.h5", "w", libver="latest") as file:
         file.create_virtual_dataset("d", layout, fillvalue=-1)
+    time.sleep(0.05)  # Nothing is kept of a file that has only just changed.
     return folder / "master.h5"
 
 
@@ -74,3 +78,63 @@ def test_a_link_followed_by_two_dots_resolves_as_in_hdf5(tmp_path, monkeypatch):
     with h5py.File("link/../master.h5") as file:
         assert fastchunk.read(file["d"], np.s_[:, 0], strict=True).tolist() == [1, 2]
         assert file["d"][:, 0].tolist() == [1, 2]
+
+
+def test_all_files_are_read_in_one_call_and_opened_by_h5py_once(tmp_path):
+    expected = np.repeat(np.arange(1, 41, dtype="i4"), 50).reshape(40, 50)
+    with h5py.File(write_virtual(tmp_path, 40, compression=1)) as file:
+        assert_same(fastchunk.read(file["d"], strict=True), expected)
+        with (
+            mock.patch.object(h5py.h5f, "open", side_effect=AssertionError),
+            mock.patch.object(_core, "read_together", wraps=_core.read_together) as calls,
+        ):
+            assert_same(fastchunk.read(file["d"], strict=True), expected)
+        assert [len(call.args[0]) for call in calls.call_args_list] == [40]
+
+
+def test_a_known_part_that_is_replaced_written_to_damaged_or_removed(tmp_path):
+    with h5py.File(write_virtual(tmp_path, 3, compression=1)) as file:
+        array = fastchunk.open(file["d"], strict=True)
+        assert array[:, 0].tolist() == [1, 2, 3]
+        with h5py.File(tmp_path / "0.h5", "w") as part:
+            part["padding"] = np.arange(99)
+            part.create_dataset("d", data=np.full(50, 7, "i4"), compression=9)
+        for _ in range(2):
+            assert array[:, 0].tolist() == [7, 2, 3]
+            time.sleep(0.05)
+        with h5py.File(tmp_path / "1.h5", "r+") as part:
+            time.sleep(0.05)
+            (written := part["d"])[0] = 8  # This stays in HDF5's cache.
+            assert array[:, 0].tolist() == [7, 8, 3]
+            written.id.write_direct_chunk((0,), b"junk")
+        time.sleep(0.05)
+        with pytest.raises(fastchunk.DecodeError, match=r"chunk \(0,\) of .*d in .*1\.h5"):
+            array[:, 0]
+        (tmp_path / "1.h5").unlink()
+        assert array[:, 0].tolist() == [7, -1, 3]
+
+
+def test_a_loop_decodes_each_chunk_of_a_part_once(tmp_path):
+    with h5py.File(write_virtual(tmp_path, 3, compression=1)) as file:
+        array = fastchunk.open(file["d"])
+        for column in range(9):
+            assert array[:, column].tolist() == [1, 2, 3]
+        assert [cache.fills for cache in array._reader.source._parts._caches.values()] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("is_tiled", [False, True])
+def test_frames_that_are_folded_into_a_scan_grid(tmp_path, is_tiled):
+    frames, layout = sample((2, 12, 5, 7), "i4"), h5py.VirtualLayout((6, 8, 5, 7), "i4")
+    for n, place in enumerate([np.s_[1:4, 1::2], np.s_[4:, 2:] if is_tiled else np.s_[:2, :6]]):
+        with h5py.File(tmp_path / f"{n}.h5", "w") as file:
+            file.create_dataset("d", data=frames[n], chunks=(2, 5, 7), compression=1)
+        layout[place] = h5py.VirtualSource(f"{n}.h5", "d", (12, 5, 7))
+    with h5py.File(tmp_path / "master.h5", "w") as file:
+        file.create_virtual_dataset("d", layout, fillvalue=-1)
+    time.sleep(0.05)
+    with h5py.File(tmp_path / "master.h5") as file:
+        array, expected = fastchunk.open(file["d"], strict=True), file["d"][...]
+        for key in ((...,), (1,), np.s_[:, 3], np.s_[::-1, 2:7, 1], np.s_[[5, 1, 1], [7, 3], ::2]):
+            assert_same(array.read(key), orthogonal(expected, key))
+        assert_same(array.points(np.indices(expected.shape)), expected)
+        assert_same(array.boxes([[1, 1, 0, 0]], (4, 4, 2, 2))[0], expected[1:5, 1:5, :2, :2])

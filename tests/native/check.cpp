@@ -13,6 +13,7 @@
 #include "base/system.hpp"
 #include "harness.hpp"
 #include "read/cache.hpp"
+#include "read/read_ahead.hpp"
 #include "slow_storage.hpp"
 #include "write/job.hpp"
 
@@ -247,6 +248,64 @@ void check_cache(Cache& cache, unsigned seed) {
   ++passed;
 }
 
+// Callers read one array's chunks in order through one default cache. Each read goes together with
+// the next one, as the parts of a virtual dataset do.
+class ReadInOrder {
+ public:
+  ReadInOrder() {
+    Arena arena;
+    for (int64_t row = 0; row < kRows; ++row) {
+      const std::vector<uint8_t> values(kColumns, row);
+      MemorySupply supply(values.data());
+      const Bytes chunk = encode_chain(encoding_.chain, supply, kColumns, arena, *all_kernels()[0]);
+      stored_.emplace_back(chunk.begin(), chunk.end());
+    }
+  }
+
+  void check(unsigned seed) {
+    const Runtime runtime{all_kernels()[0], seed % 4 + 1};
+    const std::array shape{kRows, kColumns};
+    for (int64_t row = 0; row < kRows; ++row) {
+      std::vector<Selection> selections{{{{{.indices{row}, .count = 1}}, {{.count = kColumns}}}}};
+      if (const auto ahead = plan_read_ahead(cache_, encoding_, selections[0], shape, runtime)) {
+        selections.push_back(*ahead);
+        ++planned_;
+      }
+      std::array<std::unique_ptr<Targets>, 2> targets;
+      std::array<std::vector<uint8_t>, 2> outs;
+      std::array<std::vector<Blob>, 2> blobs;
+      std::vector<Job> jobs;
+      for (size_t i = 0; i < selections.size(); ++i) {
+        targets[i] = targets_of(encoding_.grid, selections[i]);
+        outs[i].resize(kColumns);
+        for (size_t nth = 0; nth < targets[i]->chunks().size(); ++nth) {
+          blobs[i].push_back({Blob::Kind::memory, stored_[targets[i]->chunks()[nth][0]]});
+        }
+        jobs.push_back({.encoding = encoding_,
+                        .targets = *targets[i],
+                        .out{outs[i].data(), 1, {1, 1}},
+                        .cache = &cache_,
+                        .runtime = runtime});
+        jobs.back().table.blobs = blobs[i];
+      }
+      run_together(jobs, runtime);
+      REQUIRE(std::ranges::count(outs[0], row) == kColumns);
+    }
+    ++passed;
+  }
+
+  size_t planned() const { return planned_; }
+
+ private:
+  static constexpr int64_t kRows = 12;
+  static constexpr int64_t kColumns = 300;
+
+  Encoding encoding_{.grid{{1, kColumns}, {0, 1}, {}}, .chain{{format_named("lz4"), {}}}};
+  std::vector<std::vector<uint8_t>> stored_;
+  Cache cache_{4000, kColumns, true};
+  std::atomic<size_t> planned_ = 0;
+};
+
 // Every task is done exactly once, and an exception from the poll ends a call that never would.
 void check_pool(unsigned seed) {
   std::vector<int> done(seed % 100 + 1);
@@ -382,6 +441,7 @@ int main(int argc, char** argv) {
 #endif
   SharedArray shared(std::filesystem::path(argv[1]) / "written");
   Cache cache(4000);
+  ReadInOrder in_order;
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
     tuning() = {.piece = 1000, .block = 500, .per_thread = 64, .streaming_from = streaming_from};
     for (const unsigned callers : {1, 3, 16}) {
@@ -393,12 +453,14 @@ int main(int argc, char** argv) {
             check_pool(seed);
             check_cache(cache, seed);
             shared.check(caller, seed);
+            in_order.check(seed);
           }
         });
       }
     }
   }
   REQUIRE(shared.cache_fills() != 0);
+  REQUIRE(in_order.planned() != 0);
   for (const Kernels* kernels : all_kernels()) std::printf("[%s] ", kernels->name);
   std::printf("\n%zu passed, 0 failed\n", passed.load());
 }

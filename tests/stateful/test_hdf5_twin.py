@@ -1,7 +1,7 @@
 """h5py's calls and ours, mixed on one file, against a twin file that only h5py touches."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import h5py
@@ -11,6 +11,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from support.arrays import assert_same
+from support.switch import gate_open
 
 import fastchunk
 
@@ -38,9 +39,20 @@ WAYS = {
     "file object": {"mode": "r+"},
     "read-only file object": {"mode": "r"},
 }
+THROUGH_H5PY = ["h5py", "switch", "open switch"]
 names = st.sampled_from("ab")
 spans = st.tuples(st.floats(0, 1), st.floats(0, 1), st.sampled_from([1, 1, 1, 3])) | st.none()
 flags = st.booleans()
+
+
+@contextmanager
+def switched(way):
+    with ExitStack() as stack:
+        if "switch" in way:
+            stack.enter_context(fastchunk.h5py.enable())
+        if "open" in way:
+            stack.enter_context(gate_open())
+        yield
 
 
 def key_in(shape, rows, columns):
@@ -117,7 +129,7 @@ class Twins(RuleBasedStateMachine):
         name=names,
         place=st.tuples(spans, spans),
         spread=st.sampled_from([1, 4, 2**16]),  # No filter can shrink the widest.
-        way=st.sampled_from(["h5py", "usual", "strict", "assigned"]),
+        way=st.sampled_from([*THROUGH_H5PY, "usual", "strict", "assigned"]),
         is_kept=flags,
         seed=st.integers(0, 99),
     )
@@ -126,8 +138,9 @@ class Twins(RuleBasedStateMachine):
         key = key_in(twin.shape, *place)
         shape = np.broadcast_to(0, twin.shape)[key].shape
         twin[key] = values = np.random.default_rng(seed).integers(0, spread, shape, "u2")
-        if way == "h5py":
-            ours[key] = values
+        if way in THROUGH_H5PY:
+            with switched(way):
+                ours[key] = values
             if name in self.opened:  # A cache of a stated size does not see h5py's writes.
                 self.opened[name][1].clear_cache()
         elif way == "assigned":
@@ -147,7 +160,7 @@ class Twins(RuleBasedStateMachine):
     @rule(
         name=names,
         place=st.tuples(spans, spans),
-        ways=st.permutations(["h5py", "usual", "strict", "opened", "cached"]),
+        ways=st.permutations([*THROUGH_H5PY, "usual", "strict", "opened", "cached"]),
         is_kept=flags,
         has_out=flags,
     )
@@ -158,8 +171,9 @@ class Twins(RuleBasedStateMachine):
             self.opened[name] = fastchunk.open(ours), fastchunk.open(ours, cache=20_000)
         for way in ways[:3]:
             out = np.full_like(expected, 77) if has_out else None
-            if way == "h5py":
-                found = ours[key]
+            if way in THROUGH_H5PY:
+                with switched(way):
+                    found = ours[key]
             elif way in ("opened", "cached"):
                 found = self.opened[name][way == "cached"].read(key, out=out)
             else:

@@ -1,4 +1,4 @@
-"""python run.py zarr|xarray FOLDER: runs that project's own tests, with fastchunk switched on.
+"""python run.py PROJECT FOLDER: runs that project's own tests, with fastchunk switched on.
 
 The source of the installed version is unpacked into FOLDER.
 """
@@ -31,6 +31,13 @@ XARRAY_TESTS = [
     "test_datatree.py::TestNetCDF4DatatreeIO",
     "test_datatree.py::TestZarrDatatreeIO",
 ]
+ANNDATA_TESTS = [
+    "test_readwrite.py",
+    "test_io_elementwise.py",
+    "test_backed_sparse.py",
+    "test_backed_hdf5.py",
+]
+UNDER_SWITCH = ["-p", "under_switch", "-rf"]
 ARGUMENTS = {
     "zarr": [
         *(
@@ -48,11 +55,18 @@ ARGUMENTS = {
         *("-p", "through_engine", "-o", "addopts=", "-rf"),
         *(f"xarray/tests/backends/{name}" for name in XARRAY_TESTS),
     ],
+    "h5py": [*UNDER_SWITCH, "--pyargs", "h5py"],
+    "h5netcdf": [*UNDER_SWITCH, "h5netcdf/tests"],
+    "anndata": [*UNDER_SWITCH, "-k", "not zarr", *(f"tests/{name}" for name in ANNDATA_TESTS)],
 }
-SETTINGS = {"zarr": {"ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline"}, "xarray": {}}
+SETTINGS = {"zarr": {"ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline"}}
 
 
 def unpacked(project, folder):
+    if project == "h5py":  # Its tests are installed with it.
+        (empty := folder / project).mkdir(parents=True, exist_ok=True)
+        (empty / "pytest.ini").write_text("[pytest]\n")
+        return empty
     source = folder / f"{project}-{version(project)}"
     if not source.exists():
         download = [
@@ -72,7 +86,7 @@ def unpacked(project, folder):
 def main(project, folder, *more):
     here = Path(__file__).resolve().parent
     paths = [str(here), str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = {**os.environ, **SETTINGS[project], "PYTHONPATH": os.pathsep.join(paths)}
+    environment = {**os.environ, **SETTINGS.get(project, {}), "PYTHONPATH": os.pathsep.join(paths)}
     command = [sys.executable, "-m", "pytest", "-q", *ARGUMENTS[project], *more]
     source = unpacked(project, Path(folder))
     sys.exit(subprocess.run(command, cwd=source, env=environment).returncode)

@@ -77,7 +77,7 @@ def _checked(key: tuple[Any, ...]) -> tuple[list[Any], list[int], list[int]]:
     if len(lists) > 1 or (lists and advanced[-1] - advanced[0] >= len(advanced)):
         raise SelectionError(
             "NumPy takes two lists, or an integer apart from a list, for points: use `points` or "
-            "a NumPy array for each axis, or `read` and `write` to select along each axis on its own"
+            "a NumPy array for each axis. `read` and `write` select along each axis on its own"
         )
     if any(np.asarray(items[n]).dtype.kind not in "iub" and np.size(items[n]) for n in advanced):
         raise SelectionError("only integers, slices, `...`, None, lists and masks are indices")

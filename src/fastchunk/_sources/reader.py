@@ -1,5 +1,6 @@
 """The one reader. It answers a query with the core if it can, or else with the library."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -76,6 +77,7 @@ class Reader(Generic[AnySource]):
                 destination = self.destination(encoding, query, None, source.dtype)
                 is_converted = False
             if destination.out.size:
+                read_ahead(source, encoding, query, destination)
                 source.read(encoding, query, destination)
         except NotNative as obstacle:
             fall_back(source.name, obstacle, self.strict)
@@ -93,6 +95,17 @@ class Reader(Generic[AnySource]):
         if out is None:
             out, is_zeroed = new_result(query.shape, dtype, self.source.order)
         return Destination(out, conversion, self.threads, self.cache, is_zeroed)
+
+
+def read_ahead(source: Source, encoding: Encoding, query: Query, destination: Destination) -> None:
+    """Decodes the query's chunks and the next ones into the cache, if reads are going in order."""
+    cache, threads = destination.cache, destination.threads
+    if cache is None or type(query) is not _core.Selection:
+        return
+    if ahead := cache.plan_read_ahead(encoding.core, query, source.shape, threads):
+        with suppress(Exception):  # A fault is reported by the read that asks for that chunk.
+            samples = np.empty(ahead.shape, encoding.dtype)
+            source.read(encoding, ahead, Destination(samples, None, threads, cache))
 
 
 def destination_of(

@@ -1,5 +1,7 @@
 """An h5py dataset as a source."""
 
+import math
+import os
 from copy import copy
 from functools import cached_property, partial
 from typing import Any, Self
@@ -18,9 +20,11 @@ from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.file import FileAccess, require_open
+from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
 from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.routing import Routing
+from fastchunk._sources.hdf5.structure import Structure, copy_structure
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, LibraryArray
 from fastchunk._storage.identity import ByIdentity, Storage, storage_of
@@ -32,6 +36,8 @@ _EVERY_DATASET = Storage()
 
 # HDF5's chunk cache has 1 MiB by default, or from version 2 on 8 MiB. Ours has the larger of these.
 _OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
+# Copying the index of a virtual dataset's part takes about 10 ms for this many chunks.
+_MOST_CHUNKS_TO_KEEP = 65536
 
 
 class _Facts:
@@ -43,6 +49,7 @@ class _Facts:
         self.storage = storage_of(identity)
         self.stored: StoredChunks | None = None
         self.small_cache: _core.Cache | None = None
+        self.known_parts = KnownParts()
         self.are_filters_set_up = False
 
 
@@ -55,7 +62,7 @@ class Hdf5Source(LibraryArray):
     rule = staticmethod(Conversion.saturated)
     convert = staticmethod(through_h5py.convert)
 
-    def __init__(self, dataset: h5py.Dataset) -> None:
+    def __init__(self, dataset: h5py.Dataset, *, is_part: bool = False) -> None:
         require_open(dataset.id)
         self._id = dataset.id
         self.is_overridden = type(dataset) is not h5py.Dataset and any(
@@ -71,18 +78,18 @@ class Hdf5Source(LibraryArray):
         if (facts := _facts_of_read_only.find(identity)) is None:
             facts = _Facts(self._id, identity)
             if not facts.routing.is_writable:
-                _facts_of_read_only.get(identity, lambda: facts)
+                _facts_of_read_only.get(identity, lambda: facts, linger=not is_part)
         self._facts: _Facts = facts
-        self._routing, self.dtype = facts.routing, facts.dtype
+        self.routing, self.dtype = facts.routing, facts.dtype
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
         """This is a twin, so that a source which is kept for a dataset does not keep it alive."""
-        return h5py.Dataset(self._id, readonly=not self._routing.may_change)
+        return h5py.Dataset(self._id, readonly=not self.routing.may_change)
 
     @cached_property
     def _default_cache(self) -> _core.Cache | None:
-        routing = self._routing
+        routing = self.routing
         if routing.may_change or not routing.cache_size:
             return None
         budget = routing.cache_size
@@ -95,12 +102,14 @@ class Hdf5Source(LibraryArray):
 
     @cached_property
     def _parts(self) -> VirtualParts:
-        return VirtualParts(self._dataset, Hdf5Source)
+        return VirtualParts(
+            self._dataset, partial(Hdf5Source, is_part=True), self._facts.known_parts
+        )
 
     def updated_for(self, array: h5py.Dataset) -> Self | None:
         if (shape := array.shape) == self._stated_shape:
             return self
-        if self._routing.chunks is None:
+        if self.routing.chunks is None:
             return None
         resized = copy(self)
         resized.shape = resized._stated_shape = shape
@@ -108,19 +117,19 @@ class Hdf5Source(LibraryArray):
 
     @property
     def chunks(self) -> Shape | None:
-        return self._routing.chunks
+        return self.routing.chunks
 
     def name(self) -> str:
         return f"{self._dataset.name} in {self._dataset.file.filename}"
 
     def describe(self, encoding: Encoding) -> str:
-        if self._routing.is_virtual:
+        if self.routing.is_virtual:
             storage = self._parts.describe()
         elif self.chunks is None:
             storage = "contiguous"
         else:
             storage = f"chunks of {self.chunks}, {encoding.codec_names}"
-        return f"HDF5, {self.shape} {self.dtype}, {storage}{self._routing.describe(self.shape)}"
+        return f"HDF5, {self.shape} {self.dtype}, {storage}{self.routing.describe(self.shape)}"
 
     def recipe(self) -> Any:
         return recipe_for(self._dataset, self.name(), is_overridden=self.is_overridden)
@@ -137,7 +146,7 @@ class Hdf5Source(LibraryArray):
             encoding = encoding_of(self._id, self.shape, in_pieces=in_pieces)
             stored = StoredChunks(encoding, file, is_chunked=self.chunks is not None)
             self._facts.stored = stored
-        if self._routing.is_virtual:
+        if self.routing.is_virtual:
             self._parts.require_reachable()
         self._stored = stored
         return stored.encoding
@@ -146,7 +155,7 @@ class Hdf5Source(LibraryArray):
         return (
             type(query) is _core.Selection
             and not self.is_overridden
-            and self._routing.favours_h5py_to_read(query, self.shape)
+            and self.routing.favours_h5py_to_read(query, self.shape)
         )
 
     def default_cache(self) -> _core.Cache | None:
@@ -157,7 +166,7 @@ class Hdf5Source(LibraryArray):
         return stored.shortcut if stored and not self.is_overridden and self._id.valid else None
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        if self._routing.is_virtual:
+        if self.routing.is_virtual:
             return self._parts.read(encoding, query, destination)
         targets = targets_of(query, encoding, destination.threads)
         written = self._facts.storage.version, _EVERY_DATASET.version
@@ -165,6 +174,17 @@ class Hdf5Source(LibraryArray):
             self._stored.read(self._id, Reading(encoding, targets, destination), written)
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
+
+    def structure_at(self, path: str) -> Structure:
+        """Returns all that reading needs. Raises NotNative unless the dataset lies in that file."""
+        file = FileAccess(self._id)
+        chunks = math.prod(self.shape) // math.prod(self.chunks or (math.prod(self.shape) or 1,))
+        if file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
+            raise NotNative("its index may change, or is too long to copy")
+        own = file.duplicate(self._id)
+        if not os.path.samefile(path, own.descriptor):
+            raise NotNative("it lies in another file")
+        return copy_structure(self._id)
 
     def read_through_library(self, items: Items) -> NDArray[Any]:
         if self._stated_shape is None:
@@ -185,19 +205,19 @@ class Hdf5Source(LibraryArray):
 
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
-        if self.is_overridden or self._routing.is_virtual:  # HDF5 cannot select points in a gap.
+        if self.is_overridden or self.routing.is_virtual:  # HDF5 cannot select points in a gap.
             singles = [self.read_through_library(tuple(point))[()] for point in points.tolist()]
             return np.array(singles, None if self.is_overridden else self.dtype.base)
         return through_h5py.read_points(self._id, self.dtype, points)
 
     def _has_too_many_files_for_hdf5(self) -> bool:
-        return self._routing.is_virtual and not self.is_overridden and self._parts.has_many_files
+        return self.routing.is_virtual and not self.is_overridden and self._parts.has_many_files
 
     def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
-        return not self.is_overridden and self._routing.favours_h5py_to_write(selection)
+        return not self.is_overridden and self.routing.favours_h5py_to_write(selection)
 
     def require_writable(self) -> None:
-        if not self._routing.is_writable:
+        if not self.routing.is_writable:
             raise ValueError(f"{self.name()} is read-only")
 
     def require_native_write(self, given: DType) -> None:
@@ -248,4 +268,4 @@ class Hdf5Source(LibraryArray):
             through_h5py.write_points(self._id, points, values)
 
     def _changing(self) -> Storage:
-        return (_EVERY_DATASET if self._routing.is_virtual else self._facts.storage).changing()
+        return (_EVERY_DATASET if self.routing.is_virtual else self._facts.storage).changing()

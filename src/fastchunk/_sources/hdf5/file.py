@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Callable
 from typing import Any
 
 import h5py
@@ -10,6 +11,9 @@ from h5py import h5d, h5f, h5fd, h5i
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
+
+# Asking this many open objects for their files takes as long as opening one file anew.
+_MOST_OBJECTS_TO_ASK = 100
 
 
 class FileAccess:
@@ -75,3 +79,16 @@ def _is_plain(file: Any) -> bool:
     """`gzip.open` and the like have a descriptor too, but it gives other bytes."""
     raw = file.raw if type(file) is io.BufferedReader else file
     return type(raw) is io.FileIO and not vars(file).keys() & {"read", "readinto", "seek"}
+
+
+def files_open_for_writing() -> Callable[[int], bool]:
+    """Returns a test for inodes. HDF5 shares with its readers what a writer has not stored yet."""
+    kinds, inodes = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET, set()
+    with internals.lock:
+        if h5f.get_obj_count(types=kinds) > _MOST_OBJECTS_TO_ASK:
+            return lambda _: True
+        for file in map(h5i.get_file_id, h5f.get_obj_ids(types=kinds)):
+            is_writable = file.get_intent() & h5f.ACC_RDWR
+            if is_writable and file.get_access_plist().get_driver() == h5fd.SEC2:
+                inodes.add(os.fstat(file.get_vfd_handle()).st_ino)
+    return inodes.__contains__

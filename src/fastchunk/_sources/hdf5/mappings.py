@@ -10,6 +10,9 @@ from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Indices
 
+# Beyond this many mappings, comparing every pair would take too long.
+_MOST_TO_COMPARE = 1024
+
 
 class Comb(NamedTuple):
     """One axis of a regular hyperslab: `count` blocks, `stride` apart."""
@@ -61,32 +64,58 @@ def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
     )
 
 
-def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, int] | None:
-    """Pairs each virtual axis longer than 1 with the source's. Returns None for a reshaping."""
-    ours, theirs = (
-        [n for n, comb in enumerate(slab) if comb.length != 1] for slab in (virtual, source)
-    )
-    if [virtual[n].length for n in ours] != [source[n].length for n in theirs]:
-        return None
-    return dict(zip(ours, theirs, strict=True))
+def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, list[int]] | None:
+    """Gives each axis of the source that is longer than 1 the virtual axes that it is folded into.
+
+    Returns None for any other reshaping.
+    """
+    ours = [n for n, comb in enumerate(virtual) if comb.length != 1]
+    paired: dict[int, list[int]] = {}
+    for axis, comb in enumerate(source):
+        length = 1
+        while ours and length < comb.length:
+            paired.setdefault(axis, []).append(ours[0])
+            length *= virtual[ours.pop(0)].length
+        if length != comb.length:
+            return None
+    return None if ours else paired
 
 
-def share_of(item: range | Indices, virtual: Comb, source: Comb) -> tuple[Any, Any]:
-    """For one axis of a selection, returns the places in the result and the source's indices."""
-    if isinstance(item, range) and item.step > 0 and virtual.count_ == source.count_ == 1:
+def are_disjoint(bounds: Indices) -> bool:
+    """Takes the start and the stop of each mapping along each axis. False may mean "not known"."""
+    for starts, stops in np.moveaxis(bounds, 0, -1):
+        order = np.argsort(starts)
+        if (stops[order][:-1] <= starts[order][1:]).all():
+            return True
+    if len(bounds) > _MOST_TO_COMPARE:
+        return False
+    meet = (bounds[:, None, :, 0] < bounds[None, :, :, 1]).all(axis=2)
+    return bool((meet & meet.T).sum() == len(bounds))
+
+
+def taken_from(comb: Comb, ranks: list[range | Indices], lengths: list[int]) -> range | Indices:
+    """Returns the source's indices for these ranks along the virtual axes that it folds into."""
+    if len(ranks) == 1 and isinstance(nths := ranks[0], range) and comb.count_ == 1:
+        return range(nths.start + comb.start, nths.stop + comb.start, nths.step)
+    flat = np.ravel_multi_index(np.ix_(*map(np.asarray, ranks)), lengths).ravel()
+    return _as_range_if_even(comb.at(flat))
+
+
+def share_of(item: range | Indices, virtual: Comb) -> tuple[Any, Any]:
+    """For one axis of a selection, returns the places in the result and their ranks in the comb."""
+    if isinstance(item, range) and item.step > 0 and virtual.count_ == 1:
         first, end = (
             max(-((item.start - at) // item.step), 0) for at in (virtual.start, virtual.stop)
         )
-        held, shift = item[first:end], source.start - virtual.start
-        return range(first, first + len(held)), range(
-            held.start + shift, held.stop + shift, held.step
-        )
+        held = item[first:end]
+        ranks = range(held.start - virtual.start, held.stop - virtual.start, held.step)
+        return range(first, first + len(held)), ranks
     is_held, nths = virtual.locate(np.asarray(item))
     places = np.flatnonzero(is_held)
-    return _as_range_if_even(places), source.at(nths[places])
+    return _as_range_if_even(places), nths[places]
 
 
-def covers(places: list[list[Any]], shape: Shape) -> bool:
+def covers(places: list[Any], shape: Shape) -> bool:
     """Returns True if these parts of a result are stacked along one axis, and leave no gap."""
     for axis, length in enumerate(shape):
         across = math.prod(shape) // length
@@ -103,8 +132,9 @@ def as_index(item: range | Indices) -> slice | Indices:
     return slice(item.start, item.stop, item.step) if isinstance(item, range) else item
 
 
-def _as_range_if_even(rising: Indices) -> range | Indices:
-    if len(rising) == 0:
+def _as_range_if_even(indices: Indices) -> range | Indices:
+    if len(indices) == 0:
         return range(0)
-    even = range(rising[0], rising[-1] + 1, rising[1] - rising[0] if len(rising) > 1 else 1)
-    return even if len(even) == len(rising) and np.array_equal(even, rising) else rising
+    step = indices[1] - indices[0] if len(indices) > 1 else 1
+    even = range(indices[0], indices[-1] + 1, max(step, 1))
+    return even if len(even) == len(indices) and np.array_equal(even, indices) else indices

@@ -7,14 +7,17 @@ to compress.
 """
 
 import math
+from functools import cached_property
 
 from h5py import h5d, h5f, h5i, h5z
 
-from fastchunk._core import Selection
+from fastchunk._core import Gate, Selection
 from fastchunk._plan.encoding import Shape
 
 # h5py reads an unfiltered dataset of this size before its layout could be learnt.
 _TINY_DATASET = 256 * 1024
+# In that time it also decodes this many bytes, or looks up this many chunks.
+_TINY_READ, _FEW_CHUNKS = 64 * 1024, 32
 # h5py compresses this many bytes before a native write has started, with deflate and with the rest.
 _TINY_DEFLATED_WRITE, _TINY_WRITE = 16 * 1024, 128 * 1024
 # These filters come with h5py, and they notice damage. Some plugins do not, and may crash on it.
@@ -37,15 +40,40 @@ class Routing:
         self._filters = {properties.get_filter(i)[0] for i in range(properties.get_nfilters())}
         self._element_size = element_size
         self.chunk_size = math.prod(self.chunks or ()) * element_size
-        self.cache_size: int = dataset.get_access_plist().get_chunk_cache()[1] if self.chunks else 0
+        has_chunks = self.chunks or self.is_virtual
+        self.cache_size: int = dataset.get_access_plist().get_chunk_cache()[1] if has_chunks else 0
         is_encoded = self.is_writable and self._filters
         self._largest_shape = dataset.get_space().get_simple_extent_dims(True) if is_encoded else ()
 
-    def favours_h5py_to_read(self, selection: Selection, shape: Shape) -> bool:
+    @cached_property
+    def has_its_filters(self) -> bool:
+        """True if h5py can decode the dataset too, because any plugins that it needs are there."""
+        return all(map(h5z.filter_avail, self._filters))
+
+    @property
+    def can_gain(self) -> bool:
+        """False if h5py could not do the call, or is faster at all of them."""
+        return self.has_its_filters and bool(
+            self._filters or self.is_virtual or not self.may_change
+        )
+
+    def gate(self, shape: Shape) -> Gate:
+        """Returns a gate for the reads that h5py would end before a first native one had begun."""
+        chunks, least = self.chunks or shape, _TINY_READ if self._filters else _TINY_DATASET
+        least_chunks = _FEW_CHUNKS
+        if self._filters and self.may_change:
+            least_chunks = self.cache_size // self.chunk_size + 1
+        elif self._filters:
+            least_chunks = min(-(-least // self.chunk_size), least_chunks)
+        return Gate(shape, chunks, least // max(self._element_size, 1), least_chunks)
+
+    def favours_h5py_to_read(
+        self, selection: Selection, shape: Shape, *, trusts_plugins: bool = False
+    ) -> bool:
         if not self._filters:
             is_tiny = math.prod(shape) * self._element_size <= _TINY_DATASET
             is_favoured = not self.is_virtual and (self.may_change or is_tiny)
-        elif self.may_change and self._filters <= _CHECKED_FILTERS:
+        elif self.may_change and (trusts_plugins or self._filters <= _CHECKED_FILTERS):
             touched = selection.chunks_touched(self.chunks or ()) * self.chunk_size
             size = math.prod(selection.shape) * self._element_size
             is_favoured = 2 * size <= touched <= self.cache_size
@@ -68,7 +96,7 @@ class Routing:
             size <= self.cache_size
             and 2 * selection.chunks_covered(self.chunks, self._largest_shape) < touched
         )
-        return is_favoured and all(map(h5z.filter_avail, self._filters))
+        return is_favoured and self.has_its_filters
 
     def describe(self, shape: Shape) -> str:
         """Returns the end of a sentence, which names the reads that h5py does."""

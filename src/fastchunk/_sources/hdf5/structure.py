@@ -34,14 +34,14 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
             paths = [name.encode() for name in names]
             path = next(filter(file.links.exists, paths), paths[-1])
             _require_no_links(file, path)
-            return _structure_of(opened.enter_context(closing(h5d.open(file, path))))
+            return copy_structure(opened.enter_context(closing(h5d.open(file, path))))
     except (OSError, KeyError, RuntimeError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise NotNative(f"h5py cannot read its structure: {error}") from error
 
 
-def _structure_of(dataset: h5d.DatasetID) -> Structure:
+def copy_structure(dataset: h5d.DatasetID) -> Structure:
     encoding = encoding_of(dataset, shape := dataset.shape, in_pieces=False)
     layout = dataset.get_create_plist().get_layout()
     if layout == h5d.CHUNKED and can_walk(dataset):

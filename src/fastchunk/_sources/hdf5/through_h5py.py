@@ -6,7 +6,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5t
+from h5py import h5d, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from fastchunk._core import Selection
@@ -27,14 +27,18 @@ def read_into(dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[A
     start, count, step = zip(*((r[0], len(r), getattr(r, "step", 1)) for r in ranges), strict=True)
     space, properties = dataset.get_space(), dataset.get_create_plist()
     space.select_hyperslab(start, count, step)
-    if (
-        properties.get_layout() == h5d.VIRTUAL
-        or properties.get_fill_time() == h5d.FILL_TIME_NEVER
-        or properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
-    ):
-        out[...] = np.zeros((), out.dtype)  # HDF5 may leave gaps as they are.
+    if properties.get_layout() == h5d.VIRTUAL or may_leave_gaps(properties):
+        out[...] = np.zeros((), out.dtype)
     dataset.read(h5s.create_simple(count), space, out)
     return True
+
+
+def may_leave_gaps(properties: h5p.PropDCID) -> bool:
+    """True if HDF5 leaves a result as it is wherever no value has been written."""
+    return bool(
+        properties.get_fill_time() == h5d.FILL_TIME_NEVER
+        or properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
+    )
 
 
 def read_points(dataset: h5d.DatasetID, dtype: DType, points: Indices) -> NDArray[Any]:

@@ -1,0 +1,71 @@
+"""The parts of a virtual dataset that can be read without HDF5, and so all in one native call."""
+
+import os
+from typing import Any
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.errors import NotNative, error_at_position
+from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.queries import Query, targets_of
+from fastchunk._sources.hdf5.structure import Structure
+from fastchunk._sources.source import Source
+
+
+class KnownPart(Source):
+    """One version of a dataset in a file that is opened by the core, only while it is read."""
+
+    def __init__(self, path: str, name: str, version: list[int], structure: Structure) -> None:
+        self.path, self._name, self.version, self._structure = path, name, version, structure
+        self.shape, self.dtype = structure.shape, structure.encoding.dtype
+
+    def name(self) -> str:
+        return f"{self._name} in {self.path}"
+
+    def describe(self, encoding: Encoding) -> str:
+        return encoding.codec_names
+
+    def _translate(self) -> Encoding:
+        return self._structure.encoding
+
+    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
+        read_together([(self, query, destination)])
+
+    def job(self, query: Query, destination: Destination) -> tuple[Any, _core.Targets, Any, Any]:
+        encoding = self._structure.encoding
+        targets = targets_of(query, encoding, destination.threads)
+        table = ChunkTable([self.path], self._structure.places.find(targets))
+        return encoding.core, targets, table, Reading(encoding, targets, destination).destination
+
+    def require_unchanged(self) -> None:
+        if _core.version_at(os.fsencode(self.path)) != self.version:
+            raise NotNative(f"{self.path} has changed while it was being read")
+
+
+def read_together(reads: list[tuple[KnownPart, Query, Destination]]) -> None:
+    jobs = tuple(part.job(query, destination) for part, query, destination in reads)
+    try:
+        _core.read_together(jobs)
+    except _core.Failure as failure:
+        (part := reads[failure.job][0]).require_unchanged()
+        raise error_at_position(failure, jobs[failure.job][1], part.name()) from None
+    for part in {part for part, _, _ in reads}:
+        part.require_unchanged()
+
+
+class KnownParts:
+    """This holds no handle, so all handles on the virtual dataset share it."""
+
+    def __init__(self) -> None:
+        self._parts: dict[tuple[str, str], KnownPart] = {}
+
+    def find(self, path: str, name: str, version: list[int]) -> KnownPart | None:
+        part = self._parts.get((path, name))
+        return part if part is not None and part.version == version else None
+
+    def add(self, path: str, name: str, version: list[int], structure: Structure) -> KnownPart:
+        """`version` must have been noted before the file was opened."""
+        part = KnownPart(path, name, version, structure)
+        part.require_unchanged()
+        self._parts[path, name] = part
+        return part

@@ -1,0 +1,112 @@
+"""The reads of one call on a virtual dataset's parts."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.errors import NotNative
+from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.queries import Query, targets_of
+from fastchunk._plan.results import LARGE_RESULT
+from fastchunk._sources import libraries
+from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
+from fastchunk._sources.reader import read_ahead
+from fastchunk._sources.source import Source
+
+# The parts that were read last keep a cache, as each part does in HDF5.
+_MOST_CACHES = 16
+# This bounds the memory of reads that are waiting, and of their temporary arrays.
+_MOST_WAITING, _MOST_WAITING_BYTES = 4096, 64 * 2**20
+
+Caches = OrderedDict[KnownPart, _core.Cache]
+Afterwards = Callable[[], object] | None
+
+
+class PartReads(Protocol):
+    def read(self, part: Source, query: Query, out: NDArray[Any], then: Afterwards) -> None:
+        """The read may be put off until `finish`. `then` moves its values out of a temporary."""
+
+    def fill(self, query: Query, out: NDArray[Any]) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+class NativeReads:
+    def __init__(self, encoding: Encoding, destination: Destination, caches: Caches) -> None:
+        self._encoding, self._caches, self._given = encoding, caches, destination
+        self._waiting: list[tuple[KnownPart, Query, Destination]] = []
+        self._afterwards: list[Callable[[], object]] = []
+        self._temporary_bytes = 0
+
+    def read(self, part: Source, query: Query, out: NDArray[Any], then: Afterwards) -> None:
+        encoding = encoding_for(part, self._encoding.dtype)
+        if isinstance(part, KnownPart):
+            self._waiting.append((part, query, self._into(out)))
+        else:
+            part.read(encoding, query, self._into(out))
+        if then is not None:
+            self._afterwards.append(then)
+            self._temporary_bytes += out.nbytes
+        if len(self._waiting) >= _MOST_WAITING or self._temporary_bytes >= _MOST_WAITING_BYTES:
+            self.finish()
+
+    def fill(self, query: Query, out: NDArray[Any]) -> None:
+        targets = targets_of(query, self._encoding, self._given.threads)
+        Reading(self._encoding, targets, self._into(out)).decode(ChunkTable([None] * len(targets)))
+
+    def finish(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        cache, is_small = self._given.cache, self._given.out.nbytes < 2 * LARGE_RESULT
+        if cache is not None and cache.is_default and is_small and len(waiting) <= _MOST_CACHES:
+            for part, query, destination in waiting:
+                destination.cache = self._cache_of(part, cache.budget)
+                if len(waiting) == 1:
+                    read_ahead(part, part.encoding(), query, destination)
+        read_together(waiting)
+        for then in self._afterwards:
+            then()
+        self._afterwards, self._temporary_bytes = [], 0
+
+    def _into(self, out: NDArray[Any]) -> Destination:
+        return replace(self._given, out=out, cache=None, is_zeroed=False)
+
+    def _cache_of(self, part: KnownPart, budget: int) -> _core.Cache:
+        cache = self._caches.pop(part, None) or _core.Cache(budget, is_default=True)
+        self._caches[part] = cache
+        if len(self._caches) > _MOST_CACHES:
+            self._caches.popitem(last=False)
+        return cache
+
+
+class ReadsByH5py:
+    def __init__(self, fill_value: Any) -> None:
+        self._fill_value = fill_value
+
+    def read(self, part: Any, query: Query, out: NDArray[Any], then: Afterwards) -> None:
+        libraries.read(part, query, out, out.dtype)
+        if then is not None:
+            then()
+
+    def fill(self, query: Query, out: NDArray[Any]) -> None:
+        out.fill(self._fill_value)
+
+    def finish(self) -> None:
+        pass
+
+
+def encoding_for(part: Source, dtype: Any) -> Encoding:
+    if part.dtype != dtype:
+        raise obstacle_in(part, "has another dtype than its place")
+    try:
+        return part.encoding()
+    except NotNative as obstacle:
+        raise obstacle_in(part, f"is not native: {obstacle}") from None
+
+
+def obstacle_in(part: Source, reason: str) -> NotNative:
+    return NotNative(f"{part.name()}, a part of the virtual dataset, {reason}")

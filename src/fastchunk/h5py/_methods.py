@@ -1,0 +1,144 @@
+"""h5py's methods under the switch. Each tries the native way, and else calls the original.
+
+The original also gets every call that is wrong, so that it raises its own error.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fastchunk._core import is_plain
+from fastchunk._plan.conversion import are_real
+from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._sources.hdf5.through_h5py import may_leave_gaps
+from fastchunk.h5py import _calls as calls
+
+Method = Callable[..., Any]
+
+
+def _getitem(original: Method) -> Method:
+    @wraps(original)
+    def __getitem__(self: h5py.Dataset, args: Any, new_dtype: Any = None) -> Any:
+        source = calls.source_to_read(self, args)
+        if source is not None and (values := calls.read(source, args, new_dtype)) is not None:
+            return values if values.ndim else values[()]
+        try:
+            return original(self, args, new_dtype)
+        except OSError:
+            calls.raise_if_damaged(self, args)
+            raise
+
+    return __getitem__
+
+
+def _array(original: Method) -> Method:
+    @wraps(original)
+    def __array__(self: h5py.Dataset, dtype: Any = None, copy: Any = None) -> Any:
+        source = None if copy is False else calls.source_to_read(self, ...)
+        if source is not None and (values := calls.read(source, ..., dtype)) is not None:
+            return values
+        # Before version 3.11, h5py has no `copy`.
+        return original(self, dtype) if copy is None else original(self, dtype, copy)
+
+    return __array__
+
+
+def _read_direct(original: Method) -> Method:
+    @wraps(original)
+    def read_direct(
+        self: h5py.Dataset, dest: Any, source_sel: Any = None, dest_sel: Any = None
+    ) -> None:
+        key = ... if source_sel is None else source_sel
+        source = calls.source_to_read(self, key)
+        out = None if source is None else _part_of(dest, dest_sel)
+        if source is not None and out is not None and out.flags.writeable:
+            leaves_gaps = may_leave_gaps(self.id.get_create_plist())
+            if not leaves_gaps and calls.read(source, key, out.dtype, out) is not None:
+                return
+        try:
+            original(self, dest, source_sel, dest_sel)
+        except OSError:
+            calls.raise_if_damaged(self, key)
+            raise
+
+    return read_direct
+
+
+def _setitem(original: Method) -> Method:
+    @wraps(original)
+    def __setitem__(self: h5py.Dataset, args: Any, val: Any) -> None:
+        if not (calls.is_worth_writing(val) and calls.write(self, args, np.asarray(val))):
+            original(self, args, val)
+
+    return __setitem__
+
+
+def _write_direct(original: Method) -> Method:
+    @wraps(original)
+    def write_direct(
+        self: h5py.Dataset, source: Any, source_sel: Any = None, dest_sel: Any = None
+    ) -> None:
+        values, key = _part_of(source, source_sel), ... if dest_sel is None else dest_sel
+        if not (calls.is_worth_writing(values) and calls.write(self, key, np.asarray(values))):
+            original(self, source, source_sel, dest_sel)
+
+    return write_direct
+
+
+def _create_dataset(original: Method) -> Method:
+    @wraps(original)
+    def create_dataset(
+        self: h5py.Group,
+        name: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        data: Any = None,
+        **kwds: Any,
+    ) -> Any:
+        may_compress = kwds.get("compression") is not None or kwds.get("dcpl") is not None
+        if not (may_compress and calls.is_worth_writing(data) and _is_as_given(data, shape, dtype)):
+            return original(self, name, shape, dtype, data, **kwds)
+        with internals.lock:  # No other thread sees the dataset without its values.
+            dataset = original(
+                self, name, data.shape, data.dtype if dtype is None else dtype, **kwds
+            )
+            if not calls.write(dataset, ..., values := np.asarray(data)):
+                dataset.id.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
+        return dataset
+
+    return create_dataset
+
+
+def _is_as_given(data: Any, shape: Any, dtype: Any) -> bool:
+    """True if h5py would pass the data on to HDF5 with no reshaping or conversion of its own."""
+    if data.dtype.kind not in "biufc" or not (shape is None or np.array_equal(shape, data.shape)):
+        return False
+    try:
+        stored = data.dtype if dtype is None else np.dtype(dtype)
+    except TypeError:
+        return False
+    return bool(stored == data.dtype or (are_real(stored, data.dtype) and stored.char != "e"))
+
+
+def _part_of(array: Any, key: Any) -> Any:
+    """Returns None unless h5py would take this array and this key."""
+    if not (isinstance(array, np.ndarray) and array.flags.c_contiguous):
+        return None
+    try:
+        part = np.asarray(array) if key is None else is_plain(key) and np.asarray(array)[key]
+    except (IndexError, TypeError):
+        return None
+    return part if isinstance(part, np.ndarray) else None
+
+
+REPLACEMENTS: dict[tuple[type, str], Callable[[Method], Method]] = {
+    (h5py.Dataset, "__getitem__"): _getitem,
+    (h5py.Dataset, "__array__"): _array,
+    (h5py.Dataset, "read_direct"): _read_direct,
+    (h5py.Dataset, "__setitem__"): _setitem,
+    (h5py.Dataset, "write_direct"): _write_direct,
+    (h5py.Group, "create_dataset"): _create_dataset,
+}
