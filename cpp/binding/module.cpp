@@ -47,7 +47,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   define_targets(module);
   define_read(module);
   define_shortcut(module);
-  define_hdf5_index(module);
+  define_hdf5(module);
   define_write(module);
   define_results(module);
   module.def("describe", describe);

@@ -16,7 +16,7 @@ void define_selection(py::module_& module);
 void define_targets(py::module_& module);
 void define_read(py::module_& module);
 void define_shortcut(py::module_& module);
-void define_hdf5_index(py::module_& module);
+void define_hdf5(py::module_& module);
 void define_write(py::module_& module);
 void define_results(py::module_& module);
 

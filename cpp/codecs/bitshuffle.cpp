@@ -116,6 +116,7 @@ extern const Format kBitshuffleLz4{
     .resembles = Hdf5Blocks::resembles,
     .most_expansion = 2,  // The smallest block has 8 bytes, and is stored in 13.
     .divisible = true,
+    .has_linked_blocks = true,
 };
 
 extern const Format kBitshuffleZstd{
@@ -126,6 +127,7 @@ extern const Format kBitshuffleZstd{
     .resembles = Hdf5Blocks::resembles,
     .most_expansion = 3,  // The smallest block has 8 bytes, and is stored in 21.
     .divisible = true,
+    .has_linked_blocks = true,
     .cost = 3,
 };
 

@@ -89,6 +89,8 @@ struct Format {
   size_t most_expansion = 1;
   // Whether threads can decode parts of one chunk without repeating each other's work.
   bool divisible = false;
+  // True if a block is found only by going through all the blocks before it.
+  bool has_linked_blocks = false;
   // Decoding takes roughly this many times as long as it does for LZ4.
   size_t cost = 1;
 };

@@ -75,6 +75,7 @@ extern const Format kHdf5Lz4{
     .resembles = Hdf5Blocks::resembles,
     .most_expansion = 5,  // A block of one byte follows a length of four.
     .divisible = true,
+    .has_linked_blocks = true,
 };
 
 }  // namespace fastchunk

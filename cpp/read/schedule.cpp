@@ -29,7 +29,12 @@ Schedule::Schedule(const Job& job, size_t work)
   const bool fills_cache = job.cache != nullptr && job.cache->is_default();
   if (threads_.working > 1 && job.targets.is_selection() && may_be_divisible(job.encoding.chain) &&
       !is_sequential(job.encoding.filters) && !fills_cache) {
-    const size_t wanted = divide_up(threads_.working * kTasksPerThread, job.rows());
+    size_t wanted = divide_up(threads_.working * kTasksPerThread, job.rows());
+    // Each part must then read all that is stored before it, so there are as few as will do.
+    if (const Format* format = job.encoding.chain.empty() ? nullptr : job.encoding.chain[0].format;
+        format != nullptr && format->has_linked_blocks) {
+      wanted = std::min(wanted, std::max<size_t>(divide_up(threads_.working, job.rows()), 2));
+    }
     parts_ = std::clamp<size_t>(work / job.rows() / divide_up(tuning().per_thread, 4), 1, wanted);
   }
 }

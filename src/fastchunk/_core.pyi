@@ -178,6 +178,9 @@ def stamp_of(descriptor: int, /) -> tuple[int, ...]:
 def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIndex | None:
     """Calls `H5Dchunk_iter`, whose address is given. Returns None if that fails."""
 
+def hdf5_shape(functions: tuple[int, ...], dataset: int, /) -> tuple[int, ...] | None:
+    """Returns None if the dataset has no axes, or if HDF5 fails."""
+
 def format_names() -> list[str]: ...
 def describe() -> dict[str, Any]: ...
 def swap_tuning(sizes: Sequence[int], /) -> list[int]: ...

@@ -169,6 +169,28 @@ def test_a_closed_file_and_one_that_has_changed_since(tmp_path):
         assert issubclass(found[0], Exception)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"fillvalue": 4},
+        {"dtype": ">i4"},
+        {"chunks": (50, 400)},
+        {"compression": 1, "shuffle": True},
+    ],
+)
+def test_a_dataset_that_is_deleted_and_made_again_at_the_same_address(tmp_path, change):
+    options = {"shape": (300, 400), "dtype": "i4", "chunks": (100, 400), "compression": 1}
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for now in (options, options | change):
+            file.pop("d", None)
+            file.create_dataset("d", **now)
+            with fastchunk.h5py.enable():
+                file["d"][:200] = values = sample((200, 400), "i4")
+                found = file["d"][...]
+            assert_same(found, file["d"][...])
+            assert (found[:200] == values).all()
+
+
 def test_a_filter_that_h5py_lacks_is_still_an_error(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("d", data=np.ones((300, 400)), **hdf5plugin.Zstd())

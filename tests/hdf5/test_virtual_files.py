@@ -134,7 +134,7 @@ def test_frames_that_are_folded_into_a_scan_grid(tmp_path, is_tiled):
     time.sleep(0.05)
     with h5py.File(tmp_path / "master.h5") as file:
         array, expected = fastchunk.open(file["d"], strict=True), file["d"][...]
-        for key in ((...,), (1,), np.s_[:, 3], np.s_[::-1, 2:7, 1], np.s_[[5, 1, 1], [7, 3], ::2]):
+        for key in ((), (1,), np.s_[:, 3], np.s_[::-1, 2:7, 1], np.s_[[5, 1, 1], [7, 3], ::2]):
             assert_same(array.read(key), orthogonal(expected, key))
         assert_same(array.points(np.indices(expected.shape)), expected)
         assert_same(array.boxes([[1, 1, 0, 0]], (4, 4, 2, 2))[0], expected[1:5, 1:5, :2, :2])

@@ -31,6 +31,11 @@ class ByIdentity(Generic[Value]):
                 self._newest.append(value)
         return value
 
+    def put(self, identity: Hashable, value: Value, *, linger: bool = True) -> None:
+        self._values[identity] = value
+        if linger:
+            self._newest.append(value)
+
 
 class Storage:
     """The version of one array's stored data, as far as writes through fastchunk change it.

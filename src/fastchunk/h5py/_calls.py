@@ -2,46 +2,38 @@
 
 import math
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchunk._api.adapt import source_for
 from fastchunk._core import Gate, Selection, is_plain
 from fastchunk._plan.conversion import are_real
 from fastchunk._plan.errors import DecodeError
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.dataset import Hdf5Source
+from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.writer import write_natively
 
 # h5py is done with a dataset of fewer elements, or a write of fewer bytes, before we have looked.
 LEAST_ELEMENTS, LEAST_WRITE = 8192, 16 * 1024
 
-_ATTRIBUTE = "_fastchunk"
+# These are kept on a dataset: its gate if that cannot change, and otherwise its facts.
+_GATE, _FACTS = "_fastchunk_gate", "_fastchunk_facts"
+_SHUT = Gate((), (), 0, 0)  # This stands for a gate that stops everything.
 
 
 class DamagedChunkError(DecodeError, OSError):
     """h5py raises OSError for a damaged chunk, and fastchunk raises DecodeError."""
 
 
-class _Known(NamedTuple):
-    """This is kept on a dataset. What other handles can share lies behind the source."""
-
-    source: Hdf5Source
-    gate: Gate | None  # None stops every read.
-    may_change: bool
-
-
 def source_to_read(dataset: h5py.Dataset, key: Any) -> Hdf5Source | None:
     """Returns None if h5py is to do the read. This is all that a small read pays."""
-    known: _Known | None = dataset.__dict__.get(_ATTRIBUTE)
-    if known is None or (known.may_change and known.gate is not None):
-        known = _present(dataset, known)
-    if known is None or known.gate is None or known.gate.stops(key):
-        return None
-    return known.source
+    gate = dataset.__dict__.get(_GATE) or _gate_of(dataset)
+    return None if gate is _SHUT or gate.stops(key) else _source_for(dataset)
 
 
 def read(source: Hdf5Source, key: Any, dtype: Any, out: NDArray[Any] | None = None) -> Any:
@@ -82,10 +74,9 @@ def is_worth_writing(values: Any) -> bool:
 def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
     """Returns False if h5py must do the write. As in h5py, no other call comes in between."""
     with internals.lock:
-        if (known := _present(dataset, dataset.__dict__.get(_ATTRIBUTE))) is None:
+        if _GATE in dataset.__dict__ or (source := _source_for(dataset)) is None:
             return False
-        source, routing = known.source, known.source.routing
-        if not (known.gate and routing.is_writable and routing.chunks):
+        if not ((routing := source.routing).is_writable and routing.chunks):
             return False
         if (selection := _selection_for(key, source)) is None or not _fits(values, selection, key):
             return False
@@ -97,25 +88,30 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
             raise DamagedChunkError(str(error), error.chunk) from None
 
 
-def _present(dataset: h5py.Dataset, known: _Known | None) -> _Known | None:
-    """Returns what is known of the dataset in its present shape, or None if that is too small."""
-    if not dataset.id.valid:
-        return None
-    shape = dataset.shape
-    if known is not None and shape == known.source.shape:
-        return known
+def _gate_of(dataset: h5py.Dataset) -> Gate:
+    handle, kept = dataset.id, dataset.__dict__
+    if not handle.valid:
+        return _SHUT
+    shape = internals.shape_of(handle)
     if not shape or math.prod(shape) < LEAST_ELEMENTS:
-        return None
+        return _SHUT
     try:
-        source = (known and known.source.updated_for(dataset)) or Hdf5Source(dataset)
+        facts = kept[_FACTS] = kept.get(_FACTS) or facts_of(handle)
     except TypeError:  # NumPy has no such type.
+        return _SHUT
+    gate = facts.routing.gate(shape) if facts.routing.can_gain else _SHUT
+    if gate is _SHUT or not facts.routing.may_change:
+        kept[_GATE] = gate
+    return gate
+
+
+def _source_for(dataset: h5py.Dataset) -> Hdf5Source | None:
+    try:
+        source = cast(Hdf5Source, source_for(dataset))
+    except (TypeError, ValueError, RuntimeError):  # The type is odd, or the file is closed.
         return None
-    routing = source.routing
-    can_gain = routing.can_gain and not (source.dtype.hasobject or source.is_overridden)
-    known = _Known(source, routing.gate(shape) if can_gain else None, routing.may_change)
-    if not source.is_overridden:  # Such a source refers to its dataset, and would keep it open.
-        dataset.__dict__[_ATTRIBUTE] = known
-    return known
+    is_fit = source.routing.can_gain and not (source.is_overridden or source.dtype.hasobject)
+    return source if is_fit and dataset.id.valid else None
 
 
 def _read_natively(reader: Reader[Hdf5Source], selection: Selection, out: Any, dtype: Any) -> Any:

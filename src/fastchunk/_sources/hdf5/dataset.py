@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import h5py
 import numpy as np
-from h5py import h5d, h5g
 from numpy.typing import NDArray
 
 from fastchunk import _core
@@ -17,17 +16,17 @@ from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import Destination, Origin, Reading
 from fastchunk._plan.queries import Indices, Query, targets_of
+from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunks import StoredChunks
+from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.hdf5.file import FileAccess, require_open
-from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
 from fastchunk._sources.hdf5.pickling import recipe_for
-from fastchunk._sources.hdf5.routing import Routing
 from fastchunk._sources.hdf5.structure import Structure, copy_structure
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, LibraryArray
-from fastchunk._storage.identity import ByIdentity, Storage, storage_of
+from fastchunk._storage.identity import ByIdentity, Storage
 
 _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
 
@@ -40,21 +39,6 @@ _OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
 _MOST_CHUNKS_TO_KEEP = 65536
 
 
-class _Facts:
-    """What has been learnt about one dataset. It holds no handle, so handles can share it."""
-
-    def __init__(self, dataset: h5d.DatasetID, identity: object) -> None:
-        self.dtype: DType = dataset.dtype
-        self.routing = Routing(dataset, self.dtype.itemsize)
-        self.storage = storage_of(identity)
-        self.stored: StoredChunks | None = None
-        self.small_cache: _core.Cache | None = None
-        self.known_parts = KnownParts()
-        self.are_filters_set_up = False
-
-
-# In a writable file, a new dataset may take a deleted one's address, so nothing is shared there.
-_facts_of_read_only: ByIdentity[_Facts] = ByIdentity(newest=8)
 _default_caches: ByIdentity[_core.Cache] = ByIdentity()
 
 
@@ -70,16 +54,9 @@ class Hdf5Source(LibraryArray):
         )
         if self.is_overridden:
             self._dataset = dataset
-        self._stated_shape = dataset.shape
+        self._stated_shape = self._shape_of(dataset)
         self.shape = self._stated_shape or ()
-        # HDF5 never reuses a file's number, and a file that is open twice has only one.
-        status = h5g.get_objinfo(self._id)
-        self._identity = identity = status.fileno, status.objno
-        if (facts := _facts_of_read_only.find(identity)) is None:
-            facts = _Facts(self._id, identity)
-            if not facts.routing.is_writable:
-                _facts_of_read_only.get(identity, lambda: facts, linger=not is_part)
-        self._facts: _Facts = facts
+        self._facts = facts = facts_of(self._id, linger=not is_part)
         self.routing, self.dtype = facts.routing, facts.dtype
 
     @cached_property
@@ -95,7 +72,7 @@ class Hdf5Source(LibraryArray):
         budget = routing.cache_size
         budget = max(budget, _DEFAULT_CACHE) if budget >= _OLD_DEFAULT_CACHE else budget
         make = partial(_core.Cache, min(budget, 2**62), routing.chunk_size, is_default=True)
-        cache = _default_caches.get(self._identity, make)
+        cache = _default_caches.get(self._facts.identity, make)
         if budget <= _DEFAULT_CACHE:  # It then outlives a handle that is made for one call.
             self._facts.small_cache = cache
         return cache
@@ -106,8 +83,11 @@ class Hdf5Source(LibraryArray):
             self._dataset, partial(Hdf5Source, is_part=True), self._facts.known_parts
         )
 
+    def _shape_of(self, dataset: h5py.Dataset) -> Any:
+        return dataset.shape if self.is_overridden else internals.shape_of(self._id)
+
     def updated_for(self, array: h5py.Dataset) -> Self | None:
-        if (shape := array.shape) == self._stated_shape:
+        if not self.routing.may_change or (shape := self._shape_of(array)) == self._stated_shape:
             return self
         if self.routing.chunks is None:
             return None

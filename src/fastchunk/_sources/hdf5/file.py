@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import h5py
@@ -14,6 +15,7 @@ from fastchunk._sources.hdf5 import h5py_internals as internals
 
 # Asking this many open objects for their files takes as long as opening one file anew.
 _MOST_OBJECTS_TO_ASK = 100
+_KINDS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET
 
 
 class FileAccess:
@@ -83,12 +85,17 @@ def _is_plain(file: Any) -> bool:
 
 def files_open_for_writing() -> Callable[[int], bool]:
     """Returns a test for inodes. HDF5 shares with its readers what a writer has not stored yet."""
-    kinds, inodes = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET, set()
     with internals.lock:
-        if h5f.get_obj_count(types=kinds) > _MOST_OBJECTS_TO_ASK:
-            return lambda _: True
-        for file in map(h5i.get_file_id, h5f.get_obj_ids(types=kinds)):
-            is_writable = file.get_intent() & h5f.ACC_RDWR
-            if is_writable and file.get_access_plist().get_driver() == h5fd.SEC2:
-                inodes.add(os.fstat(file.get_vfd_handle()).st_ino)
+        objects = internals.open_objects(_KINDS, _MOST_OBJECTS_TO_ASK)
+        return _written_by(objects) if len(objects) < _MOST_OBJECTS_TO_ASK else lambda _: True
+
+
+@lru_cache(maxsize=1)
+def _written_by(objects: tuple[int, ...]) -> Callable[[int], bool]:
+    """The answer is the same for as long as the same objects are open."""
+    inodes = set()
+    for file in map(h5i.get_file_id, h5f.get_obj_ids(types=_KINDS)):
+        is_writable = file.get_intent() & h5f.ACC_RDWR
+        if is_writable and file.get_access_plist().get_driver() == h5fd.SEC2:
+            inodes.add(os.fstat(file.get_vfd_handle()).st_ino)
     return inodes.__contains__

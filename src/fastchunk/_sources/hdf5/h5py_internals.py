@@ -15,7 +15,16 @@ lock: Any = getattr(getattr(h5py, "_objects", None), "phil", None)
 # Looking functions up through one of h5py's extensions finds the library that h5py is using.
 _HDF5 = ctypes.PyDLL(h5p.__file__)
 
-HAS_CHUNK_ITER = hasattr(_HDF5, "H5Dchunk_iter")
+
+def _address_of(function: str) -> int:
+    """Returns 0 if HDF5 lacks the function."""
+    return ctypes.cast(getattr(_HDF5, function, 0), ctypes.c_void_p).value or 0
+
+
+HAS_CHUNK_ITER = bool(_address_of("H5Dchunk_iter"))
+_SHAPE_FUNCTIONS = tuple(
+    map(_address_of, ("H5Dget_space", "H5Sget_simple_extent_dims", "H5Sclose"))
+)
 
 
 def require_lock() -> None:
@@ -58,9 +67,24 @@ def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
 
 def walk_index(dataset: h5d.DatasetID, encoding: _core.Encoding) -> _core.FileIndex | None:
     """Returns None if HDF5 fails."""
-    address: Any = ctypes.cast(_HDF5.H5Dchunk_iter, ctypes.c_void_p).value
     with lock:
-        return _core.walk_hdf5_index(address, dataset.id, encoding)
+        return _core.walk_hdf5_index(_address_of("H5Dchunk_iter"), dataset.id, encoding)
+
+
+def shape_of(dataset: h5d.DatasetID) -> Any:
+    """Returns the same as `dataset.shape`, in a fraction of the time."""
+    if lock is None or not all(_SHAPE_FUNCTIONS):
+        return dataset.shape
+    with lock:
+        return (dataset.valid and _core.hdf5_shape(_SHAPE_FUNCTIONS, dataset.id)) or dataset.shape
+
+
+def open_objects(kinds: int, most: int) -> tuple[int, ...]:
+    """Returns the numbers of up to `most` open objects. HDF5 never gives out a number twice."""
+    found, all_files = (ctypes.c_int64 * most)(), ctypes.c_int64(h5f.OBJ_ALL)
+    with lock:
+        count = _HDF5.H5Fget_obj_ids(all_files, kinds, ctypes.c_size_t(most), found)
+    return tuple(found[:count])
 
 
 def file_object_of(file: h5f.FileID) -> Any:

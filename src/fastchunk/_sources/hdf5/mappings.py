@@ -117,6 +117,8 @@ def share_of(item: range | Indices, virtual: Comb) -> tuple[Any, Any]:
 
 def covers(places: list[Any], shape: Shape) -> bool:
     """Returns True if these parts of a result are stacked along one axis, and leave no gap."""
+    if len(places) == 1:
+        return tuple(map(len, places[0])) == shape
     for axis, length in enumerate(shape):
         across = math.prod(shape) // length
         if all(math.prod(map(len, part)) == across * len(part[axis]) for part in places):

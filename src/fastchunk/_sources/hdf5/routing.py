@@ -9,7 +9,7 @@ to compress.
 import math
 from functools import cached_property
 
-from h5py import h5d, h5f, h5i, h5z
+from h5py import h5d, h5f, h5i, h5p, h5z
 
 from fastchunk._core import Gate, Selection
 from fastchunk._plan.encoding import Shape
@@ -29,8 +29,7 @@ _CHECKED_FILTERS = frozenset(
 class Routing:
     """The few facts that the rules need. They are much cheaper to learn than the encoding is."""
 
-    def __init__(self, dataset: h5d.DatasetID, element_size: int) -> None:
-        properties = dataset.get_create_plist()
+    def __init__(self, dataset: h5d.DatasetID, properties: h5p.PropDCID, element_size: int) -> None:
         layout = properties.get_layout()
         intent = h5i.get_file_id(dataset).get_intent()
         self.is_writable = bool(intent & h5f.ACC_RDWR)
@@ -39,6 +38,7 @@ class Routing:
         self.chunks: Shape | None = properties.get_chunk() if layout == h5d.CHUNKED else None
         self._filters = {properties.get_filter(i)[0] for i in range(properties.get_nfilters())}
         self._element_size = element_size
+        self._gate: tuple[Shape, Gate] | None = None
         self.chunk_size = math.prod(self.chunks or ()) * element_size
         has_chunks = self.chunks or self.is_virtual
         self.cache_size: int = dataset.get_access_plist().get_chunk_cache()[1] if has_chunks else 0
@@ -50,7 +50,7 @@ class Routing:
         """True if h5py can decode the dataset too, because any plugins that it needs are there."""
         return all(map(h5z.filter_avail, self._filters))
 
-    @property
+    @cached_property
     def can_gain(self) -> bool:
         """False if h5py could not do the call, or is faster at all of them."""
         return self.has_its_filters and bool(
@@ -59,6 +59,11 @@ class Routing:
 
     def gate(self, shape: Shape) -> Gate:
         """Returns a gate for the reads that h5py would end before a first native one had begun."""
+        if (known := self._gate) is None or known[0] != shape:
+            known = self._gate = shape, self._new_gate(shape)
+        return known[1]
+
+    def _new_gate(self, shape: Shape) -> Gate:
         chunks, least = self.chunks or shape, _TINY_READ if self._filters else _TINY_DATASET
         least_chunks = _FEW_CHUNKS
         if self._filters and self.may_change:

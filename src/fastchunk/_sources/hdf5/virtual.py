@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import h5py
@@ -30,6 +31,9 @@ from fastchunk._sources.hdf5.part_reads import (
 )
 from fastchunk._sources.hdf5.parts import MOST_OPEN_FILES, OpenParts
 from fastchunk._sources.source import Source
+
+# Trying this many mappings takes as long as having NumPy rule them out.
+_FEW_MAPPINGS = 16
 
 
 class _Mapping(NamedTuple):
@@ -107,8 +111,9 @@ class VirtualParts:
         out = result.reshape([len(item) for item in items])
         shares = []
         for mapping in self._mappings_near(items):
-            places, ranks = zip(*map(mappings.share_of, items, mapping.virtual), strict=True)
-            if all(map(len, places)):
+            along = map(mappings.share_of, items, mapping.virtual)
+            if len(found := list(takewhile(lambda share: len(share[0]), along))) == len(items):
+                places, ranks = zip(*found, strict=True)
                 shares.append((mapping, places, ranks))
         if must_fill := must_fill or not mappings.covers([at for _, at, _ in shares], out.shape):
             reads.fill(selection, result)
@@ -182,6 +187,8 @@ class VirtualParts:
         return mappings.are_disjoint(self._bounds)
 
     def _mappings_near(self, items: list[Any]) -> list[_Mapping]:
+        if len(self._mappings) <= _FEW_MAPPINGS:
+            return self._mappings
         ends = [(i[0], i[-1]) if isinstance(i, range) else (i.min(), i.max()) for i in items]
         least, most = np.sort(ends).T
         is_near = ((self._bounds[..., 0] <= most) & (self._bounds[..., 1] > least)).all(axis=1)

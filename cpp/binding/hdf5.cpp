@@ -1,4 +1,5 @@
-// Copies an HDF5 dataset's chunk index without a call into Python for each chunk.
+// Calls into HDF5 that would take many times as long through h5py. fastchunk does not link HDF5:
+// Python finds the functions of h5py's library, and holds h5py's lock.
 #include "binding/parts.hpp"
 
 namespace fastchunk::binding {
@@ -41,8 +42,26 @@ std::optional<FileIndex> walk_index(uintptr_t iterate, int64_t dataset, const En
   return status == 0 ? std::optional(std::move(walk.index)) : std::nullopt;
 }
 
+// The addresses are those of H5Dget_space, H5Sget_simple_extent_dims and H5Sclose.
+py::object shape_of(const std::array<uintptr_t, 3>& functions, int64_t dataset) {
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  const auto get_space = reinterpret_cast<int64_t (*)(int64_t)>(functions[0]);
+  const auto get_lengths = reinterpret_cast<int (*)(int64_t, int64_t*, int64_t*)>(functions[1]);
+  const auto close = reinterpret_cast<int (*)(int64_t)>(functions[2]);
+  // NOLINTEND(performance-no-int-to-ptr)
+  const int64_t space = get_space(dataset);
+  if (space < 0) return py::none();
+  std::array<int64_t, kMostAxes> lengths;
+  const int rank = get_lengths(space, lengths.data(), nullptr);
+  close(space);
+  return rank > 0 ? py::object(tuple_of({lengths.data(), size_t(rank)})) : py::none();
+}
+
 }  // namespace
 
-void define_hdf5_index(py::module_& module) { module.def("walk_hdf5_index", walk_index); }
+void define_hdf5(py::module_& module) {
+  module.def("walk_hdf5_index", walk_index);
+  module.def("hdf5_shape", shape_of);
+}
 
 }  // namespace fastchunk::binding

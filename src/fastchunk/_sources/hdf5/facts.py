@@ -1,0 +1,55 @@
+"""What has been learnt about a dataset. It holds no handle, so all handles on it can share it."""
+
+from collections.abc import Hashable
+
+from h5py import h5d, h5g, h5p
+
+from fastchunk import _core
+from fastchunk._plan.conversion import DType
+from fastchunk._sources.hdf5.chunks import StoredChunks
+from fastchunk._sources.hdf5.known_parts import KnownParts
+from fastchunk._sources.hdf5.routing import Routing
+from fastchunk._storage.identity import ByIdentity, storage_of
+
+
+class Facts:
+    def __init__(self, dataset: h5d.DatasetID, identity: Hashable) -> None:
+        self.identity, self.storage = identity, storage_of(identity)
+        self.dtype: DType = dataset.dtype
+        properties = dataset.get_create_plist()
+        self.routing = Routing(dataset, properties, self.dtype.itemsize)
+        self.stored: StoredChunks | None = None
+        self.small_cache: _core.Cache | None = None
+        self.known_parts = KnownParts()
+        self.are_filters_set_up = False
+        # Without chunks, the encoding depends on the shape too, so those facts are never reused.
+        self._made_as: tuple[h5p.PropDCID, bytes] | None = None
+        if self.routing.is_writable and self.routing.chunks:
+            self._made_as = properties, dataset.get_type().encode()
+
+    def still_hold_for(self, dataset: h5d.DatasetID) -> bool:
+        """In a writable file, a new dataset may have taken the address of a deleted one."""
+        if not self.routing.is_writable:
+            return True
+        if self._made_as is None:
+            return False
+        properties, stored_type = self._made_as
+        return bool(
+            properties.equal(dataset.get_create_plist())
+            and stored_type == dataset.get_type().encode()
+        )
+
+
+_known: ByIdentity[Facts] = ByIdentity(newest=8)
+
+
+def facts_of(dataset: h5d.DatasetID, *, linger: bool = True) -> Facts:
+    """Facts that `linger` outlive their handles for a while, so that new handles find them."""
+    # HDF5 never reuses a file's number, and a file that is open twice has only one.
+    status = h5g.get_objinfo(dataset)
+    facts = _known.find(identity := (status.fileno, status.objno))
+    if facts is None or not facts.still_hold_for(dataset):
+        facts = Facts(dataset, identity)
+        if facts.routing.chunks or not facts.routing.is_writable:
+            _known.put(identity, facts, linger=linger)
+    return facts
