@@ -104,40 +104,35 @@ def tables(machine, found):
         ),
     }
     in_memory = versus("fastchunk", "naive")
-    if any("blosc2" in contenders for contenders in found["kernel"].values()):
+    if any("blosc2" in contenders for contenders in found.get("kernel", {}).values()):
         in_memory |= versus("fastchunk", "blosc2")
-    return {
-        "hardware": hardware(machine),
-        **{group: comparison(found[group], fastest, milliseconds) for group in JOBS},
-        **{name: comparison(found[name], reads) for name in ("public", "synthetic")},
-        **{
-            name: comparison(found[name], fastest, microseconds)
-            for name in ("small_zarr_calls", "small_hdf5_calls")
-        },
-        "habits": habits(found),
-        "fill": comparison(found["fill"], {}),
-        "kernel": comparison(found["kernel"], in_memory),
-        "one_chunk": comparison(found["one_chunk"], versus("fastchunk", "naive")),
-        "scale_in_chunks": comparison(
-            found["scale_in_chunks"], versus("200,000 chunks", "20,000 chunks"), milliseconds
-        ),
-        "scale_in_points": comparison(
-            found["scale_in_points"], versus("1,000,000 points", "100,000 points"), milliseconds
-        ),
+    layouts = {
+        **dict.fromkeys(JOBS, (fastest, milliseconds)),
+        **dict.fromkeys(("public", "synthetic"), (reads,)),
+        **dict.fromkeys(("small_zarr_calls", "small_hdf5_calls"), (fastest, microseconds)),
+        "fill": ({},),
+        "kernel": (in_memory,),
+        "one_chunk": (versus("fastchunk", "naive"),),
+        "scale_in_chunks": (versus("200,000 chunks", "20,000 chunks"), milliseconds),
+        "scale_in_points": (versus("1,000,000 points", "100,000 points"), milliseconds),
     }
+    filled = {name: comparison(found[name], *how) for name, how in layouts.items() if name in found}
+    if found.keys() >= HABITS.keys():
+        filled["habits"] = habits(found)
+    return filled | {"hardware": hardware(machine)}
 
 
 def main(results, folder):
+    """Tables whose benchmarks have not been run stay as they are."""
     machine, found = load(results)
     (folder / "plots").mkdir(parents=True, exist_ok=True)
-    draw_jobs({heading: found[group] for group, heading in JOBS.items()}, folder / "plots/jobs.png")
-    filled = tables(machine, found)
-    page = re.sub(
-        r"<!-- (\w+) -->.*?<!-- end -->",
-        lambda match: f"<!-- {match[1]} -->\n\n{filled[match[1]]}\n\n<!-- end -->",
-        PAGE.read_text(),
-        flags=re.DOTALL,
-    )
+    if found.keys() >= JOBS.keys():
+        jobs = {heading: found[group] for group, heading in JOBS.items()}
+        draw_jobs(jobs, folder / "plots/jobs.png")
+    page = PAGE.read_text()
+    for name, text in tables(machine, found).items():
+        place = re.search(rf"<!-- {name} -->(.*?)<!-- end -->", page, re.DOTALL)
+        page = f"{page[: place.start(1)]}\n\n{text}\n\n{page[place.end(1) :]}"
     (folder / PAGE.name).write_text(page)
     print(f"The tables and the plot are in {folder / PAGE.name}")
 

@@ -21,6 +21,15 @@ class Shortcut {
     Stamp stamp;
   };
 
+  // The dataset is a part of a virtual one, to which the keys then refer.
+  struct Part {
+    std::string path;
+    Version version;
+    std::vector<int64_t> virtual_shape;
+    // For each axis: where the mapping starts and stops, and what to add to reach the part's index.
+    std::vector<std::array<int64_t, 3>> mapping;
+  };
+
   Shortcut(const Encoding& encoding, std::vector<int64_t> shape, py::dtype dtype,
            int64_t generation, std::optional<OpenFile> file, const FileIndex* index)
       : encoding_(encoding),
@@ -35,15 +44,24 @@ class Shortcut {
     }
   }
 
+  void set_part(Part part, const FileIndex* index) {
+    if (part.mapping.size() != shape_.size() || part.virtual_shape.size() != shape_.size()) {
+      throw py::value_error("the mapping has another number of axes");
+    }
+    part_ = std::move(part);
+    index_ = index;
+  }
+
   // Returns None if the read is not small, or needs more than is known here. Python then does it,
   // and also reports any failure, since it knows the names of the chunks.
   py::object read(py::handle key, Cache* cache, py::handle threads) const {
     if (!is_plain(key)) return py::none();
-    const HeldSelection selection = selection_of(key, shape_);
+    HeldSelection selection = selection_of(key, part_ ? part_->virtual_shape : shape_);
     const std::vector<int64_t> shape = selection.shape();
     const size_t size =
         std::accumulate(shape.begin(), shape.end(), encoding_.element_size, saturating_product);
     if (size == 0 || size >= kLargestResult) return py::none();
+    if (part_ && !move_into_part(selection)) return py::none();
     const Runtime runtime = runtime_of(threads);
     const auto targets = targets_of(encoding_.grid, selection);
     const auto is_held = [&](size_t nth) { return cache->holds(key_of(targets->chunks()[nth])); };
@@ -64,6 +82,16 @@ class Shortcut {
   }
 
  private:
+  bool move_into_part(Selection& selection) const {
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      Picks& picks = selection.axes[axis].picks;
+      const auto [start, stop, shift] = part_->mapping[axis];
+      if (picks.indices[0] < start || picks.indices[picks.count - 1] >= stop) return false;
+      picks.indices.start += shift;
+    }
+    return true;
+  }
+
   py::object run_job(const Targets& targets, Cache* cache, const Runtime& runtime,
                      bool (Shortcut::*run_from)(Job) const) const {
     const py::array out(dtype_, targets.shape());
@@ -83,6 +111,7 @@ class Shortcut {
   }
 
   bool from_cache(Job job) const {
+    if (part_) return from_file(job);  // A part's cached chunks are checked against its open file.
     if (file_ && stamp_of(file_->descriptor) != file_->stamp) return false;
     const std::vector<Blob> blobs(job.rows(), {Blob::Kind::unfetched});
     job.table.blobs = blobs;
@@ -90,11 +119,20 @@ class Shortcut {
   }
 
   bool from_file(Job job) const {
+    if (part_) {
+      const char* path = part_->path.c_str();
+      return version_at(path) == part_->version &&
+             from_blob(job, {.kind = Blob::Kind::path, .path = path}) &&
+             version_at(path) == part_->version;
+    }
     if (!file_ || index_ == nullptr) return false;
     // The stamp also shows if the descriptor has been closed, and its number used again.
     const File file(file_->descriptor);
-    if (file.stamp() != file_->stamp) return false;
-    const Blob blob{.kind = Blob::Kind::file, .file = &file};
+    return file.stamp() == file_->stamp &&
+           from_blob(job, {.kind = Blob::Kind::file, .file = &file});
+  }
+
+  bool from_blob(Job job, const Blob& blob) const {
     const std::vector<Extent> extents = index_->find(job.targets);
     job.table.blobs = {&blob, 1};
     job.table.extents = extents;
@@ -107,6 +145,7 @@ class Shortcut {
   int64_t generation_;
   std::optional<OpenFile> file_;  // A Python file object may have no descriptor.
   const FileIndex* index_;        // Without this, only the cache is asked.
+  std::optional<Part> part_;
 };
 
 }  // namespace
@@ -118,8 +157,14 @@ void define_shortcut(py::module_& module) {
     const auto file = stamp ? std::optional(Shortcut::OpenFile{descriptor, *stamp}) : std::nullopt;
     return Shortcut(encoding, shape, dtype, generation, file, index);
   };
+  const auto set_part = [](Shortcut& self, const FileIndex& index, const std::string& path,
+                           const Version& version, const std::vector<int64_t>& virtual_shape,
+                           const std::vector<std::array<int64_t, 3>>& mapping) {
+    self.set_part({path, version, virtual_shape, mapping}, &index);
+  };
   py::class_<Shortcut>(module, "Shortcut")
       .def(py::init(make), py::keep_alive<1, 2>(), py::keep_alive<1, 7>())
+      .def("set_part", set_part, py::keep_alive<1, 2>())
       .def("read", &Shortcut::read);
   module.def("stamp_of", [](int descriptor) {
     if (const auto stamp = stamp_of(descriptor)) return py::tuple(py::cast(*stamp));

@@ -132,6 +132,15 @@ class Shortcut:
         stamp: tuple[int, ...] | None,
         /,
     ) -> None: ...
+    def set_part(
+        self,
+        index: FileIndex,
+        path: bytes,
+        version: list[int],
+        virtual_shape: tuple[int, ...],
+        mapping: list[tuple[int, int, int]],
+        /,
+    ) -> None: ...
     def read(self, key: Any, cache: Cache | None, threads: int | None, /) -> NDArray[Any] | None:
         """Returns None unless the key is plain, the result small and the file unchanged."""
 

@@ -114,6 +114,30 @@ def test_a_known_part_that_is_replaced_written_to_damaged_or_removed(tmp_path):
         assert array[:, 0].tolist() == [7, -1, 3]
 
 
+def test_reads_within_one_mapping_take_the_shortcut_until_the_part_changes(tmp_path):
+    values, layout = sample((2, 9, 30), "i4"), h5py.VirtualLayout((12, 40), "i4")
+    for n in range(2):
+        with h5py.File(tmp_path / f"{n}.h5", "w") as file:
+            file.create_dataset("d", data=values[n], chunks=(2, 30), compression=1)
+        layout[6 * n : 6 * n + 5, 10:] = h5py.VirtualSource(f"{n}.h5", "d", (9, 30))[3:8]
+    with h5py.File(tmp_path / "master.h5", "w") as file:
+        file.create_virtual_dataset("d", layout, fillvalue=-1)
+    time.sleep(0.05)
+    expected = np.full((12, 40), -1, "i4")
+    expected[:5, 10:], expected[6:11, 10:] = values[:, 3:8]
+    with h5py.File(tmp_path / "master.h5") as file:
+        array = fastchunk.open(file["d"], strict=True)
+        with mock.patch.object(_core, "read_together", wraps=_core.read_together) as calls:
+            for row in range(12):
+                assert_same(array[row, 12::3], expected[row, 12::3])
+        assert sum(len(call.args[0]) for call in calls.call_args_list) == 2
+        assert_same(array[10, 9:], expected[10, 9:])
+        with h5py.File(tmp_path / "1.h5", "r+") as part:
+            (written := part["d"])[7] = 5
+            assert array[10, 10] == written[7, 0] == 5
+        assert array[10, 10] == 5
+
+
 def test_a_loop_decodes_each_chunk_of_a_part_once(tmp_path):
     with h5py.File(write_virtual(tmp_path, 3, compression=1)) as file:
         array = fastchunk.open(file["d"])

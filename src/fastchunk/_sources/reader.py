@@ -54,8 +54,7 @@ class Reader(Generic[AnySource]):
 
     def read_small(self: "Reader[Source]", key: Any) -> NDArray[Any] | None:
         """Returns None unless the core can parse the key and do the read in one call."""
-        shortcut = self.source.shortcut()
-        return None if shortcut is None else shortcut.read(key, self.cache, self.threads)
+        return self.source.read_small(key, self.cache, self.threads)
 
     def prefers_library(self: "Reader[Source]", query: Query) -> bool:
         is_free_to_choose = not self.strict and (self.cache is None or self.cache.is_default)

@@ -67,8 +67,10 @@ class Source(Encoded):
         """Returns a cache like the library's own, if it has one and no value can change unseen."""
         return None
 
-    def shortcut(self) -> _core.Shortcut | None:
-        """Returns a way to do small reads in one call, if earlier reads have learnt enough."""
+    def read_small(
+        self, key: Any, cache: _core.Cache | None, threads: int | None
+    ) -> NDArray[Any] | None:
+        """Does a small read in one call to the core, if earlier reads have learnt enough."""
         return None
 
     @abstractmethod

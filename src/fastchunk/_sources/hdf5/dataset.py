@@ -141,9 +141,14 @@ class Hdf5Source(LibraryArray):
     def default_cache(self) -> _core.Cache | None:
         return self._default_cache
 
-    def shortcut(self) -> _core.Shortcut | None:
-        stored = self._facts.stored
-        return stored.shortcut if stored and not self.is_overridden and self._id.valid else None
+    def read_small(
+        self, key: Any, cache: _core.Cache | None, threads: int | None
+    ) -> NDArray[Any] | None:
+        if (stored := self._facts.stored) is None or self.is_overridden or not self._id.valid:
+            return None
+        if self.routing.is_virtual:
+            return self._parts.read_small(key, cache, threads)
+        return None if stored.shortcut is None else stored.shortcut.read(key, cache, threads)
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         if self.routing.is_virtual:

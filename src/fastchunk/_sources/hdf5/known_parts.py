@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from fastchunk import _core
-from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
 from fastchunk._plan.queries import Query, targets_of
@@ -36,6 +36,14 @@ class KnownPart(Source):
         targets = targets_of(query, encoding, destination.threads)
         table = ChunkTable([self.path], self._structure.places.find(targets))
         return encoding.core, targets, table, Reading(encoding, targets, destination).destination
+
+    def shortcut_for(self, shape: Shape, mapping: list[tuple[int, int, int]]) -> _core.Shortcut:
+        """Each axis has the mapping's start and stop in `shape`, and the shift to our indices."""
+        shortcut = _core.Shortcut(self.encoding().core, self.shape, self.dtype, 0, -1, None, None)
+        shortcut.set_part(
+            self._structure.places, os.fsencode(self.path), self.version, shape, mapping
+        )
+        return shortcut
 
     def require_unchanged(self) -> None:
         if _core.version_at(os.fsencode(self.path)) != self.version:

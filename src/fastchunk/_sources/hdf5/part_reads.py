@@ -23,8 +23,19 @@ _MOST_CACHES = 16
 # This bounds the memory of reads that are waiting, and of their temporary arrays.
 _MOST_WAITING, _MOST_WAITING_BYTES = 4096, 64 * 2**20
 
-Caches = OrderedDict[KnownPart, _core.Cache]
 Afterwards = Callable[[], object] | None
+
+
+class Caches(OrderedDict[KnownPart, _core.Cache]):
+    def of(self, part: KnownPart, whole: _core.Cache | None) -> _core.Cache | None:
+        """`whole` is the virtual dataset's own cache, which says only what is wanted."""
+        if whole is None or not whole.is_default:
+            return None
+        kept = self.pop(part, None)
+        cache = self[part] = kept or _core.Cache(whole.budget, is_default=True)
+        if len(self) > _MOST_CACHES:
+            self.popitem(last=False)
+        return cache
 
 
 class PartReads(Protocol):
@@ -61,10 +72,9 @@ class NativeReads:
 
     def finish(self) -> None:
         waiting, self._waiting = self._waiting, []
-        cache, is_small = self._given.cache, self._given.out.nbytes < 2 * LARGE_RESULT
-        if cache is not None and cache.is_default and is_small and len(waiting) <= _MOST_CACHES:
+        if self._given.out.nbytes < 2 * LARGE_RESULT and len(waiting) <= _MOST_CACHES:
             for part, query, destination in waiting:
-                destination.cache = self._cache_of(part, cache.budget)
+                destination.cache = self._caches.of(part, self._given.cache)
                 if len(waiting) == 1:
                     read_ahead(part, part.encoding(), query, destination)
         read_together(waiting)
@@ -74,13 +84,6 @@ class NativeReads:
 
     def _into(self, out: NDArray[Any]) -> Destination:
         return replace(self._given, out=out, cache=None, is_zeroed=False)
-
-    def _cache_of(self, part: KnownPart, budget: int) -> _core.Cache:
-        cache = self._caches.pop(part, None) or _core.Cache(budget, is_default=True)
-        self._caches[part] = cache
-        if len(self._caches) > _MOST_CACHES:
-            self._caches.popitem(last=False)
-        return cache
 
 
 class ReadsByH5py:

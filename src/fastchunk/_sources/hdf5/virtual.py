@@ -11,15 +11,15 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._core import Selection
+from fastchunk._core import Cache, Selection, Shortcut
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Destination
 from fastchunk._plan.queries import Boxes, Points, Query
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import mappings
-from fastchunk._sources.hdf5.file import FileAccess, require_open
-from fastchunk._sources.hdf5.known_parts import KnownParts
+from fastchunk._sources.hdf5.file import FileAccess, files_open_for_writing, require_open
+from fastchunk._sources.hdf5.known_parts import KnownPart, KnownParts
 from fastchunk._sources.hdf5.mappings import Comb, Hyperslab, as_index
 from fastchunk._sources.hdf5.part_reads import (
     Caches,
@@ -57,6 +57,7 @@ class VirtualParts:
     ) -> None:
         self._dataset, self._adapt, self._shape = dataset, adapt, dataset.shape
         self._known, self._caches = known, Caches()
+        self._latest: tuple[_Mapping, KnownPart, Shortcut] | None = None
 
     @cached_property
     def has_many_files(self) -> bool:
@@ -89,6 +90,28 @@ class VirtualParts:
                 self._select(query, destination.out, files, reads)
             reads.finish()
 
+    def read_small(self, key: Any, cache: Cache | None, threads: int | None) -> NDArray[Any] | None:
+        """Returns None unless the key lies within the mapping that was read last."""
+        if (latest := self._latest) is None:
+            return None
+        _, part, shortcut = latest
+        if files_open_for_writing()(part.version[0]):
+            return None
+        return shortcut.read(key, self._caches.of(part, cache), threads)
+
+    def _note_latest(self, mapping: _Mapping, part: _Part) -> None:
+        source, latest = part.source, self._latest
+        if not isinstance(source, KnownPart) or (latest and latest[:2] == (mapping, source)):
+            return
+        pairs = list(zip(mapping.virtual, part.hyperslab, strict=False))
+        is_shifted = len(mapping.virtual) == len(part.hyperslab) and all(
+            ours.count_ == theirs.count_ == 1 and ours.block == theirs.block
+            for ours, theirs in pairs
+        )
+        if is_shifted and self._are_disjoint:
+            axes = [(ours.start, ours.stop, theirs.start - ours.start) for ours, theirs in pairs]
+            self._latest = mapping, source, source.shortcut_for(self._shape, axes)
+
     def read_part_by_part(self, selection: Selection) -> NDArray[Any]:
         """Has h5py read each part on its own, so that few files are open at once."""
         if self._dataset.dtype.hasobject or self._dataset.dtype.shape:
@@ -120,6 +143,8 @@ class VirtualParts:
         for mapping, places, ranks in shares:
             if (part := self._part(mapping, files)) is not None:
                 _read_share(mapping, part, places, ranks, out, reads)
+                if len(shares) == 1:
+                    self._note_latest(mapping, part)
                 if not self._are_disjoint:  # Of two mappings that overlap, HDF5 gives the later.
                     reads.finish()
             elif not must_fill:
