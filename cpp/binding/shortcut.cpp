@@ -61,7 +61,7 @@ class Shortcut {
     const size_t size =
         std::accumulate(shape.begin(), shape.end(), encoding_.element_size, saturating_product);
     if (size == 0 || size >= kLargestResult) return py::none();
-    if (part_ && !move_into_part(selection)) return py::none();
+    if (part_ && !move_into(*part_, selection)) return py::none();
     const Runtime runtime = runtime_of(threads);
     const auto targets = targets_of(encoding_.grid, selection);
     const auto is_held = [&](size_t nth) { return cache->holds(key_of(targets->chunks()[nth])); };
@@ -82,10 +82,10 @@ class Shortcut {
   }
 
  private:
-  bool move_into_part(Selection& selection) const {
-    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+  static bool move_into(const Part& part, Selection& selection) {
+    for (size_t axis = 0; axis < part.mapping.size(); ++axis) {
       Picks& picks = selection.axes[axis].picks;
-      const auto [start, stop, shift] = part_->mapping[axis];
+      const auto [start, stop, shift] = part.mapping[axis];
       if (picks.indices[0] < start || picks.indices[picks.count - 1] >= stop) return false;
       picks.indices.start += shift;
     }
@@ -93,7 +93,7 @@ class Shortcut {
   }
 
   py::object run_job(const Targets& targets, Cache* cache, const Runtime& runtime,
-                     bool (Shortcut::*run_from)(Job) const) const {
+                     bool (Shortcut::*run_from)(const Job&) const) const {
     const py::array out(dtype_, targets.shape());
     Job job{.encoding = encoding_,
             .targets = targets,
@@ -110,15 +110,16 @@ class Shortcut {
     return is_done ? py::object(out) : py::none();
   }
 
-  bool from_cache(Job job) const {
+  bool from_cache(const Job& job) const {
     if (part_) return from_file(job);  // A part's cached chunks are checked against its open file.
     if (file_ && stamp_of(file_->descriptor) != file_->stamp) return false;
     const std::vector<Blob> blobs(job.rows(), {Blob::Kind::unfetched});
-    job.table.blobs = blobs;
-    return run(job).empty();
+    Job cached = job;
+    cached.table.blobs = blobs;
+    return run(cached).empty();
   }
 
-  bool from_file(Job job) const {
+  bool from_file(const Job& job) const {
     if (part_) {
       const char* path = part_->path.c_str();
       return version_at(path) == part_->version &&

@@ -111,7 +111,19 @@ def test_a_known_part_that_is_replaced_written_to_damaged_or_removed(tmp_path):
         with pytest.raises(fastchunk.DecodeError, match=r"chunk \(0,\) of .*d in .*1\.h5"):
             array[:, 0]
         (tmp_path / "1.h5").unlink()
-        assert array[:, 0].tolist() == [7, -1, 3]
+        with pytest.raises(FileNotFoundError, match=r"has gone.*1\.h5"):
+            array[:, 0]
+        assert fastchunk.read(file["d"], np.s_[:, 0]).tolist() == [7, -1, 3]
+
+
+def test_parts_that_were_found_in_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    path = write_virtual(tmp_path, 2, compression=1).rename(tmp_path / "elsewhere" / "master.h5")
+    with h5py.File(path) as file:
+        array = fastchunk.open(file["d"], strict=True)
+        for folder in (tmp_path, tmp_path.parent):
+            monkeypatch.chdir(folder)
+            assert array[:, 0].tolist() == [1, 2]
 
 
 def test_reads_within_one_mapping_take_the_shortcut_until_the_part_changes(tmp_path):

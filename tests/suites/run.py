@@ -37,7 +37,14 @@ ANNDATA_TESTS = [
     "test_backed_sparse.py",
     "test_backed_hdf5.py",
 ]
-UNDER_SWITCH = ["-p", "under_switch", "-rf"]
+HDF5_LEFT_OUT = [
+    "test_read_compressed_offsets",  # It expects zlib's very bytes, and we deflate with libdeflate.
+    "test_unregister_filter",  # It starts a pytest that would find this project's settings.
+    "test_append_permissions",  # It fails for root, who may write to any file.
+    "test_is_classic",  # It needs ncdump.
+    "zarr",
+]
+UNDER_SWITCH = ["-p", "under_switch", "-rf", "-k", f"not ({' or '.join(HDF5_LEFT_OUT)})"]
 ARGUMENTS = {
     "zarr": [
         *(
@@ -57,7 +64,7 @@ ARGUMENTS = {
     ],
     "h5py": [*UNDER_SWITCH, "--pyargs", "h5py"],
     "h5netcdf": [*UNDER_SWITCH, "h5netcdf/tests"],
-    "anndata": [*UNDER_SWITCH, "-k", "not zarr", *(f"tests/{name}" for name in ANNDATA_TESTS)],
+    "anndata": [*UNDER_SWITCH, *(f"tests/{name}" for name in ANNDATA_TESTS)],
 }
 SETTINGS = {"zarr": {"ZARR_CODEC_PIPELINE__PATH": "fastchunk.zarr.Pipeline"}}
 

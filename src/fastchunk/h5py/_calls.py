@@ -130,7 +130,7 @@ def _selection_for(key: Any, source: Hdf5Source) -> Selection | None:
     """Returns None unless h5py takes the key too: it allows one list, whose indices must rise."""
     items = key if isinstance(key, tuple) else (key,)
     lists = [item for item in items if not is_plain((item,))]
-    if len(lists) > 1 or not all(isinstance(item, list | np.ndarray) for item in lists):
+    if len(lists) > 1 or not all(type(item) in (list, np.ndarray) for item in lists):
         return None
     try:
         for listed in map(np.asarray, lists):

@@ -1,7 +1,8 @@
 """Opens the datasets that a virtual dataset is made of, where HDF5 would look for them."""
 
+import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -19,18 +20,48 @@ from fastchunk._sources.source import Source
 MOST_OPEN_FILES = 16
 
 
+class Locator:
+    """Finds the files of one open virtual dataset, and remembers where they were."""
+
+    def __init__(self, master: str) -> None:
+        self._folders = os.path.dirname(master), None, os.path.dirname(os.path.realpath(master))
+        self._found: dict[str, str] = {".": "."}
+
+    def path_of(self, name: str) -> str | None:
+        """Returns None for a file that has never been there."""
+        if (known := self._found.get(name)) is not None and os.path.exists(known):
+            return known
+        if "%" in name:
+            raise NotNative(f"{name}, the name of a part of the virtual dataset, is a pattern")
+        if (path := next(filter(os.path.exists, self._places_for(name)), None)) is not None:
+            self._found[name] = path
+        elif known is not None:
+            # HDF5 would still have the file open, so the fill value would be a wrong one.
+            raise FileNotFoundError(errno.ENOENT, "a part of the virtual dataset has gone", known)
+        return path
+
+    def _places_for(self, name: str) -> Iterator[str]:
+        """HDF5 looks in these places, in this order. None stands for the working directory."""
+        if os.path.isabs(name):
+            yield name
+            name = os.path.basename(name)
+        for folder in self._folders:
+            with suppress(FileNotFoundError):  # The working directory may have been removed.
+                yield os.path.join(folder or os.getcwd(), name)
+
+
 class OpenParts:
     """The files of one call. They are closed when it ends, or nobody could open them to write."""
 
     def __init__(
         self,
         master: h5py.Dataset,
-        folders: tuple[str, ...],
+        locator: Locator,
         adapt: Callable[[h5py.Dataset], Any],
         known: KnownParts | None,
     ) -> None:
         """Without `known`, every part is opened through h5py."""
-        self._master, self._folders, self._adapt, self._known = master, folders, adapt, known
+        self._master, self._locator, self._adapt, self._known = master, locator, adapt, known
         self._files: dict[str, tuple[h5py.File, dict[str, Any]]] = {}
         self._versions: dict[str, list[int] | None] = {}  # as they were before any opening
 
@@ -43,7 +74,7 @@ class OpenParts:
 
     def get(self, file_name: str, name: str) -> Source | None:
         """Returns None if the file is missing, in which case HDF5 gives the fill value."""
-        if (path := self._locate(file_name)) is None:
+        if (path := self._locator.path_of(file_name)) is None:
             return None
         known = None if file_name == "." else self._known
         if known is not None and path not in self._versions:
@@ -64,16 +95,6 @@ class OpenParts:
     @cached_property
     def _is_being_written(self) -> Callable[[int], bool]:
         return files_open_for_writing()
-
-    def _locate(self, name: str) -> str | None:
-        """HDF5 looks in these places, in this order."""
-        if name == ".":
-            return name
-        if "%" in name:
-            raise NotNative(f"{name}, the name of a part of the virtual dataset, is a pattern")
-        short = os.path.basename(name) if os.path.isabs(name) else name
-        paths = [name] * os.path.isabs(name) + [os.path.join(at, short) for at in self._folders]
-        return next(filter(os.path.exists, paths), None)
 
     def _opened(self, path: str, name: str) -> Source:
         try:

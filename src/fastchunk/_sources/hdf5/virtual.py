@@ -29,7 +29,7 @@ from fastchunk._sources.hdf5.part_reads import (
     encoding_for,
     obstacle_in,
 )
-from fastchunk._sources.hdf5.parts import MOST_OPEN_FILES, OpenParts
+from fastchunk._sources.hdf5.parts import MOST_OPEN_FILES, Locator, OpenParts
 from fastchunk._sources.source import Source
 
 # Trying this many mappings takes as long as having NumPy rule them out.
@@ -172,23 +172,22 @@ class VirtualParts:
     @contextmanager
     def _open_parts(self, known: KnownParts | None) -> Iterator[OpenParts]:
         require_open(self._dataset.id)
-        folders, file = self._place
+        locator, file = self._place
         # HDF5 opens a writable master's parts for writing, which fails while we have them open.
         lock = internals.lock if file.is_writable else nullcontext()
-        files = OpenParts(self._dataset, folders, self._adapt, None if file.may_change else known)
+        files = OpenParts(self._dataset, locator, self._adapt, None if file.may_change else known)
         with lock, files:
             yield files
 
     @cached_property
-    def _place(self) -> tuple[tuple[str, ...], FileAccess]:
-        """Returns the folders in which HDF5 looks for a part, and the master file."""
+    def _place(self) -> tuple[Locator, FileAccess]:
         dataset = self._dataset.id
         if dataset.get_access_plist().get_virtual_prefix() or "HDF5_VDS_PREFIX" in os.environ:
             raise NotNative("HDF5 is told where to look for the virtual dataset's files")
         file = FileAccess(dataset)
         if file.is_file_object or not self._shape or (path := file.path(dataset)) is None:
             raise NotNative("the virtual dataset is a scalar, or its file is not at its path")
-        return (os.path.dirname(path), os.curdir, os.path.dirname(os.path.realpath(path))), file
+        return Locator(path), file
 
     @cached_property
     def _mappings(self) -> list[_Mapping]:
