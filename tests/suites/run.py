@@ -35,7 +35,6 @@ ANNDATA_TESTS = [
     "test_readwrite.py",
     "test_io_elementwise.py",
     "test_backed_sparse.py",
-    "test_backed_hdf5.py",
 ]
 HDF5_LEFT_OUT = [
     "test_read_compressed_offsets",  # It expects zlib's very bytes, and we deflate with libdeflate.

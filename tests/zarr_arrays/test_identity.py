@@ -1,5 +1,7 @@
 """A write is seen by every cache of the same array, and leaves other arrays' caches alone."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import zarr
@@ -78,3 +80,11 @@ def test_a_path_that_goes_up_from_a_link(tmp_path):
     (tmp_path / "link").symlink_to("far/folder")
     path = f"{tmp_path}/link/../array"
     assert fastchunk.read(path).tolist() == zarr.open_array(path)[...].tolist()
+
+
+def test_a_proxy_that_claims_the_class_of_its_store(tmp_path):
+    store = zarr.storage.LocalStore(tmp_path)
+    proxy = mock.AsyncMock(wraps=store, spec=type(store), read_only=False)
+    array = zarr.create_array(zarr.storage.StorePath(proxy), shape=(4,), chunks=(2,), dtype="i4")
+    fastchunk.write(array, 3)
+    assert zarr.open_array(store)[...].tolist() == [3] * 4

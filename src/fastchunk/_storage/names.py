@@ -24,8 +24,8 @@ def names_of(store: Store, keys: list[str]) -> list[bytes]:
     """A key may also be a prefix, which is empty or ends with a slash."""
     try:
         root = _root_of(store)
-    except NotNative as obstacle:
-        fall_back(lambda: f"the naming of {store}", obstacle)
+    except (NotNative, AttributeError) as obstacle:  # A proxy may only claim its store's class.
+        fall_back(lambda: f"the naming of {store}", NotNative(str(obstacle)))
         root = _UNKNOWN
     start = root.removeprefix(_FOLDER).rstrip("/")
     names = [os.fsencode(f"{start}/{key}") for key in keys]
