@@ -71,10 +71,13 @@ h5py-tests: build $(VENV)/test.group $(VENV)/h5py-tests.group
 test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --target $(BUILD)/$(1) --group $(1) \
   && PYTHONPATH=$(CURDIR)/$(BUILD)/$(1) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(2)
 
+# These leave out the slowest tests and the second set of kernels, which `test` has run.
 # zarr cannot be imported beside NumPy 1, so the second run leaves out its plugin and its warnings.
 test-oldest: build $(VENV)/test.group
-	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine)
-	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py)
+	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine \
+	  -k 'not cluster and not portable and not test_read_and_the_pipeline')
+	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py \
+	  -k 'not portable')
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py
