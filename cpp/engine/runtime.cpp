@@ -9,8 +9,12 @@ namespace fastchunk {
 namespace {
 
 // Extra threads for storage that makes them wait, and the bytes that they may hold together.
-constexpr size_t kMostExtraThreads = 94;
+constexpr size_t kUsualExtraThreads = 30;
 constexpr size_t kExtraThreadsBudget = 256 * kMiB;
+// Small chunks are nearly all waiting, so more threads help while they hold this little together.
+// With larger chunks, so many would only push each other's data out of the CPU's caches.
+constexpr size_t kMostExtraThreads = 94;
+constexpr size_t kHeldByMostThreads = 6 * kMiB;
 
 }  // namespace
 
@@ -22,7 +26,10 @@ Threads threads_for(size_t work, const Runtime& runtime, size_t held, bool uses_
     threads.working = std::min<size_t>(useful, runtime.most_working());
   }
   if (uses_files && runtime.threads == 0) {
-    threads.extra = std::min(kExtraThreadsBudget / std::max<size_t>(held, 1), kMostExtraThreads);
+    held = std::max<size_t>(held, 1);
+    const size_t most =
+        std::clamp(kHeldByMostThreads / held, kUsualExtraThreads, kMostExtraThreads);
+    threads.extra = std::min(kExtraThreadsBudget / held, most);
   }
   return threads;
 }

@@ -93,14 +93,15 @@ class Routing:
             return selection.basic_key is not None
         touched = selection.chunks_touched(self.chunks)
         size = touched * self.chunk_size
-        is_tiny = size < (
-            _TINY_DEFLATED_WRITE if h5z.FILTER_DEFLATE in self._filters else _TINY_WRITE
+        is_deflated = h5z.FILTER_DEFLATE in self._filters
+        is_tiny = size < (_TINY_DEFLATED_WRITE if is_deflated else _TINY_WRITE)
+        # HDF5 compresses a cached chunk once, however often it is changed. It also changes a part
+        # of a small chunk in less time than fetching and storing that through h5py would take.
+        merges_faster = size <= self.cache_size or (
+            not is_deflated and self.chunk_size < _TINY_READ
         )
-        # HDF5 compresses a cached chunk once, however often it is changed.
-        is_favoured = is_tiny or (
-            size <= self.cache_size
-            and 2 * selection.chunks_covered(self.chunks, self._largest_shape) < touched
-        )
+        covered = selection.chunks_covered(self.chunks, self._largest_shape)
+        is_favoured = is_tiny or (merges_faster and 2 * covered < touched)
         return is_favoured and self.has_its_filters
 
     def describe(self, shape: Shape) -> str:
