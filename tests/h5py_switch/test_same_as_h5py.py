@@ -192,7 +192,8 @@ def test_a_dataset_that_is_deleted_and_made_again_at_the_same_address(tmp_path, 
             assert (found[:200] == values).all()
 
 
-def test_a_filter_that_h5py_lacks_is_still_an_error(tmp_path):
+def test_a_filter_that_h5py_lacks_is_still_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", str(tmp_path))  # netCDF4 points it to its own plugins.
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("d", data=np.ones((300, 400)), **hdf5plugin.Zstd())
     program = """
