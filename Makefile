@@ -72,12 +72,13 @@ test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --targ
   && PYTHONPATH=$(CURDIR)/$(BUILD)/$(1) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(2)
 
 # These leave out the slowest tests and the second set of kernels, which `test` has run.
-# zarr cannot be imported beside NumPy 1, so the second run leaves out its plugin and its warnings.
+# zarr cannot be imported beside NumPy 1, so the second run leaves out its plugin, its warnings,
+# and the one file there that imports it.
 test-oldest: build $(VENV)/test.group
 	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine \
 	  -k 'not cluster and not portable and not test_read_and_the_pipeline')
 	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py \
-	  -k 'not portable')
+	  -k 'not portable' --ignore tests/hdf5/test_default_cache.py)
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py
