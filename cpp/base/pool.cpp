@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.hpp"
@@ -31,6 +32,9 @@ constexpr auto kSpinTime = std::chrono::microseconds(60);
 // A thread that has waited this long for storage, in one call, brings in the extra threads.
 constexpr auto kLongWait = std::chrono::milliseconds(1);
 
+// One thread wakes at most this many others, which takes it some tens of microseconds.
+constexpr size_t kMostToRouse = 16;
+
 // Extra threads end after so long without work, and give their memory back.
 constexpr auto kIdleTime = std::chrono::seconds(2);
 
@@ -51,45 +55,51 @@ void spin_until(const Condition& condition) {
   while (!condition() && Clock::now() < deadline) std::this_thread::yield();
 }
 
+// What the current thread is doing for the pool.
+struct Role {
+  unsigned calls = 0;       // that it is working on, one inside the other
+  bool is_waiting = false;  // for storage, most of the time, so that it needs no core
+};
+
 // The C++ runtime allocates a thread's exception state on first use, and ends the process if it
 // cannot. So a new thread uses it at once, having seen that there is room.
-bool prepare_to_throw() {
+bool prepare_to_help() {
   void* volatile room = std::malloc(64 * kKiB);
   if (room == nullptr) return false;
   std::free(room);
-  return std::uncaught_exceptions() == 0;
+  if (std::uncaught_exceptions() != 0) return false;
+  try {
+    per_thread<Role>().calls = 1;  // A helper makes calls only from within tasks.
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
-
-struct Depth {
-  unsigned calls = 0;  // that this thread is working on
-};
 
 struct Abandoned : std::exception {};
 
 // Each seat starts on its own stretch of tasks, so that threads share few pages and cache lines.
 struct alignas(kCacheLine) Seat {
-  std::atomic<size_t> next = 0;
-  size_t end = 0;
-  bool taken = false;  // under the pool's mutex
+  std::atomic<size_t> given = 0;  // tasks of its stretch
+  bool is_taken = false;          // under the pool's mutex
 };
 
 struct Call {
-  Call(size_t task_count, std::span<Seat> its_seats, size_t threads,
+  Call(size_t count, std::span<Seat> its_seats, Threads its_threads,
        const std::function<void(Tasks&)>& its_work)
-      : seats(its_seats), work(its_work), admitted(std::min(threads, seats.size())) {
-    for (size_t i = 0; i < seats.size(); ++i) {
-      seats[i].next = task_count * i / seats.size();
-      seats[i].end = task_count * (i + 1) / seats.size();
-    }
-    seats[0].taken = true;
+      : task_count(count), seats(its_seats), threads(its_threads), work(its_work) {}
+
+  Range stretch_of(size_t seat) const {
+    return {task_count * seat / seats.size(), task_count * (seat + 1) / seats.size()};
   }
 
-  // Admitted threads sit evenly spread. Under the pool's mutex.
-  Seat* free_seat() const {
-    for (size_t i = 1; i < admitted; ++i) {
-      if (Seat& seat = seats[i * seats.size() / admitted]; !seat.taken) return &seat;
+  // Admitted threads sit evenly spread, and the caller has the first seat. One must be free.
+  size_t take_seat() {
+    while (true) {
+      last_seated = last_seated % (admitted - 1) + 1;
+      const size_t seat = last_seated * seats.size() / admitted;
+      if (!std::exchange(seats[seat].is_taken, true)) return seat;
     }
-    return nullptr;
   }
 
   template <class Action>
@@ -101,171 +111,250 @@ struct Call {
     }
   }
 
-  std::span<Seat> seats;
+  const size_t task_count;
+  const std::span<Seat> seats;
+  const Threads threads;
   const std::function<void(Tasks&)>& work;
-  std::atomic<size_t> admitted;       // threads, the caller included
-  std::atomic<size_t> most_busy = 1;  // helpers join only while fewer threads than this are working
+  std::atomic<size_t> cores = 1;      // Helpers join only while fewer threads than this are busy.
   std::atomic<bool> is_open = false;  // to helpers
-  std::atomic<unsigned> helpers = 0;
+  std::atomic<bool> waits_for_storage = false;
   std::atomic<bool> handed_out = false;
   std::atomic<bool> failed = false;
   std::exception_ptr error;
+
+  // The rest changes only under the pool's mutex.
+  size_t admitted = 1;                // threads, the caller included
+  size_t most_with_files = SIZE_MAX;  // threads in the whole process
+  size_t last_seated = 0;
+  std::atomic<unsigned> helpers = 0;
+  std::condition_variable all_left;
 };
 
 class Pool {
  public:
   static Pool& instance() { return kOnly<Pool>.get(); }
 
-  void invite(Call& call, size_t threads, bool are_extra);
+  void invite(Call& call, bool waits_for_storage);
   void dismiss(Call& call, const std::function<void()>& poll);
-  void caller_left();
 
-  std::atomic<unsigned> busy = 0;  // callers and helpers
+  // These count the current thread, and offer any core that it gives up to the open calls.
+  void caller_came() { ++busy_; }
+  void caller_left(Role& role);
+  void starts_waiting(Role& role);
+
+  bool is_crowded_for(const Call& call) const { return busy_ > call.cores; }
 
  private:
-  void serve();
-  bool help(std::unique_lock<std::mutex>& lock);
+  using Lock = std::unique_lock<std::mutex>;
 
-  std::mutex mutex_;
-  std::condition_variable work_available_;
-  std::condition_variable helper_left_;
+  size_t room_in(const Call& call) const;
+  void rouse(Lock lock);
+  void stop_counting(Role& role) { --(std::exchange(role.is_waiting, false) ? waiting_ : busy_); }
+  void serve();
+  bool help(Lock& lock);
+  bool sleep(Lock& lock);
+
+  // Every task reads this, so it has a cache line that seldom changes.
+  alignas(kCacheLine) std::atomic<size_t> busy_ = 0;  // callers and helpers that need a core
+  std::atomic<size_t> waiting_ = 0;                   // and those that do not
+
+  alignas(kCacheLine) std::mutex mutex_;
+  std::condition_variable signalled_;
   std::vector<Call*> calls_;
   std::atomic<size_t> open_calls_ = 0;
   std::atomic<size_t> invitations_ = 0;
   size_t started_ = 0;
-  size_t kept_ = 0;  // helpers that stay however long they are idle
+  size_t kept_ = 0;     // helpers that stay however long they are idle
+  size_t looking_ = 0;  // helpers that will look for a call before they sleep
+  size_t asleep_ = 0;
+  size_t signals_ = 0;  // that no sleeper has taken yet
 };
 
 class SeatedTasks final : public Tasks {
  public:
   // Only the caller polls, and only helpers give way.
   SeatedTasks(Call& call, size_t seat, const std::function<void()>* poll)
-      : call_(call), seat_(seat), poll_(poll) {
-    if (call.admitted < call.seats.size()) {
+      : call_(call), seat_(seat), serving_(seat), stretch_(call.stretch_of(seat)), poll_(poll) {
+    if (call.threads.may_wait && call.seats.size() > 1) {
       waits_ = &(per_thread<Waits>() = {{}, system::sleeps_of_thread()});
     }
   }
 
   std::optional<size_t> take() override {
     checkpoint();
-    if (poll_ == nullptr && Pool::instance().busy > call_.most_busy) return std::nullopt;
-    for (; emptied_ < call_.seats.size(); ++emptied_) {
-      Seat& seat = call_.seats[(seat_ + emptied_) % call_.seats.size()];
-      if (const size_t task = seat.next++; task < seat.end) return task;
+    const bool may_give_way = poll_ == nullptr && !call_.waits_for_storage;
+    if (may_give_way && Pool::instance().is_crowded_for(call_)) return std::nullopt;
+    while (!call_.handed_out) {
+      // Looking first leaves the cache line of an empty seat where it is.
+      if (auto& given = call_.seats[serving_].given; given < stretch_.size()) {
+        if (const size_t nth = given++; nth < stretch_.size()) return stretch_.begin + nth;
+      }
+      serving_ = (serving_ + 1) % call_.seats.size();
+      stretch_ = call_.stretch_of(serving_);
+      if (serving_ == seat_) call_.handed_out = true;
     }
-    call_.handed_out = true;
     return std::nullopt;
   }
 
   void checkpoint() override {
     if (call_.failed) throw Abandoned();
-    if (waits_ != nullptr && waits_->total >= kLongWait) {
+    if (waits_ != nullptr && (call_.waits_for_storage || waits_->total >= kLongWait)) {
       waits_ = nullptr;
-      // Each thread may have a file open, and most descriptors must be left to the program.
-      const size_t most = std::max<size_t>(call_.admitted, system::most_descriptors() / 8);
-      Pool::instance().invite(call_, std::min(call_.seats.size(), most), true);
+      if (!call_.waits_for_storage) Pool::instance().invite(call_, true);
+      Pool::instance().starts_waiting(per_thread<Role>());
     }
     if (poll_ == nullptr || !*poll_ || coarse_time() - last_poll_ < kPollInterval) return;
     (*poll_)();
     last_poll_ = coarse_time();
   }
 
+  size_t own_start(size_t count) const override { return count * seat_ / call_.seats.size(); }
+
  private:
   Call& call_;
   size_t seat_;
-  size_t emptied_ = 0;
+  size_t serving_;  // the seat whose tasks this thread is taking
+  Range stretch_;
   const std::function<void()>* poll_;
-  const Waits* waits_ = nullptr;  // while there are extra threads to bring in
+  const Waits* waits_ = nullptr;  // until the call is seen to wait for storage
   std::chrono::nanoseconds last_poll_ = coarse_time();
 };
 
-void Pool::invite(Call& call, size_t threads, bool are_extra) {
-  const size_t wanted = threads - 1;
-  const size_t cpus = system::usable_cpus();
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!call.is_open) {
-      calls_.push_back(&call);
-      call.is_open = true;
-      ++open_calls_;
-    }
-    call.admitted = threads;
-    call.most_busy = std::max(threads, cpus);
-    if (!are_extra) kept_ = std::max(kept_, wanted);
-    try {
-      for (; started_ < wanted; ++started_) std::thread(&Pool::serve, this).detach();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
-    }
+void Pool::invite(Call& call, bool waits_for_storage) {
+  const Threads& threads = call.threads;
+  const size_t cores = threads.cores != 0 ? threads.cores : system::usable_cpus();
+  const size_t limit =
+      waits_for_storage || threads.descriptors != 0 ? system::most_descriptors() : 0;
+  // A quarter of the descriptors is left to the program, and extra threads get far fewer.
+  const size_t admitted = std::max<size_t>(threads.working, waits_for_storage ? limit / 8 : 0);
+  Lock lock(mutex_);
+  if (!call.is_open) {
+    calls_.push_back(&call);
+    call.is_open = true;
+    ++open_calls_;
   }
-  ++invitations_;
-  for (size_t i = 0; i < wanted && busy + i < call.most_busy; ++i) work_available_.notify_one();
+  if (threads.descriptors != 0) call.most_with_files = limit / 4 * 3 / threads.descriptors;
+  call.admitted = std::min(admitted, call.seats.size());
+  call.cores = std::max<size_t>(threads.working, cores);
+  call.waits_for_storage = waits_for_storage;
+  kept_ = std::max<size_t>(kept_, threads.working - 1);
+  rouse(std::move(lock));
 }
 
 void Pool::dismiss(Call& call, const std::function<void()>& poll) {
   const auto all_left = [&] { return call.helpers == 0; };
   spin_until(all_left);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   open_calls_ -= std::erase(calls_, &call);
-  while (!helper_left_.wait_for(lock, kPollInterval, all_left)) {
+  while (!call.all_left.wait_for(lock, kPollInterval, all_left)) {
     lock.unlock();
     if (poll && !call.failed) call.attempt(poll);
     lock.lock();
   }
 }
 
-void Pool::caller_left() {
-  --busy;
-  if (open_calls_ != 0) work_available_.notify_one();
+void Pool::caller_left(Role& role) {
+  stop_counting(role);
+  if (open_calls_ != 0) rouse(Lock(mutex_));
+}
+
+void Pool::starts_waiting(Role& role) {
+  if (std::exchange(role.is_waiting, true)) return;
+  ++waiting_;
+  --busy_;
+  if (open_calls_ > 1) rouse(Lock(mutex_));
+}
+
+// Returns how many more helpers may join the call now.
+size_t Pool::room_in(const Call& call) const {
+  if (call.handed_out || call.failed) return 0;
+  const auto left = [](size_t most, size_t used) { return most - std::min(most, used); };
+  return std::min(
+      {left(call.admitted, call.helpers + 1), left(call.most_with_files, busy_ + waiting_),
+       call.waits_for_storage ? left(std::max<size_t>(call.admitted, call.cores), waiting_)
+                              : left(call.cores, busy_)});
+}
+
+// Wakes or starts a few helpers, if any call has room for them. Each of them then does the same, so
+// the time that a caller spends here does not grow with the number of threads.
+void Pool::rouse(Lock lock) {
+  size_t room = 0;
+  for (const Call* call : calls_) room = std::max(room, room_in(*call));
+  const size_t count = std::min(room - std::min(room, looking_), kMostToRouse);
+  const size_t woken = std::min(count, asleep_);
+  asleep_ -= woken;
+  const bool wakes_all = asleep_ == 0 && woken > 1;
+  signals_ += woken;
+  started_ += count - woken;
+  looking_ += count;
+  lock.unlock();
+  if (room != 0) ++invitations_;
+  size_t done = woken;
+  try {
+    if (wakes_all) signalled_.notify_all();  // This is one call to the system.
+    for (size_t i = 0; i < woken && !wakes_all; ++i) signalled_.notify_one();
+    for (; done < count; ++done) std::thread(&Pool::serve, this).detach();
+  } catch (const std::exception&) {  // Fewer threads will do.
+    lock.lock();
+    started_ -= count - done;
+    looking_ -= count - done;
+  }
 }
 
 // Works on a call that has room for a helper, if there is one.
-bool Pool::help(std::unique_lock<std::mutex>& lock) {
-  for (Call* call : calls_) {
-    Seat* seat = call->free_seat();
-    if (seat == nullptr || call->handed_out || call->failed || busy >= call->most_busy) continue;
-    seat->taken = true;
-    ++call->helpers;
-    ++busy;
-    lock.unlock();
-    call->attempt([&] {
-      per_thread<Depth>().calls = 1;  // A helper makes calls only from within tasks.
-      SeatedTasks tasks(*call, seat - call->seats.data(), nullptr);
-      call->work(tasks);
-    });
-    lock.lock();
-    --busy;
-    seat->taken = false;
-    --call->helpers;
-    helper_left_.notify_all();
-    return true;
+bool Pool::help(Lock& lock) {
+  const auto found = std::ranges::find_if(calls_, [&](Call* one) { return room_in(*one) != 0; });
+  if (found == calls_.end()) return false;
+  Call& call = **found;
+  Role& role = per_thread<Role>();
+  const size_t seat = call.take_seat();
+  ++call.helpers;
+  --looking_;
+  role.is_waiting = call.waits_for_storage;
+  ++(role.is_waiting ? waiting_ : busy_);
+  rouse(std::move(lock));
+  call.attempt([&] {
+    SeatedTasks tasks(call, seat, nullptr);
+    call.work(tasks);
+  });
+  lock = Lock(mutex_);
+  stop_counting(role);
+  ++looking_;
+  call.seats[seat].is_taken = false;
+  if (--call.helpers == 0) call.all_left.notify_all();
+  return true;
+}
+
+// Returns false if the helper has been idle for so long that it should end.
+bool Pool::sleep(Lock& lock) {
+  --looking_;
+  ++asleep_;
+  const auto is_signalled = [&] { return signals_ != 0; };
+  if (started_ > kept_ && !signalled_.wait_for(lock, kIdleTime, is_signalled) && started_ > kept_) {
+    --asleep_;
+    return false;
   }
-  return false;
+  signalled_.wait(lock, is_signalled);
+  --signals_;
+  return true;
 }
 
 void Pool::serve() {
-  const bool prepared = prepare_to_throw();
-  std::unique_lock lock(mutex_);
-  if (!prepared) {
-    --started_;  // a later call tries again
-    return;
-  }
-  while (true) {
-    while (!help(lock)) {
-      if (started_ <= kept_) {
-        work_available_.wait(lock);
-      } else if (work_available_.wait_for(lock, kIdleTime) == std::cv_status::timeout &&
-                 started_ > kept_) {
-        --started_;
-        return;
-      }
+  const bool is_prepared = prepare_to_help();
+  Lock lock(mutex_);
+  if (!is_prepared) --looking_;  // A later call tries again.
+  while (is_prepared) {
+    if (!help(lock)) {
+      if (!sleep(lock)) break;
+    } else if (std::ranges::none_of(calls_, [&](Call* call) { return room_in(*call) != 0; })) {
+      // Calls often come one after another.
+      const size_t seen = invitations_;
+      lock.unlock();
+      spin_until([&] { return invitations_ != seen; });
+      lock.lock();
     }
-    if (help(lock)) continue;
-    // Calls often come one after another.
-    const size_t seen = invitations_;
-    lock.unlock();
-    spin_until([&] { return invitations_ != seen; });
-    lock.lock();
   }
+  --started_;
 }
 
 }  // namespace
@@ -275,27 +364,27 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
   const size_t seat_count = std::min<size_t>(threads.working + threads.extra, task_count);
   Seat alone;
   std::vector<Seat> several(seat_count > 1 ? seat_count : 0);
-  Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several),
-            threads.working, work);
+  Call call(task_count, several.empty() ? std::span(&alone, 1) : std::span(several), threads, work);
   Pool& pool = Pool::instance();
   // A task may make a call of its own, and its thread must not be counted twice.
-  Depth& depth = per_thread<Depth>();
-  if (depth.calls++ == 0) ++pool.busy;
+  Role& role = per_thread<Role>();
+  if (role.calls++ == 0) pool.caller_came();
   call.attempt([&] {
-    if (call.admitted > 1) pool.invite(call, call.admitted, false);
+    if (threads.working > 1 && seat_count > 1) pool.invite(call, false);
+    if (threads.polls_at_once) poll();
     SeatedTasks tasks(call, 0, &poll);
     work(tasks);
   });
   if (call.is_open) pool.dismiss(call, poll);
-  if (--depth.calls == 0) pool.caller_left();
+  if (--role.calls == 0) pool.caller_left(role);
   if (call.error) std::rethrow_exception(call.error);
 }
 
-void share_each(size_t task_count, unsigned threads, const std::function<void(size_t)>& task) {
+void share_each(size_t task_count, Threads threads, const std::function<void(size_t)>& task) {
   const auto work = [&](Tasks& tasks) {
     while (const auto nth = tasks.take()) task(*nth);
   };
-  share(task_count, {threads}, std::cref(work), {});
+  share(task_count, threads, std::cref(work), {});
 }
 
 }  // namespace fastchunk

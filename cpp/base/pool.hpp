@@ -16,14 +16,20 @@ class Tasks {
   // Throws when the call is to end early. Call this often, but never while holding a lock: it may
   // run a signal handler, which may start another job.
   virtual void checkpoint() = 0;
+  // Returns where this thread would start if there were `count` tasks.
+  virtual size_t own_start(size_t count) const = 0;
 
  protected:
   ~Tasks() = default;
 };
 
 struct Threads {
-  unsigned working = 1;  // at most, the caller included
-  unsigned extra = 0;    // more, which join once storage is seen to keep a thread waiting
+  unsigned working = 1;        // at most, the caller included
+  unsigned extra = 0;          // more, which join once storage is seen to keep a thread waiting
+  unsigned cores = 0;          // that all calls share, or 0 for the usable CPUs
+  unsigned descriptors = 0;    // that each thread may keep open
+  bool may_wait = false;       // for storage
+  bool polls_at_once = false;  // The caller polls before it takes a task, while helpers start.
 };
 
 // Runs `work`, which takes tasks until none is left, on the calling thread and on idle helpers:
@@ -34,6 +40,6 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
            const std::function<void()>& poll);
 
 // The same for brief tasks, which need no state of their own and are not interrupted.
-void share_each(size_t task_count, unsigned threads, const std::function<void(size_t)>& task);
+void share_each(size_t task_count, Threads threads, const std::function<void(size_t)>& task);
 
 }  // namespace fastchunk

@@ -98,6 +98,24 @@ struct Spares {
     return memory;
   }
 
+  // Removes the newest spare of such a capacity, or returns null.
+  uint8_t* take(size_t least, size_t most) {
+    const std::scoped_lock lock(mutex);
+    for (size_t nth = count; nth-- > 0;) {
+      const size_t offered = capacity_of(kept[nth].memory);
+      if (offered >= least && offered <= most) return remove(nth);
+    }
+    return nullptr;
+  }
+
+  // Unmapping takes long, so the lock is let go meanwhile.
+  void release(size_t nth, std::unique_lock<std::mutex>& lock) {
+    uint8_t* memory = remove(nth);
+    lock.unlock();
+    unmap(memory);
+    lock.lock();
+  }
+
   // This needs a thread, because the program may never call fastchunk again. The thread ends with
   // the last spare, and it is detached, so it does not hold up the exit.
   void release_as_they_expire() {
@@ -108,7 +126,7 @@ struct Spares {
       const Clock::time_point expiry = next->expiry;
       if (expiry == Clock::time_point::max()) break;
       if (expiry <= Clock::now()) {
-        unmap(remove(next - kept.data()));
+        release(next - kept.data(), lock);
       } else {
         lock.unlock();
         std::this_thread::sleep_until(expiry);
@@ -144,20 +162,16 @@ void* take(size_t size) noexcept try {
   if (size > SIZE_MAX / 2) return nullptr;
   const size_t capacity = capacity_for(std::max<size_t>(size, 1));
   Spares& spares = kOnly<Spares>.get();
-  const std::scoped_lock lock(spares.mutex);
-  for (size_t nth = spares.count; nth-- > 0;) {
-    const size_t offered = capacity_of(spares.kept[nth].memory);
-    // A much larger spare is left for a result that needs all of it.
-    if (offered < size || offered > capacity + std::max(capacity / 4, kHugePage)) continue;
-    uint8_t* memory = spares.remove(nth);
-    if (offered > std::max(capacity, most_capacity_for(size))) shrink(memory, capacity);
+  // A much larger spare is left for a result that needs all of it.
+  if (uint8_t* memory = spares.take(size, capacity + std::max(capacity / 4, kHugePage))) {
+    if (capacity_of(memory) > std::max(capacity, most_capacity_for(size))) shrink(memory, capacity);
     set_inherited(memory, true);
     header_of(memory).came_zeroed = false;
     return memory;
   }
   uint8_t* memory = map(capacity);
-  while (memory == nullptr && spares.count != 0) {
-    unmap(spares.remove(0));
+  while (uint8_t* spare = memory == nullptr ? spares.take(0, SIZE_MAX) : nullptr) {
+    unmap(spare);
     memory = map(capacity);
   }
   return memory;
@@ -172,17 +186,18 @@ void give_back(void* memory) noexcept {
     const std::optional<size_t> configured = configured_limit();
     const size_t most = configured ? *configured : default_limit();
     Spares& spares = kOnly<Spares>.get();
-    const std::scoped_lock lock(spares.mutex);
-    const size_t size = capacity_of(freed) <= most ? capacity_of(freed) : 0;
-    while (spares.bytes + size > most || spares.count == spares.kept.size()) {
-      unmap(spares.remove(0));
-    }
-    if (size != 0 && madvise(freed, size, MADV_FREE) == 0) {
+    const bool is_kept =
+        capacity_of(freed) <= most && madvise(freed, capacity_of(freed), MADV_FREE) == 0;
+    const size_t size = is_kept ? capacity_of(freed) : 0;
+    if (is_kept) set_inherited(freed, false);
+    std::unique_lock lock(spares.mutex);
+    while (spares.bytes + size > most || spares.count == spares.kept.size())
+      spares.release(0, lock);
+    if (is_kept) {
       if (!configured && !spares.has_timer) {
         std::thread(&Spares::release_as_they_expire, &spares).detach();
         spares.has_timer = true;
       }
-      set_inherited(freed, false);
       const auto expiry = configured ? Clock::time_point::max() : Clock::now() + kLifetime;
       spares.kept[spares.count++] = {freed, expiry};
       spares.bytes += size;

@@ -1,8 +1,7 @@
 #include "binding/gil.hpp"
 
-#include <pybind11/pybind11.h>
-
 #include <thread>
+#include <utility>
 
 namespace fastchunk::binding {
 namespace {
@@ -24,11 +23,19 @@ struct Interrupted : std::exception {};
 
 }  // namespace
 
-void without_gil(Runtime& runtime, const std::function<void()>& work) {
+void without_gil(Runtime& runtime, const std::function<void()>& work, pybind11::handle meanwhile) {
+  // This returns false if Python has raised.
+  const auto call_meanwhile = [&meanwhile] {
+    if (meanwhile.is_none()) return true;
+    PyObject* result = PyObject_CallNoArgs(std::exchange(meanwhile, Py_None).ptr());
+    Py_XDECREF(result);
+    return result != nullptr;
+  };
+  runtime.polls_at_once = !meanwhile.is_none();
   PyThreadState* state = PyEval_SaveThread();
-  runtime.poll = [&state] {
+  runtime.poll = [&state, &call_meanwhile] {
     take_gil(state);
-    const bool interrupted = PyErr_CheckSignals() != 0;
+    const bool interrupted = PyErr_CheckSignals() != 0 || !call_meanwhile();
     state = PyEval_SaveThread();
     if (interrupted) throw Interrupted();
   };
@@ -41,6 +48,7 @@ void without_gil(Runtime& runtime, const std::function<void()>& work) {
   take_gil(state);
   if (PyErr_Occurred() != nullptr) throw pybind11::error_already_set();
   if (error) std::rethrow_exception(error);
+  if (!call_meanwhile()) throw pybind11::error_already_set();
 }
 
 }  // namespace fastchunk::binding

@@ -1,6 +1,7 @@
 // Calls into HDF5 that would take many times as long through h5py. fastchunk does not link HDF5:
 // Python finds the functions of h5py's library, and holds h5py's lock.
-#include "binding/parts.hpp"
+#include "binding/gil.hpp"
+#include "binding/views.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -57,11 +58,113 @@ py::object shape_of(const std::array<uintptr_t, 3>& functions, int64_t dataset) 
   return rank > 0 ? py::object(tuple_of({lengths.data(), size_t(rank)})) : py::none();
 }
 
+// A dataset's stored chunks, each named by a row of `corners`. Whatever fails here is left to h5py,
+// which can tell an unwritten chunk from an error and turn that into an exception.
+class RawChunks {
+ public:
+  // The addresses are those of H5Dget_chunk_storage_size, H5Dread_chunk and H5Dwrite_chunk.
+  RawChunks(const std::array<uintptr_t, 3>& functions, int64_t dataset, const py::array& corners)
+      : functions_(functions),
+        dataset_(dataset),
+        corners_(span_of<const int64_t>(corners)),
+        count_(corners.shape(0)),
+        rank_(corners.shape(1)) {}
+
+  size_t count() const { return count_; }
+
+  // Returns 0 if the chunk is unwritten, or if HDF5 fails.
+  size_t size_of(size_t nth) const {
+    uint64_t size = 0;
+    return call(0, dataset_, corner(nth), &size) ? size : 0;
+  }
+
+  // Only HDF5 2 takes the last argument. Older versions never look at it.
+  bool read(size_t nth, uint32_t& skipped, uint8_t* into, size_t size) const {
+    return call(1, dataset_, kDefault, corner(nth), &skipped, into, &size);
+  }
+
+  bool write(size_t nth, Bytes stored) const {
+    return call(2, dataset_, kDefault, uint32_t{0}, corner(nth), stored.size(), stored.data());
+  }
+
+ private:
+  static constexpr int64_t kDefault = 0;
+
+  const int64_t* corner(size_t nth) const { return &corners_[nth * rank_]; }
+
+  template <class... Arguments>
+  bool call(size_t function, Arguments... arguments) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes has found the function.
+    const auto found = reinterpret_cast<int (*)(Arguments...)>(functions_.at(function));
+    return found != nullptr && found(arguments...) >= 0;
+  }
+
+  std::array<uintptr_t, 3> functions_;
+  int64_t dataset_;
+  std::span<const int64_t> corners_;
+  size_t count_;
+  size_t rank_;
+};
+
+// Reads chunks into `room` until it is full, and returns how many extents that has filled in. Those
+// that are left to h5py are marked as absent.
+size_t fetch_chunks(const std::array<uintptr_t, 3>& functions, int64_t dataset,
+                    const py::array& corners, py::handle rows, py::handle memory) {
+  const RawChunks chunks(functions, dataset, corners);
+  const auto extents = span_of<Extent>(rows);
+  const auto room = span_of<uint8_t>(memory);
+  if (extents.size() != chunks.count()) throw py::value_error("the lengths differ");
+  size_t nth = 0;
+  Runtime runtime;
+  without_gil(runtime, [&] {
+    for (size_t used = 0; nth < chunks.count(); ++nth) {
+      const size_t size = chunks.size_of(nth);
+      if (size > room.size() - used && nth != 0) break;
+      uint32_t skipped = 0;
+      const bool is_read =
+          size != 0 && size <= room.size() - used && chunks.read(nth, skipped, &room[used], size);
+      extents[nth] = is_read ? Extent{extents[nth].chunk, 0, int64_t(used), int64_t(size), skipped}
+                             : Extent{extents[nth].chunk, Extent::kAbsent};
+      used += is_read ? size : 0;
+    }
+  });
+  return nth;
+}
+
+// Returns the numbers of the chunks that are left to h5py. With `may_have_masks`, those include the
+// chunks whose old version has skipped a filter.
+std::vector<size_t> store_chunks(const std::array<uintptr_t, 3>& functions, int64_t dataset,
+                                 const py::array& corners, const py::list& stored,
+                                 bool may_have_masks) {
+  const RawChunks chunks(functions, dataset, corners);
+  std::vector<Buffer> buffers;
+  for (const py::handle bytes : stored) buffers.emplace_back(bytes);
+  if (buffers.size() != chunks.count()) throw py::value_error("the lengths differ");
+  std::vector<size_t> left;
+  Runtime runtime;
+  without_gil(runtime, [&] {
+    Arena arena;
+    for (size_t nth = 0; nth < chunks.count(); ++nth) {
+      const size_t old_size = may_have_masks ? chunks.size_of(nth) : 0;
+      uint32_t skipped = 0;
+      arena.reset();
+      const bool is_plain =
+          old_size == 0 ||
+          (old_size <= UINT32_MAX && chunks.read(nth, skipped, arena.take(old_size), old_size) &&
+           skipped == 0);
+      if (!is_plain || !chunks.write(nth, buffers[nth].bytes())) left.push_back(nth);
+    }
+  });
+  return left;
+}
+
 }  // namespace
 
 void define_hdf5(py::module_& module) {
   module.def("walk_hdf5_index", walk_index);
   module.def("hdf5_shape", shape_of);
+  module.def("fetch_hdf5_chunks", fetch_chunks);
+  module.def("store_hdf5_chunks", store_chunks);
 }
 
 }  // namespace fastchunk::binding

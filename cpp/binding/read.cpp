@@ -81,7 +81,7 @@ std::optional<HeldSelection> read_ahead(Cache& cache, const Encoding& encoding,
 }
 
 py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle described,
-                py::handle destination) {
+                py::handle destination, py::handle meanwhile) {
   HeldJob held(encoding, *targets.targets, described, destination);
   Job& job = held.job();
   if (field<"end_to_end">(described).cast<bool>()) {
@@ -89,7 +89,7 @@ py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle
     return py::none();
   }
   std::vector<int64_t> not_at_hand;
-  without_gil(job.runtime, [&] { not_at_hand = run(job); });
+  without_gil(job.runtime, [&] { not_at_hand = run(job); }, meanwhile);
   if (not_at_hand.empty()) return py::none();
   return py::array_t<int64_t>(std::ssize(not_at_hand), not_at_hand.data());
 }

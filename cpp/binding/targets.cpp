@@ -1,4 +1,6 @@
 // Targets, and what Python asks about them in order to fetch their chunks.
+#include <atomic>
+
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
 
@@ -41,6 +43,35 @@ HeldTargets targets_of_points(const py::object& encoding, const py::tuple& indic
   Points points{{}, count, positions.is_none() ? nullptr : column(positions)};
   for (const py::handle array : indices) points.indices.push_back(column(array));
   return {encoding, grouped(grid_of(encoding, indices.size()), points, threads)};
+}
+
+// Each index is read once, so the copy is within range even if another thread changes the original.
+py::object indices_from_start(py::handle given, int64_t length, py::handle threads) {
+  constexpr size_t kAtOnce = 256 * kKiB;  // These fill a huge page.
+  const auto indices = span_of<const int64_t>(given);
+  py::array_t<int64_t> copy(std::ssize(indices));
+  int64_t* to = copy.mutable_data();
+  std::atomic<bool> is_any_wrong = false;
+  const auto check = [&](size_t nth) {
+    const size_t end = std::min((nth + 1) * kAtOnce, indices.size());
+    for (size_t i = nth * kAtOnce; i < end; ++i) to[i] = indices[i];
+    bool is_wrong = false;
+    for (size_t i = nth * kAtOnce; i < end; ++i) {
+      to[i] += to[i] < 0 ? length : 0;
+      is_wrong |= static_cast<uint64_t>(to[i]) >= static_cast<uint64_t>(length);
+    }
+    if (is_wrong) is_any_wrong = true;
+  };
+  if (indices.size() <= kAtOnce) {
+    check(0);
+  } else {
+    Runtime runtime = runtime_of(threads);
+    without_gil(runtime, [&] {
+      share_each(divide_up(indices.size(), kAtOnce), threads_for(indices.size_bytes(), runtime),
+                 check);
+    });
+  }
+  return is_any_wrong ? py::object(py::none()) : copy;
 }
 
 py::array array_of(const Positions& positions) {
@@ -141,6 +172,7 @@ void define_targets(py::module_& module) {
         const std::vector<Extent> found = self.find(*held.targets);
         return py::array_t<Extent>(std::ssize(found), found.data());
       });
+  module.def("indices_from_start", indices_from_start);
   module.def("enter_shard", enter_shard);
 }
 

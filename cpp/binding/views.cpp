@@ -155,7 +155,9 @@ Runtime runtime_of(py::handle threads) {
     throw py::value_error(
         concatenate("FASTCHUNK_NUM_THREADS is '", text, "'; expected a positive integer"));
   }
-  return {&selected_kernels(), static_cast<unsigned>(std::min<int64_t>(limit, kMostThreads))};
+  Runtime runtime{&selected_kernels()};
+  (threads.is_none() ? runtime.cores : runtime.threads) = std::min<int64_t>(limit, kMostThreads);
+  return runtime;
 }
 
 }  // namespace fastchunk::binding

@@ -74,10 +74,10 @@ class Writing {
     std::vector<size_t> all(plan_.blobs());
     std::iota(all.begin(), all.end(), 0);
     FileSink sink(held.table, job_.targets);
-    run(all, sink);
+    run(all, sink, py::none());
   }
 
-  py::list to_memory(const py::list& olds) const {
+  py::list to_memory(const py::list& olds, py::handle meanwhile) const {
     std::vector<size_t> blobs;
     std::vector<Buffer> buffers;
     MemorySink sink;
@@ -92,7 +92,7 @@ class Writing {
         slot.skipped = field<"skipped">(old).cast<uint32_t>();
       }
     }
-    run(blobs, sink);
+    run(blobs, sink, meanwhile);
     py::list results;
     for (const size_t blob : blobs) results.append(array_of(sink.slots[blob]));
     return results;
@@ -108,15 +108,18 @@ class Writing {
     return py::array_t<uint8_t>(static_cast<py::ssize_t>(slot.size), slot.bytes.release(), owner);
   }
 
-  void run(std::span<const size_t> blobs, Sink& sink) const {
+  void run(std::span<const size_t> blobs, Sink& sink, py::handle meanwhile) const {
     Runtime runtime = job_.runtime;
-    without_gil(runtime, [&] {
-      runtime.poll = [this, run_signal_handlers = runtime.poll] {
-        run_signal_handlers();
-        if (is_cancelled_) refused_by_system(ECANCELED);
-      };
-      plan_.run(blobs, sink, runtime);
-    });
+    without_gil(
+        runtime,
+        [&] {
+          runtime.poll = [this, run_signal_handlers = runtime.poll] {
+            run_signal_handlers();
+            if (is_cancelled_) refused_by_system(ECANCELED);
+          };
+          plan_.run(blobs, sink, runtime);
+        },
+        meanwhile);
   }
 
   py::object owners_;
@@ -143,7 +146,7 @@ void define_write(py::module_& module) {
       .def(py::init<py::object, py::object, py::object>())
       .def_property_readonly("needs_old", &Writing::needs_old)
       .def("to_files", &Writing::to_files)
-      .def("to_memory", &Writing::to_memory)
+      .def("to_memory", &Writing::to_memory, py::arg(), py::arg() = py::none())
       .def("cancel", &Writing::cancel);
   module.def("try_lock_blob", &try_lock_blob);
   module.def("unlock_blob", &unlock_blob_of_store);

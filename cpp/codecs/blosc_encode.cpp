@@ -60,30 +60,83 @@ size_t compress(const Options& options, Bytes stream, std::span<uint8_t> out, bo
   }
 }
 
-// Returns the stored size, or 0 once that has grown beyond the size of an uncompressed chunk.
-size_t write_blocks(const Packing& packing, const Header& header, uint8_t* out) {
-  const Shuffler shuffler(packing);
-  uint8_t* room = packing.arena.take(header.block_size);
-  const size_t blocks = divide_up(header.size, header.block_size);
-  const size_t most = kHeaderSize + header.size;
-  size_t end = kHeaderSize + kWord * blocks;
-  for (size_t index = 0; index < blocks; ++index) {
-    const size_t begin = index * header.block_size;
-    const Range range{begin, std::min<size_t>(begin + header.block_size, header.size)};
-    const uint8_t* block = shuffler.view(range, header.form_of(range.size()), room);
-    const size_t length = range.size() / header.streams_in(range.size());
-    put_little_endian(out + kHeaderSize + kWord * index, static_cast<uint32_t>(end));
+// Returns the room that compressing one block needs.
+size_t room_for_block(const Header& header) {
+  return kWord * kMostStreams + upstream::most_compressed(header.block_size);
+}
+
+class BlockWriter {
+ public:
+  BlockWriter(const Packing& packing, const Header& header)
+      : options_(packing.options),
+        header_(header),
+        shuffler_(packing),
+        room_(packing.arena.take(header.block_size)) {}
+
+  // Writes the block's streams, each after its size, and returns how many bytes that takes.
+  size_t write(size_t index, uint8_t* out) const {
+    const size_t begin = index * header_.block_size;
+    const Range range{begin, std::min<size_t>(begin + header_.block_size, header_.size)};
+    const uint8_t* block = shuffler_.view(range, header_.form_of(range.size()), room_);
+    const size_t length = range.size() / header_.streams_in(range.size());
+    size_t end = 0;
     for (size_t done = 0; done < range.size(); done += length) {
-      if (end > most) return 0;
       uint8_t* to = out + end + kWord;
-      size_t size = compress(packing.options, {block + done, length},
-                             {to, upstream::most_compressed(length)}, !header.has(kNeverSplit));
+      size_t size = compress(options_, {block + done, length},
+                             {to, upstream::most_compressed(length)}, !header_.has(kNeverSplit));
       if (size == 0 || size >= length) std::copy_n(block + done, size = length, to);
       put_little_endian(out + end, static_cast<uint32_t>(size));
       end += kWord + size;
     }
+    return end;
+  }
+
+ private:
+  const Options& options_;
+  const Header& header_;
+  Shuffler shuffler_;
+  uint8_t* room_;
+};
+
+// Lays the blocks end to end after their offsets. `write(index, to)` returns a block's stored size.
+// Returns the chunk's stored size, or 0 once that has grown beyond that of an uncompressed chunk.
+template <class Write>
+size_t lay_out(const Header& header, uint8_t* out, const Write& write) {
+  const size_t blocks = divide_up(header.size, header.block_size);
+  const size_t most = kHeaderSize + header.size;
+  size_t end = kHeaderSize + kWord * blocks;
+  for (size_t index = 0; index < blocks && end <= most; ++index) {
+    put_little_endian(out + kHeaderSize + kWord * index, static_cast<uint32_t>(end));
+    end += write(index, out + end);
   }
   return end > most ? 0 : end;
+}
+
+// The stored bytes are the same for any number of threads.
+size_t write_blocks(const Packing& packing, const Header& header, uint8_t* out) {
+  const size_t blocks = divide_up(header.size, header.block_size);
+  if (packing.threads.working == 1 || blocks == 1) {
+    const BlockWriter writer(packing, header);
+    return lay_out(header, out, [&](size_t index, uint8_t* to) { return writer.write(index, to); });
+  }
+  const size_t stride = room_for_block(header);
+  uint8_t* slots = packing.arena.take(blocks * stride);
+  std::vector<size_t> sizes(blocks);
+  const auto work = [&](Tasks& tasks) {
+    Arena arena;
+    packing.supply.lend(arena, [&](Supply& supply) {
+      const Packing own{supply, packing.size, packing.options, arena, packing.kernels};
+      const BlockWriter writer(own, header);
+      while (const auto index = tasks.take()) {
+        sizes[*index] = writer.write(*index, slots + *index * stride);
+      }
+    });
+  };
+  share(blocks, packing.threads, std::cref(work), {});
+  return lay_out(header, out, [&](size_t index, uint8_t* to) {
+    std::copy_n(slots + index * stride, sizes[index], to);
+    return sizes[index];
+  });
 }
 
 }  // namespace
@@ -94,7 +147,7 @@ Bytes encode(const Packing& given) {
   if (options.element_size > UINT8_MAX) options.element_size = 1;
   Header header = header_for(options, packing.size);
   const size_t most = kHeaderSize + packing.size;
-  uint8_t* out = packing.arena.take(most + kWord + upstream::most_compressed(header.block_size));
+  uint8_t* out = packing.arena.take(most + room_for_block(header));
   if (options.compressor == Compressor::blosclz && upstream::blosclz_chunk != nullptr) {
     return {out, upstream::blosclz_chunk(packing.whole(), {out, most}, options)};
   }

@@ -6,6 +6,10 @@
 #include "codecs/raw.hpp"
 
 namespace fastchunk {
+
+extern const Format kZlib;
+extern const Format kZstd;
+
 namespace {
 
 bool is_applied(size_t step, uint32_t skipped) { return (skipped >> step & 1) == 0; }
@@ -90,7 +94,14 @@ bool is_uncompressed(Chain chain) {
 
 size_t decoding_cost(Chain chain) {
   size_t cost = 1;
-  for (const Step& step : chain) cost = std::max(cost, step.format ? step.format->cost : 1);
+  for (const Step& step : chain) {
+    // Blosc costs what its compressor does.
+    const auto inner = step.options.compressor;
+    const Format* format = inner == Options::Compressor::zstd   ? &kZstd
+                           : inner == Options::Compressor::zlib ? &kZlib
+                                                                : step.format;
+    cost = std::max(cost, format != nullptr ? format->cost : 1);
+  }
   return cost;
 }
 
@@ -100,12 +111,13 @@ bool can_encode(Chain chain) {
   });
 }
 
-Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels) {
+Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels,
+                   Threads threads) {
   const Step first = chain.empty() ? Step{&kRaw, {}} : chain[0];
-  const Bytes stored = first.format->encode({supply, size, first.options, arena, kernels});
+  const Bytes stored = first.format->encode({supply, size, first.options, arena, kernels, threads});
   if (chain.size() <= 1) return stored;
   MemorySupply between(stored.data());
-  return encode_chain(chain.subspan(1), between, stored.size(), arena, kernels);
+  return encode_chain(chain.subspan(1), between, stored.size(), arena, kernels, threads);
 }
 
 std::optional<size_t> stated_size(Chain chain, Input input) {

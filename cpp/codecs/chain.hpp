@@ -28,7 +28,8 @@ bool is_uncompressed(Chain chain);
 size_t decoding_cost(Chain chain);
 bool can_encode(Chain chain);
 // The stored bytes for the `size` that `supply` has. The first step takes them block by block.
-Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels);
+Bytes encode_chain(Chain chain, Supply& supply, size_t size, Arena& arena, const Kernels& kernels,
+                   Threads threads = {});
 
 // The size that a chunk decodes to, if that can be known without decoding it.
 std::optional<size_t> stated_size(Chain chain, Input input);
@@ -47,6 +48,8 @@ class ChunkReader {
 
   // The next block, which may end before `wanted` begins. Not to be called once `exhausted`.
   Block next(Range wanted);
+  // Returns all the decoded bytes in place of the blocks.
+  Bytes read_all(Arena& arena, const Kernels& kernels);
 
   bool exhausted() const { return exhausted_; }
   size_t position() const { return position_; }
@@ -57,7 +60,6 @@ class ChunkReader {
 
  private:
   void open(const Step& step, Decoding decoding, bool exact);
-  Bytes read_all(Arena& arena, const Kernels& kernels);
   void check_size() const;
 
   Input input_;

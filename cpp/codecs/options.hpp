@@ -15,7 +15,7 @@ struct Options {
   size_t block_elements = 0;
   bool checksum_first = false;
 
-  // The rest matters only for encoding.
+  // The rest is needed only for encoding.
   int level = 0;          // for LZ4, the acceleration
   size_t block_size = 0;  // or 0 for the format's own choice
   Compressor compressor = Compressor::lz4;

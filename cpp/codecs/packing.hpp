@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.hpp"
+#include "base/pool.hpp"
 #include "codecs/block.hpp"
 #include "codecs/options.hpp"
 
@@ -12,6 +13,8 @@ class Supply {
  public:
   // The bytes of `range`: where they lie, or else in `room`, which is as long.
   virtual const uint8_t* view(Range range, uint8_t* room) = 0;
+  // Calls `use` with a supply of the same bytes. Several threads may do this at once.
+  virtual void lend(Arena& /*arena*/, const std::function<void(Supply&)>& use) { use(*this); }
 
  protected:
   ~Supply() = default;
@@ -32,6 +35,7 @@ struct Packing {
   Options options;
   Arena& arena;
   const Kernels& kernels;
+  Threads threads{};  // that may share the chunk
 
   Bytes whole() const { return {supply.view({0, size}, arena.take(size)), size}; }
   void copy(Range range, uint8_t* to) const;

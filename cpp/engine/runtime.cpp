@@ -18,15 +18,27 @@ constexpr size_t kHeldByMostThreads = 6 * kMiB;
 
 }  // namespace
 
-unsigned Runtime::most_working() const { return threads != 0 ? threads : system::usable_cpus(); }
+unsigned Runtime::most_working() const {
+  return threads != 0 ? threads : cores != 0 ? cores : system::usable_cpus();
+}
 
-Threads threads_for(size_t work, const Runtime& runtime, size_t held, bool uses_files) {
-  Threads threads;
+// Unless the user has set a limit, each task may have all threads, and the pool shares out cores.
+Runtime Runtime::within_tasks(size_t count) const {
+  const unsigned share = threads == 0 ? 0 : std::max<size_t>(threads / count, 1);
+  const unsigned all = cores != 0 ? cores : system::usable_cpus();
+  return {.kernels = kernels, .threads = share, .cores = std::max(threads, all)};
+}
+
+Threads threads_for(size_t work, const Runtime& runtime, Needs needs) {
+  Threads threads{.cores = runtime.cores,
+                  .descriptors = needs.descriptors,
+                  .may_wait = needs.uses_files,
+                  .polls_at_once = runtime.polls_at_once};
   if (const size_t useful = work / tuning().per_thread; useful > 1) {
     threads.working = std::min<size_t>(useful, runtime.most_working());
   }
-  if (uses_files && runtime.threads == 0) {
-    held = std::max<size_t>(held, 1);
+  if (needs.uses_files && runtime.threads == 0) {
+    const size_t held = std::max<size_t>(needs.bytes, 1);
     const size_t most =
         std::clamp(kHeldByMostThreads / held, kUsualExtraThreads, kMostExtraThreads);
     threads.extra = std::min(kExtraThreadsBudget / held, most);

@@ -11,18 +11,29 @@ namespace fastchunk {
 
 struct Runtime {
   const Kernels* kernels = nullptr;
-  // The most. 0 means one for each usable CPU, and more while they wait for storage.
+  // The most for this call. 0 means one for each core, and more while they wait for storage.
   unsigned threads = 0;
   // Called now and then on the calling thread, and may throw to end the call.
   std::function<void()> poll{};
+  unsigned cores = 0;          // that all calls share, or 0 for the usable CPUs
+  bool polls_at_once = false;  // for a poll that has work to do while helpers do the call's
 
   unsigned most_working() const;
+  // Returns the runtime for a call that each of so many tasks makes. It does not poll.
+  Runtime within_tasks(size_t count) const;
 };
 
 // Opening a chunk takes about as long as decoding this much.
 inline constexpr size_t kCostOfChunk = 8 * kKiB;
 
-// The threads for the time that decoding `work` bytes takes, if each may hold `held` bytes.
-Threads threads_for(size_t work, const Runtime& runtime, size_t held, bool uses_files);
+// What each thread of a call takes.
+struct Needs {
+  size_t bytes = 0;
+  bool uses_files = false;
+  unsigned descriptors = 0;
+};
+
+// Returns the threads for a job that takes as long as decoding `work` bytes of LZ4 does.
+Threads threads_for(size_t work, const Runtime& runtime, Needs needs = {});
 
 }  // namespace fastchunk

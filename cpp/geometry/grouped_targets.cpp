@@ -19,6 +19,9 @@ int64_t quotient(int64_t index, int64_t length) {
 // Targets that are sorted into their chunks, in time that is linear in their count.
 template <class Item>
 class GroupedTargets : public Targets {
+ public:
+  size_t queries_in(size_t chunk) const override { return items_in(chunk).size(); }
+
  protected:
   using Targets::Targets;
 
@@ -28,7 +31,7 @@ class GroupedTargets : public Targets {
   void group(size_t count, unsigned threads, const Each& each) {
     const size_t batch_count = std::clamp<size_t>(count / kLeastBatch, 1, threads);
     std::vector<Batch> batches(batch_count, Batch{Numbering(grid_.rank())});
-    share_each(batch_count, threads, [&](size_t nth) {
+    share_each(batch_count, {threads}, [&](size_t nth) {
       Batch& batch = batches[nth];
       const Range range{count * nth / batch_count, count * (nth + 1) / batch_count};
       batch.items.reserve(range.size());
@@ -41,7 +44,7 @@ class GroupedTargets : public Targets {
     });
     assign_places(batches);
     items_ = std::make_unique_for_overwrite<Item[]>(starts_.back());
-    share_each(batch_count, threads, [&](size_t nth) {
+    share_each(batch_count, {threads}, [&](size_t nth) {
       Batch batch = std::move(batches[nth]);
       for (const auto& [number, item] : batch.items) items_[batch.next[number]++] = item;
     });

@@ -46,6 +46,9 @@ class Targets {
   // Whether all of the chunk is selected, or all that lies within an array of `shape` if it is
   // given.
   virtual bool covers(size_t /*chunk*/, std::span<const int64_t> /*shape*/) const { return false; }
+  // How many selections, boxes or points touch the chunk.
+  virtual size_t queries_in(size_t /*chunk*/) const { return 1; }
+  // How many targets it has. All of its points make one.
   virtual size_t count_in(size_t /*chunk*/) const { return 1; }
   virtual void place(size_t chunk, size_t nth, const View& view, Placement& placement) const = 0;
 

@@ -19,7 +19,7 @@ Cache::~Cache() {
 size_t Cache::cost_of(size_t size) { return size + 256; }
 
 std::optional<Cache::Data> Cache::State::await(std::unique_lock<std::mutex>& lock,
-                                               const std::string& key, const Version& version) {
+                                               std::string_view key, const Version& version) {
   while (true) {
     const auto found = by_key.find(key);
     if (found == by_key.end() || found->second->version != version) return std::nullopt;
@@ -38,35 +38,50 @@ void Cache::State::drop(std::string_view key) {
   entries.erase(entry);
 }
 
-std::shared_ptr<uint8_t[]> Cache::memory_for(State& state, size_t size) const {
-  if (size == 0) return nullptr;
-  if (size != slot_size_) return std::shared_ptr<uint8_t[]>(new uint8_t[size]);
-  if (!state.slots) state.slots = std::make_shared<Slots>(size);
-  return state.slots->take();
-}
-
-bool Cache::holds(const std::string& key) {
+bool Cache::holds(std::string_view key) {
   State& state = state_.get();
   const std::scoped_lock lock(state.mutex);
   return state.by_key.contains(key);
 }
 
-std::optional<Cache::Data> Cache::find(const std::string& key, const Version& version) {
+std::optional<Cache::Data> Cache::Sighting::of_version(const Version& wanted) const {
+  if (version != wanted) return std::nullopt;
+  Data kept = data.lock();
+  return kept || is_absent ? std::optional(std::move(kept)) : std::nullopt;
+}
+
+std::vector<Cache::Sighting> Cache::survey(size_t count,
+                                           const std::function<std::string_view(size_t)>& key_of) {
+  std::vector<Sighting> sightings(count);
+  State& state = state_.get();
+  const std::scoped_lock lock(state.mutex);
+  for (size_t nth = 0; nth < count; ++nth) {
+    const auto found = state.by_key.find(key_of(nth));
+    if (found == state.by_key.end()) continue;
+    state.entries.splice(state.entries.begin(), state.entries, found->second);
+    const auto& data = found->second->data;
+    sightings[nth] = {true, data && !*data, found->second->version, data.value_or(nullptr)};
+  }
+  return sightings;
+}
+
+std::optional<Cache::Data> Cache::find(std::string_view key, const Version& version) {
   State& state = state_.get();
   std::unique_lock lock(state.mutex);
   return state.await(lock, key, version);
 }
 
-Cache::Data Cache::get(const std::string& key, const Version& version, size_t size,
+Cache::Data Cache::get(std::string_view key, const Version& version, size_t size,
                        const Fill& fill) {
   State& state = state_.get();
   std::unique_lock lock(state.mutex);
   if (auto data = state.await(lock, key, version)) return *std::move(data);
   state.drop(key);
   while (state.counts.bytes + cost_of(size) > budget_) state.drop(state.entries.back().key);
-  const auto memory = memory_for(state, size);
+  if (size == slot_size_ && !state.slots) state.slots = std::make_shared<Slots>(size);
+  const auto slots = size == slot_size_ ? state.slots : nullptr;
   const size_t serial = ++state.counts.fills;
-  Entries fresh{{key, version, cost_of(size), serial, std::nullopt}};
+  Entries fresh{{std::string(key), version, cost_of(size), serial, std::nullopt}};
   state.by_key.emplace(fresh.front().key, fresh.begin());
   state.entries.splice(state.entries.begin(), fresh);
   state.counts.bytes += cost_of(size);
@@ -83,7 +98,11 @@ Cache::Data Cache::get(const std::string& key, const Version& version, size_t si
     state.filled.notify_all();
   };
   try {
-    if (memory) fill(memory.get());
+    std::shared_ptr<uint8_t[]> memory;
+    if (size != 0) {
+      memory = slots ? slots->take() : std::shared_ptr<uint8_t[]>(new uint8_t[size]);
+      fill(memory.get());
+    }
     settle(memory);
     return memory;
   } catch (...) {

@@ -21,6 +21,16 @@ class Cache {
   using Data = std::shared_ptr<const uint8_t[]>;
   using Fill = std::function<void(uint8_t*)>;
 
+  // What an entry held at one moment. This does not keep its bytes from being dropped.
+  struct Sighting {
+    bool is_held = false;  // in some version, which may be out of date or still being filled
+    bool is_absent = false;
+    Version version{};
+    std::weak_ptr<const uint8_t[]> data{};
+
+    std::optional<Data> of_version(const Version& wanted) const;
+  };
+
   // Entries of `slot_size` bytes share huge pages. A default cache is one that the user has not
   // asked for. It takes the place of a library's own, and shares one bound with all the others.
   explicit Cache(size_t budget, size_t slot_size = 0, bool is_default = false);
@@ -34,11 +44,13 @@ class Cache {
   size_t room_for(size_t size) const { return size <= budget_ ? budget_ / cost_of(size) : 0; }
   bool has_room_for(size_t size) const { return room_for(size) != 0; }
   // True if some version is held, even one that is out of date.
-  bool holds(const std::string& key);
-  std::optional<Data> find(const std::string& key, const Version& version);
+  bool holds(std::string_view key);
+  // Looks up `count` keys under one lock, so that a job's threads need none for what is cached.
+  std::vector<Sighting> survey(size_t count, const std::function<std::string_view(size_t)>& key_of);
+  std::optional<Data> find(std::string_view key, const Version& version);
   // Finds the `size` bytes, or else has `fill` write them while other threads that want them wait.
   // If `fill` throws, nothing is kept. Requires `has_room_for(size)`.
-  Data get(const std::string& key, const Version& version, size_t size, const Fill& fill);
+  Data get(std::string_view key, const Version& version, size_t size, const Fill& fill);
   void clear();
 
   struct Counts {
@@ -67,13 +79,12 @@ class Cache {
     Counts counts;
     std::shared_ptr<Slots> slots;
 
-    std::optional<Data> await(std::unique_lock<std::mutex>& lock, const std::string& key,
+    std::optional<Data> await(std::unique_lock<std::mutex>& lock, std::string_view key,
                               const Version& version);
     void drop(std::string_view key);
   };
 
   static size_t cost_of(size_t size);
-  std::shared_ptr<uint8_t[]> memory_for(State& state, size_t size) const;
 
   size_t asked_for_;
   size_t budget_;

@@ -11,13 +11,9 @@ namespace {
 // Passing this much through a cache adds little to a read, because it stays in the CPU's cache.
 constexpr size_t kSmallRead = 8 * kMiB;
 
-std::string key_of(const Job& job, size_t row) {
-  return fastchunk::key_of(job.targets.chunks()[job.row(row).chunk]);
-}
-
 }  // namespace
 
-std::string key_of(Position chunk) {
+std::string_view key_of(Position chunk) {
   return {reinterpret_cast<const char*>(chunk.data()), chunk.size_bytes()};
 }
 
@@ -38,36 +34,50 @@ bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets
   return admits(cache, encoding, targets.chunks().size(), selected);
 }
 
-bool is_cached(const Job& job, size_t row) {
-  return job.cache != nullptr && job.cache->holds(key_of(job, row));
+CachedChunks::CachedChunks(const Job& job) : job_(job) {
+  if (job.cache == nullptr) return;
+  sightings_ = job.cache->survey(job.rows(), [this](size_t row) { return key_at(row); });
 }
 
-Cache::Data cached_if_unchanged(const Job& job, size_t row) {
-  if (!job.encoding.shards.empty() || job.table.folder == nullptr || !is_cached(job, row)) {
+std::string_view CachedChunks::key_at(size_t row) const {
+  return key_of(job_.targets.chunks()[job_.row(row).chunk]);
+}
+
+size_t CachedChunks::count() const {
+  return std::ranges::count(sightings_, true, &Cache::Sighting::is_held);
+}
+
+Cache::Data CachedChunks::if_unchanged(size_t row) const {
+  if (!job_.encoding.shards.empty() || job_.table.folder == nullptr || sightings_.empty() ||
+      !sightings_[row].is_held) {
     return nullptr;
   }
-  const auto version = version_at(job.table.path_of(job.targets, job.row(row).blob).c_str());
-  return version ? job.cache->find(key_of(job, row), *version).value_or(nullptr) : nullptr;
+  const auto version = version_at(job_.table.path_of(job_.targets, job_.row(row).blob).c_str());
+  return version ? sightings_[row].of_version(*version).value_or(nullptr) : nullptr;
 }
 
-std::optional<Cache::Data> through_cache(const Job& job, size_t row, bool is_scattered,
-                                         const OpenBlobs::Opened& opened, Arena& arena) {
-  const Encoding& encoding = job.encoding;
+std::optional<Cache::Data> CachedChunks::get(size_t row, bool is_scattered,
+                                             const OpenBlobs::Opened& opened, Arena& arena) const {
+  const Encoding& encoding = job_.encoding;
   const auto& input = opened.input;
-  if (job.cache == nullptr || !opened.version || !job.cache->has_room_for(encoding.chunk_size())) {
+  Cache* cache = job_.cache;
+  if (cache == nullptr || !opened.version || !cache->has_room_for(encoding.chunk_size())) {
     return std::nullopt;
   }
+  if (auto seen = sightings_[row].of_version(*opened.version)) return seen;
   // The system already caches a file. But HDF5 keeps uncompressed chunks too, and so does the cache
   // that takes its place, where that saves many calls to the system.
-  if (input && !input->in_memory() && is_uncompressed(encoding.chain) && encoding.filters.empty() &&
-      !(job.cache->is_default() && (is_scattered || job.cache->trail.repeats()))) {
-    return job.cache->find(key_of(job, row), *opened.version);
+  const bool is_left_to_system = input && !input->in_memory() && is_uncompressed(encoding.chain) &&
+                                 encoding.filters.empty() &&
+                                 !(cache->is_default() && (is_scattered || cache->trail.repeats()));
+  if (is_left_to_system || !opened.is_at_hand) {
+    // Another thread may have been filling the entry.
+    return sightings_[row].is_held ? cache->find(key_at(row), *opened.version) : std::nullopt;
   }
-  if (!opened.is_at_hand) return job.cache->find(key_of(job, row), *opened.version);
   const size_t size = input ? encoding.chunk_size() : 0;
-  return job.cache->get(key_of(job, row), *opened.version, size, [&](uint8_t* to) {
-    ElementReader(encoding.chain, job.row(row).skipped, encoding.filters, input.value_or(Input({})),
-                  {size}, to, arena, *job.runtime.kernels)
+  return cache->get(key_at(row), *opened.version, size, [&](uint8_t* to) {
+    ElementReader(encoding.chain, job_.row(row).skipped, encoding.filters,
+                  input.value_or(Input({})), {size}, to, arena, *job_.runtime.kernels)
         .read_all();
   });
 }

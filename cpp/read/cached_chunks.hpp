@@ -1,12 +1,11 @@
-// When a job's cache stands in for a chunk's stored bytes. All of these allow for a job without
-// one.
+// When a job's cache stands in for a chunk's stored bytes.
 #pragma once
 
 #include "read/open_blobs.hpp"
 
 namespace fastchunk {
 
-std::string key_of(Position chunk);
+std::string_view key_of(Position chunk);
 
 // Returns whether a read of `selected` bytes from so many chunks should use the cache. A default
 // cache serves only the reads that it can speed up: those whose chunks all fit in it, and that are
@@ -14,16 +13,29 @@ std::string key_of(Position chunk);
 bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t selected);
 bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets);
 
-// True if the chunk is cached, even if that copy is out of date.
-bool is_cached(const Job& job, size_t row);
+// One job's use of its cache, if it has one. Chunks that were cached when the job started are found
+// without a lock.
+class CachedChunks {
+ public:
+  explicit CachedChunks(const Job& job);
 
-// Null unless the chunk has a file of its own, which has not changed since it was cached. Looking
-// at a file costs a third of opening it.
-Cache::Data cached_if_unchanged(const Job& job, size_t row);
+  // Returns how many rows were cached, even in a copy that is out of date.
+  size_t count() const;
 
-// Returns the decoded chunk, which is put in the cache if need be, or nothing if it has no place
-// there. A chunk `is_scattered` if a small part of it is wanted, from many places.
-std::optional<Cache::Data> through_cache(const Job& job, size_t row, bool is_scattered,
-                                         const OpenBlobs::Opened& opened, Arena& arena);
+  // Returns null unless the chunk has a file of its own, which has not changed since it was cached.
+  // Looking at a file costs a third of opening it.
+  Cache::Data if_unchanged(size_t row) const;
+
+  // Returns the decoded chunk, which is put in the cache if need be, or nothing if it has no place
+  // there. A chunk `is_scattered` if a small part of it is wanted, from many places.
+  std::optional<Cache::Data> get(size_t row, bool is_scattered, const OpenBlobs::Opened& opened,
+                                 Arena& arena) const;
+
+ private:
+  std::string_view key_at(size_t row) const;
+
+  const Job& job_;
+  std::vector<Cache::Sighting> sightings_;  // for each row
+};
 
 }  // namespace fastchunk

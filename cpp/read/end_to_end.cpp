@@ -69,7 +69,6 @@ void run_once(Job job) {
   if (extents.empty()) return;
   job.table.extents = extents;
   const Schedule schedule(job, job.chunk_size());
-  schedule.populate();
   const auto starts = stated_starts(job, schedule);
 
   // An element that lies across two blobs can be converted only once both halves are in place.

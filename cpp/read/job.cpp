@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "read/cached_chunks.hpp"
 #include "read/default_caches.hpp"
 #include "read/schedule.hpp"
 #include "read/stale_files.hpp"
@@ -15,37 +14,10 @@ namespace {
 constexpr size_t kLongRow = 1024;
 // Each lane adds a call for every piece, and makes the pieces shorter.
 constexpr size_t kMostLanes = 32;
-// Up to this many chunks, a closer look at each may show that one thread is enough.
-constexpr size_t kFewChunks = 8;
+// This many threads that decode LZ4 write about as fast as the memory of a large machine can.
+constexpr size_t kThreadsToFillMemory = 16;
 // With this many tasks each, no thread stands idle for long at the end.
 constexpr size_t kTasksToBalance = 4;
-
-// Returns the job's time, as the number of bytes that LZ4 would decode in it.
-size_t work_of(const Job& job) {
-  const Chain chain = job.encoding.chain;
-  size_t cached = 0;
-  for (size_t row = 0; job.cache != nullptr && row < job.rows(); ++row) {
-    cached += is_cached(job, row) ? 1 : 0;
-  }
-  const size_t copied = job.out_size() / job.targets.chunks().size() * cached;
-  const auto blobs = job.table.blobs;
-  if (cached == job.rows() || (!blobs.empty() && blobs[0].kind == Blob::Kind::unfetched)) {
-    return copied;
-  }
-  size_t decoded = saturating_product(job.rows() - cached, job.encoding.chunk_size());
-  const bool skips = may_be_divisible(chain) && (job.cache == nullptr || is_uncompressed(chain));
-  if (skips && job.rows() <= kFewChunks && job.targets.is_selection() &&
-      decoded > 2 * job.out_size()) {
-    decoded = 0;
-    Placement placement;
-    for (size_t row = 0; row < job.rows(); ++row) {
-      job.targets.place(job.row(row).chunk, 0, job.out, placement);
-      decoded += placement.selected().size();
-    }
-  }
-  return std::max(saturating_product(decoded, decoding_cost(chain)),
-                  job.table.extents ? copied : job.out_size());
-}
 
 size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
   if (!schedule.streaming() || job.rows() == 1 || !job.targets.is_selection() ||
@@ -63,8 +35,10 @@ size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
     mostly_selected |= sample.runs() * sample.run_size() >= job.chunk_size() / 4;
   }
   if (!mostly_selected || 2 * run >= kLongRow) return 1;
-  const size_t threads = schedule.threads().working;
-  const size_t for_balance = threads == 1 ? job.rows() : job.rows() / (4 * threads);
+  // Once memory sets the pace, long rows gain more than tasks for further threads would.
+  const size_t threads = std::min<size_t>(schedule.threads().working,
+                                          kThreadsToFillMemory * decoding_cost(job.encoding.chain));
+  const size_t for_balance = threads == 1 ? job.rows() : job.rows() / (kTasksToBalance * threads);
   return std::clamp<size_t>(std::min(divide_up(kLongRow, run), for_balance), 1, kMostLanes);
 }
 
@@ -89,8 +63,7 @@ std::vector<size_t> strips_of(const Job& job, size_t lanes) {
 
 std::vector<int64_t> run_once(const Job& job) {
   if (job.rows() == 0 || job.out_size() == 0) return {};
-  const Schedule schedule(job, work_of(job));
-  schedule.populate();
+  const Schedule schedule(job);
   if (const size_t lanes = lanes_of_strip(job, schedule); lanes > 1) {
     const std::vector<size_t> starts = strips_of(job, lanes);
     return schedule.each(starts.size() - 1, schedule.threads(), 1, [&](Worker& worker, size_t i) {
@@ -142,8 +115,7 @@ void run_together(std::span<const Job> jobs, const Runtime& runtime) {
   for (size_t nth = 0; nth < jobs.size(); ++nth) {
     const Job& job = jobs[nth];
     if (job.rows() == 0) continue;
-    const size_t its_work = work_of(job);
-    const Schedule schedule(job, its_work);
+    const Schedule schedule(job);
     const size_t threads = runtime.most_working();
     if (jobs.size() == 1 ||
         (jobs.size() < kTasksToBalance * threads && schedule.threads().working == threads &&
@@ -152,14 +124,15 @@ void run_together(std::span<const Job> jobs, const Runtime& runtime) {
       continue;
     }
     small.push_back(nth);
-    work = std::min(work + std::min(its_work, SIZE_MAX / 4) + kCostOfChunk, SIZE_MAX / 4);
+    work = std::min(work + std::min(schedule.work(), SIZE_MAX / 4) + kCostOfChunk, SIZE_MAX / 4);
     held = std::max(held, job.encoding.chunk_size());
   }
   const auto run_some = [&](Tasks& tasks) {
     const Runtime alone{runtime.kernels, 1, [&] { tasks.checkpoint(); }};
     while (const auto task = tasks.take()) run_with(small[*task], alone);
   };
-  share(small.size(), threads_for(work, runtime, held, true), std::cref(run_some), runtime.poll);
+  share(small.size(), threads_for(work, runtime, {held, true, 1}), std::cref(run_some),
+        runtime.poll);
 }
 
 }  // namespace fastchunk

@@ -26,16 +26,19 @@ OpenBlobs::OpenBlobs(const Job& job, size_t uses) : job_(job) {
 
 void OpenBlobs::Release::operator()(Shared* shared) const {
   if (--shared->uses_left != 0) return;
+  shared->open_file = nullptr;
+  shared->outermost_index = nullptr;
   shared->file.reset();
   shared->indexes.clear();
   shared->path = std::string();
 }
 
 const File& OpenBlobs::open_file(Shared& shared, size_t blob) {
+  if (const File* file = shared.open_file) return *file;
   const std::scoped_lock lock(shared.mutex);
   if (shared.file) return *shared.file;
   shared.path = job_.table.path_of(job_.targets, blob);
-  return shared.file.emplace(shared.path.c_str());
+  return *(shared.open_file = &shared.file.emplace(shared.path.c_str()));
 }
 
 OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
@@ -59,30 +62,40 @@ OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
   return opened;
 }
 
+const uint8_t* OpenBlobs::index_of(const Opened& opened, const Input& shard, size_t level,
+                                   size_t offset, Arena& arena) const {
+  Shared& shared = *opened.lease;
+  const std::scoped_lock lock(shared.mutex);
+  Cache::Data& index = shared.indexes[{level, offset, shard.size()}];
+  if (index) return index.get();
+  const Sharding& sharding = job_.encoding.shards[level];
+  const Input stored = sharding.find_index(shard);
+  const size_t size = sharding.index_size();
+  const auto fill = [&](uint8_t* to) {
+    sharding.decode_index(stored, to, arena, *job_.runtime.kernels);
+  };
+  Cache* cache = job_.table.shard_indexes;
+  index = cache != nullptr && shared.file && opened.version && cache->has_room_for(size)
+              ? cache->get(concatenate(level, ":", offset, ":", shard.size(), shared.path),
+                           *opened.version, size, fill)
+              : made_by(fill, size);
+  return index.get();
+}
+
 void OpenBlobs::enter_shards(Opened& opened, const Extent& extent, Arena& arena) {
   const auto& shards = job_.encoding.shards;
   size_t offset = extent.offset;
   for (size_t level = job_.table.shards_entered; level < shards.size() && opened.input; ++level) {
     const Sharding& sharding = shards[level];
     const Input shard = *opened.input;
-    Shared& shared = *opened.lease;
-    std::unique_lock lock(shared.mutex);
-    Cache::Data& index = shared.indexes[{level, offset, shard.size()}];
-    if (!index) {
-      const Input stored = sharding.find_index(shard);
-      const size_t size = sharding.index_size();
-      const auto fill = [&](uint8_t* to) {
-        sharding.decode_index(stored, to, arena, *job_.runtime.kernels);
-      };
-      Cache* cache = job_.table.shard_indexes;
-      index = cache != nullptr && shared.file && opened.version && cache->has_room_for(size)
-                  ? cache->get(concatenate(level, ":", offset, ":", shard.size(), shared.path),
-                               *opened.version, size, fill)
-                  : made_by(fill, size);
+    const bool is_outermost = level == 0 && extent.size == Extent::kWhole;
+    const uint8_t* index = is_outermost ? opened.lease->outermost_index.load() : nullptr;
+    if (index == nullptr) {
+      index = index_of(opened, shard, level, offset, arena);
+      if (is_outermost) opened.lease->outermost_index = index;
     }
-    lock.unlock();
     const size_t entry = sharding.entry_of(job_.targets.chunks()[extent.chunk]);
-    const auto inner = sharding.look_up(index.get(), entry, shard.size());
+    const auto inner = sharding.look_up(index, entry, shard.size());
     opened.input = inner ? std::optional(shard.part(inner->begin, inner->size())) : std::nullopt;
     if (inner) offset += inner->begin;
   }

@@ -41,9 +41,14 @@ class OpenBlobs {
     std::string path;
     // By level of sharding, and by the shard's offset and size in the blob.
     std::map<std::array<size_t, 3>, Cache::Data> indexes;
+    // Once these are set, a shard's inner chunks are found without the mutex.
+    std::atomic<const File*> open_file = nullptr;
+    std::atomic<const uint8_t*> outermost_index = nullptr;
   };
 
   const File& open_file(Shared& shared, size_t blob);
+  const uint8_t* index_of(const Opened& opened, const Input& shard, size_t level, size_t offset,
+                          Arena& arena) const;
   void enter_shards(Opened& opened, const Extent& extent, Arena& arena);
 
   const Job& job_;

@@ -46,13 +46,14 @@ std::optional<Selection> plan_read_ahead(Cache& cache, const Encoding& encoding,
   const size_t wanted = threads * kSharesPerThread * divide_up(tuning().per_thread, work);
   const size_t in_layer = chunks / (last[axis] - first[axis] + 1);
   const size_t room = cache.room_for(size) - std::min(cache.room_for(size), chunks);
-  // No more is read ahead than has been used, so a loop that stops early wastes little.
+  // Beyond one round of the threads, no more is read ahead than has been used. So a loop that stops
+  // early wastes little time.
+  const size_t round = divide_up(threads, in_layer);
+  const size_t earned = std::max<size_t>(steps, round - 1);
   const auto left = static_cast<size_t>((shape[axis] - 1) / lengths[axis] - last[axis]);
-  size_t layers = std::min({(wanted - 1) / in_layer, room / in_layer, size_t(steps), left});
+  size_t layers = std::min({(wanted - 1) / in_layer, room / in_layer, earned, left});
   // Threads would stand idle through the last round of a batch that they cannot share evenly.
-  if (const size_t round = divide_up(threads, in_layer); layers >= round) {
-    layers = round_down(layers + 1, round) - 1;
-  }
+  if (layers >= round) layers = round_down(layers + 1, round) - 1;
   if (threads == 1 || layers == 0) return std::nullopt;
 
   last[axis] += static_cast<int64_t>(layers);

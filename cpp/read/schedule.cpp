@@ -1,6 +1,7 @@
 #include "read/schedule.hpp"
 
-#include "base/system.hpp"
+#include "read/checked_chunks.hpp"
+#include "read/new_pages.hpp"
 
 namespace fastchunk {
 namespace {
@@ -9,71 +10,100 @@ namespace {
 constexpr size_t kCopiesPerDecode = 8;
 // With this many tasks each, threads finish within a few per cent of each other.
 constexpr size_t kTasksPerThread = 16;
-// A few huge pages, so that threads rarely meet in one.
-constexpr size_t kPopulationStep = 8 * kMiB;
+// Up to this many chunks, a closer look at each may show that one thread is enough.
+constexpr size_t kFewChunks = 8;
 
 }  // namespace
 
-Schedule::Schedule(const Job& job, size_t work)
-    : job_(job), streaming_(job.out_size() >= tuning().streaming_from) {
+Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
+    : job_(job),
+      cached_(job),
+      work_(given_work ? *given_work : estimate_work()),
+      streaming_(job.out_size() >= tuning().streaming_from) {
   const auto blobs = job.table.blobs;
-  const bool uses_files =
-      job.table.folder != nullptr ||
-      (!blobs.empty() && (blobs[0].path != nullptr || blobs[0].file != nullptr));
+  const bool opens_files = job.table.folder != nullptr || (!blobs.empty() && blobs[0].path);
+  // A file stays open from its first task to its last, which two threads may have. So a thread may
+  // keep a second one open besides the one that it is reading.
+  const Needs needs{.bytes = job.encoding.chunk_size(),
+                    .uses_files = opens_files || (!blobs.empty() && blobs[0].file != nullptr),
+                    .descriptors = opens_files ? 2U : 0U};
   const bool converts = !job.conversion.empty() || !job.encoding.filters.empty();
-  if (!uses_files && !converts && is_uncompressed(job.encoding.chain)) work /= kCopiesPerDecode;
-  work = std::min(work, SIZE_MAX / 2);
-  threads_ = threads_for(work + job.rows() * kCostOfChunk, job.runtime, job.encoding.chunk_size(),
-                         uses_files);
+  const bool only_copies = !needs.uses_files && !converts && is_uncompressed(job.encoding.chain);
+  const size_t work = std::min(only_copies ? work_ / kCopiesPerDecode : work_, SIZE_MAX / 2);
+  threads_ = threads_for(work + job.rows() * kCostOfChunk, job.runtime, needs);
+
   // One thread decodes a chunk for a cache, while those with its other parts would only wait.
-  const bool fills_cache = job.cache != nullptr && job.cache->is_default();
-  if (threads_.working > 1 && job.targets.is_selection() && may_be_divisible(job.encoding.chain) &&
-      !is_sequential(job.encoding.filters) && !fills_cache) {
-    size_t wanted = divide_up(threads_.working * kTasksPerThread, job.rows());
-    // Each part must then read all that is stored before it, so there are as few as will do.
-    if (const Format* format = job.encoding.chain.empty() ? nullptr : job.encoding.chain[0].format;
-        format != nullptr && format->has_linked_blocks) {
-      wanted = std::min(wanted, std::max<size_t>(divide_up(threads_.working, job.rows()), 2));
-    }
-    parts_ = std::clamp<size_t>(work / job.rows() / divide_up(tuning().per_thread, 4), 1, wanted);
+  const bool fills_cache =
+      job.cache != nullptr && (job.cache->is_default() || !job.targets.is_selection());
+  if (threads_.working == 1 || fills_cache || is_sequential(job.encoding.filters)) return;
+  if (may_be_divisible(job.encoding.chain)) {
+    parts_ = parts_for(work);
+  } else {
+    divides_after_checksums_ = !given_work && is_worth_checking_first(job, threads_.working);
   }
 }
 
-// Left to page faults, new memory is mapped a page at a time, and threads that touch the same
-// huge page each clear one, all but one in vain. Mapping it beforehand is up to 1.7 times faster.
-void Schedule::populate() const {
-  const size_t size = job_.out_size();
-  uint8_t* out = job_.out.data;
-  if (!job_.out_is_dense_heap || size < kPopulationStep || !system::is_untouched(out + size / 2)) {
-    return;
-  }
-  const auto work = [&](Tasks& tasks) {
-    while (const auto step = tasks.take()) {
-      const size_t offset = *step * kPopulationStep;
-      system::populate(out + offset, std::min(kPopulationStep, size - offset));
+size_t Schedule::estimate_work() const {
+  const Chain chain = job_.encoding.chain;
+  const size_t rows = job_.rows();
+  const size_t cached = cached_.count();
+  const size_t copied = job_.out_size() / job_.targets.chunks().size() * cached;
+  const auto blobs = job_.table.blobs;
+  if (cached == rows || (!blobs.empty() && blobs[0].kind == Blob::Kind::unfetched)) return copied;
+  size_t decoded = saturating_product(rows - cached, job_.encoding.chunk_size());
+  const bool skips = may_be_divisible(chain) && (job_.cache == nullptr || is_uncompressed(chain));
+  if (skips && rows <= kFewChunks && job_.targets.is_selection() && decoded > 2 * job_.out_size()) {
+    decoded = 0;
+    Placement placement;
+    for (size_t row = 0; row < rows; ++row) {
+      job_.targets.place(job_.row(row).chunk, 0, job_.out, placement);
+      decoded += placement.selected().size();
     }
-  };
-  share(divide_up(size, kPopulationStep), {threads_.working}, std::cref(work), job_.runtime.poll);
+  }
+  return std::max(saturating_product(decoded, decoding_cost(chain)),
+                  job_.table.extents ? copied : job_.out_size());
+}
+
+size_t Schedule::parts_for(size_t work) const {
+  const size_t rows = job_.rows();
+  size_t wanted = divide_up(threads_.working * kTasksPerThread, rows);
+  // Each part must then read all that is stored before it, so there are as few as will do.
+  if (const Format* format = job_.encoding.chain.empty() ? nullptr : job_.encoding.chain[0].format;
+      format != nullptr && format->has_linked_blocks) {
+    wanted = std::min(wanted, std::max<size_t>(divide_up(threads_.working, rows), 2));
+  }
+  size_t least = divide_up(tuning().per_thread, 4);
+  // Boxes and points may skip most of a chunk, and every part must place all of them.
+  for (size_t row = 0; row < rows && wanted > 1 && !job_.targets.is_selection(); ++row) {
+    const size_t queries = job_.targets.queries_in(job_.row(row).chunk);
+    least = std::max(least, saturating_product(tuning().per_thread, 4 + queries / 64));
+  }
+  return std::clamp<size_t>(work / rows / least, 1, wanted);
 }
 
 std::vector<int64_t> Schedule::each(size_t count, Threads threads, size_t uses,
                                     const std::function<void(Worker&, size_t)>& task) const {
-  Worker::Shared shared(job_, streaming_, uses);
+  Worker::Shared shared(job_, cached_, streaming_, uses);
+  shared.divides_after_checksums = divides_after_checksums_;
+  // The job may be the first of several that fill the result, and too small to keep threads busy.
+  NewPages pages(job_);
+  const size_t mappers = pages.useful_threads();
+  threads.working = std::max<size_t>(threads.working, mappers);
   const auto work = [&](Tasks& tasks) {
+    pages.map(tasks);
     Worker worker(shared, tasks);
     try {
-      while (const auto index = tasks.take()) task(worker, *index);
+      while (const auto index = tasks.take()) {
+        if (*index < count) task(worker, *index);
+      }
     } catch (Failure& failure) {
       failure.chunk = job_.row(worker.current_row()).chunk;
       failure.blob = job_.row(worker.current_row()).blob;
       throw;
     }
   };
-  share(count, threads, std::cref(work), job_.runtime.poll);
-  std::vector<int64_t> chunks = std::move(shared.not_at_hand);
-  std::ranges::sort(chunks);
-  chunks.erase(std::unique(chunks.begin(), chunks.end()), chunks.end());
-  return chunks;
+  share(std::max(count, mappers), threads, std::cref(work), job_.runtime.poll);
+  return shared.not_at_hand();
 }
 
 }  // namespace fastchunk

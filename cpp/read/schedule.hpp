@@ -7,15 +7,14 @@ namespace fastchunk {
 // Decides how many threads share a job, and into how many parts each chunk is cut.
 class Schedule {
  public:
-  // `work` is the job's time, as the number of bytes that LZ4 would decode in it.
-  Schedule(const Job& job, size_t work);
+  // `work` is the job's time, as the number of bytes that LZ4 would decode in it. Without it, that
+  // is estimated from the job's chunks.
+  explicit Schedule(const Job& job, std::optional<size_t> work = std::nullopt);
 
+  size_t work() const { return work_; }
   size_t parts() const { return parts_; }
   Threads threads() const { return threads_; }
   bool streaming() const { return streaming_; }
-
-  // Maps a new destination's memory ahead of the writes.
-  void populate() const;
 
   // Calls `task(worker, i)` for every i below `count`, with `uses` tasks opening each row.
   // Returns the chunks that were not at hand.
@@ -23,10 +22,16 @@ class Schedule {
                             const std::function<void(Worker&, size_t)>& task) const;
 
  private:
+  size_t estimate_work() const;
+  size_t parts_for(size_t work) const;
+
   const Job& job_;
+  CachedChunks cached_;
+  size_t work_;
   bool streaming_;
   Threads threads_;
   size_t parts_ = 1;
+  bool divides_after_checksums_ = false;
 };
 
 }  // namespace fastchunk

@@ -1,7 +1,7 @@
 #include "read/worker.hpp"
 
 #include "base/per_thread.hpp"
-#include "read/cached_chunks.hpp"
+#include "read/checked_chunks.hpp"
 
 namespace fastchunk {
 namespace {
@@ -15,10 +15,25 @@ constexpr size_t kFewRuns = 4;
 
 }  // namespace
 
-Worker::Shared::Shared(const Job& its_job, bool is_streaming, size_t uses)
-    : job(its_job), streaming(is_streaming), blobs(job, uses), conversion(job.encoding.filters) {
+Worker::Shared::Shared(const Job& its_job, const CachedChunks& its_cached, bool is_streaming,
+                       size_t uses)
+    : job(its_job),
+      cached(its_cached),
+      streaming(is_streaming),
+      blobs(job, uses),
+      conversion(job.encoding.filters),
+      is_not_at_hand(job.rows()) {
   conversion.insert(conversion.end(), job.conversion.begin(), job.conversion.end());
   check_sizes(conversion);
+}
+
+std::vector<int64_t> Worker::Shared::not_at_hand() const {
+  std::vector<int64_t> chunks;
+  for (size_t row = 0; row < is_not_at_hand.size(); ++row) {
+    if (is_not_at_hand[row]) chunks.push_back(job.row(row).chunk);
+  }
+  std::ranges::sort(chunks);
+  return chunks;
 }
 
 // Taken rather than borrowed, because a signal handler may start a job in the middle of another.
@@ -53,7 +68,7 @@ void Worker::decode_strips(Range rows) {
       widen = row + 1 < rows.end && continues_strip(row + 1, lanes);
       Lane& lane = open(row);
       auto& input = lane.opened.input;
-      if (!lane.opened.is_at_hand) note_not_at_hand(lane);
+      if (!lane.opened.is_at_hand) shared_.is_not_at_hand[row] = true;
       if (input && (widen || lanes > 1) && input->size() <= kStripBudget / 4) input->load();
       if (!input || input->in_memory()) lane.opened.lease.reset();
       start_reader(lane, true);
@@ -69,15 +84,18 @@ void Worker::decode_strips(Range rows) {
 
 void Worker::decode_part(size_t row, Range stretch, Part part) {
   start(row, stretch);
-  Cache::Data unchanged = part.count == 1 ? cached_if_unchanged(job_, row) : nullptr;
+  Cache::Data unchanged = part.count == 1 ? shared_.cached.if_unchanged(row) : nullptr;
   Lane& lane = unchanged ? space_->lanes.emplace_back(Lane{row, {}}) : open(row);
   lane.cached = std::move(unchanged);
   const auto& input = lane.opened.input;
   if (!lane.cached && !use_cache(lane)) {
     if (!lane.opened.is_at_hand) {
       // Every part reports this, because the cache may have served the chunk's other parts.
-      note_not_at_hand(lane);
+      shared_.is_not_at_hand[row] = true;
       if (!job_.table.paths_may_be_missing) return;
+    }
+    if (shared_.divides_after_checksums && input) {
+      return check_then_divide(job_, row, *input, space_->arena, tasks_);
     }
     if (part.index != 0 && input && !is_divisible(job_.encoding.chain, *input, stretch.size())) {
       return;
@@ -135,11 +153,6 @@ Worker::Lane& Worker::open(size_t row) {
   return space_->lanes.emplace_back(Lane{row, shared_.blobs.open(job_.row(row), space_->arena)});
 }
 
-void Worker::note_not_at_hand(const Lane& lane) {
-  const std::scoped_lock lock(shared_.mutex);
-  shared_.not_at_hand.push_back(job_.row(lane.row).chunk);
-}
-
 // Whether the cache has stood in for the lane's stored bytes.
 bool Worker::use_cache(Lane& lane) {
   if (job_.cache == nullptr) return false;
@@ -147,7 +160,7 @@ bool Worker::use_cache(Lane& lane) {
   const bool is_scattered =
       space_->pending.size() > kFewRuns ||
       (last.runs() > kFewRuns && last.runs() * last.run_size() <= last.selected().size() / 2);
-  const auto cached = through_cache(job_, lane.row, is_scattered, lane.opened, space_->arena);
+  const auto cached = shared_.cached.get(lane.row, is_scattered, lane.opened, space_->arena);
   if (!cached) return false;
   lane.cached = *cached;
   lane.opened.input.reset();

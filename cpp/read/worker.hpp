@@ -4,7 +4,7 @@
 
 #include "base/pool.hpp"
 #include "codecs/element_reader.hpp"
-#include "read/open_blobs.hpp"
+#include "read/cached_chunks.hpp"
 #include "read/scatter.hpp"
 
 namespace fastchunk {
@@ -23,14 +23,18 @@ class Worker {
  public:
   // What the workers of a job have in common.
   struct Shared {
-    Shared(const Job& its_job, bool is_streaming, size_t uses);
+    Shared(const Job& its_job, const CachedChunks& its_cached, bool is_streaming, size_t uses);
+
+    // Returns the chunks whose blob was not at hand, in order.
+    std::vector<int64_t> not_at_hand() const;
 
     const Job& job;
+    const CachedChunks& cached;
     bool streaming;
+    bool divides_after_checksums = false;
     OpenBlobs blobs;
     Conversion conversion;  // the encoding's filters, then the job's conversion
-    std::mutex mutex;
-    std::vector<int64_t> not_at_hand;
+    std::vector<std::atomic<bool>> is_not_at_hand;  // for each row
   };
 
   Worker(Shared& shared, Tasks& tasks);
@@ -83,7 +87,6 @@ class Worker {
   void start(size_t row, Range stretch);
   const Placement& place(size_t target);
   Lane& open(size_t row);
-  void note_not_at_hand(const Lane& lane);
   bool use_cache(Lane& lane);
   void start_reader(Lane& lane, bool exact);
   bool continues_strip(size_t row, size_t lanes);

@@ -23,8 +23,9 @@ bool are_all_nan(Bytes elements, bool is_big_endian, Bits infinity) {
 }  // namespace
 
 // The arena is taken rather than borrowed: a signal handler may start a job inside another.
-ChunkEncoder::ChunkEncoder(const WriteJob& job)
+ChunkEncoder::ChunkEncoder(const WriteJob& job, Threads threads)
     : job_(job),
+      threads_(threads),
       arena_(std::move(per_thread<std::unique_ptr<Arena>>())),
       fill_(round_up(kLookedAtOnce, job.encoding.element_size)) {
   if (!arena_) arena_ = std::make_unique<Arena>();
@@ -53,7 +54,7 @@ std::optional<Bytes> ChunkEncoder::encode(size_t chunk, const std::optional<Inpu
   }
   Supply& supply = merged ? static_cast<Supply&>(*merged) : gather;
   if (job_.empty != WriteJob::Empty::none && is_empty(supply)) return std::nullopt;
-  return encode_chain(encoding.chain, supply, encoding.chunk_size(), arena(), kernels);
+  return encode_chain(encoding.chain, supply, encoding.chunk_size(), arena(), kernels, threads_);
 }
 
 uint8_t* ChunkEncoder::old_values(const std::optional<Input>& old, uint32_t skipped) {

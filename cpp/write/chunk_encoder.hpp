@@ -7,7 +7,8 @@ namespace fastchunk {
 // Turns the caller's values into the stored bytes of a chunk. Each thread has its own.
 class ChunkEncoder {
  public:
-  explicit ChunkEncoder(const WriteJob& job);
+  // `threads` may share each chunk, if its format allows that.
+  ChunkEncoder(const WriteJob& job, Threads threads);
   ChunkEncoder(const ChunkEncoder&) = delete;
   ChunkEncoder& operator=(const ChunkEncoder&) = delete;
   ~ChunkEncoder();
@@ -22,6 +23,7 @@ class ChunkEncoder {
   bool holds_only_fill(Bytes elements) const;
 
   const WriteJob& job_;
+  Threads threads_;
   std::unique_ptr<Arena> arena_;
   Placement placement_;
   std::vector<uint8_t> fill_;  // a piece of whole elements

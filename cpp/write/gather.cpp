@@ -4,7 +4,7 @@ namespace fastchunk {
 
 Gather::Gather(const Placement& placement, const Conversion& conversion, Arena& arena,
                const Kernels& kernels)
-    : placement_(placement), kernels_(kernels) {
+    : placement_(placement), conversion_(conversion), kernels_(kernels) {
   if (conversion.empty()) return;
   converter_.emplace(conversion, kernels);
   from_size_ = conversion.front().from_size();
@@ -45,6 +45,11 @@ const uint8_t* Gather::view(Range range, uint8_t* room) {
     done += size;
   }
   return room;
+}
+
+void Gather::lend(Arena& arena, const std::function<void(Supply&)>& use) {
+  Gather twin(placement_, conversion_, arena, kernels_);
+  use(twin);
 }
 
 void Gather::overlay(uint8_t* chunk) {

@@ -18,6 +18,7 @@ class Gather final : public Supply {
 
   // For a placement that selects the whole chunk.
   const uint8_t* view(Range range, uint8_t* room) override;
+  void lend(Arena& arena, const std::function<void(Supply&)>& use) override;
   // Writes what is selected at its offsets in `chunk`, and leaves the rest as it is.
   void overlay(uint8_t* chunk);
 
@@ -27,6 +28,7 @@ class Gather final : public Supply {
   void convert(Range range, uint8_t* to);
 
   const Placement& placement_;
+  const Conversion& conversion_;
   const Kernels& kernels_;
   std::optional<Converter> converter_;
   size_t from_size_ = 1;

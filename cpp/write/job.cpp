@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/tuning.hpp"
 #include "write/chunk_encoder.hpp"
 #include "write/shard.hpp"
 
@@ -21,6 +22,32 @@ size_t chunks_within(const WriteJob& job, Position blob) {
         most, divide_up(job.shape[axis], grid.chunk_shape[axis]) - blob[axis] * most);
   }
   return count;
+}
+
+size_t cost_of_chunk(const WriteJob& job) {
+  return saturating_product(job.encoding.chunk_size() + kCostOfChunk,
+                            kDecodesPerEncode * decoding_cost(job.encoding.chain));
+}
+
+// Threads share large chunks if there are too few of those to go round.
+Threads threads_for_each_chunk(const WriteJob& job, size_t chunks, const Runtime& runtime) {
+  // Each thread must set up its own buffers, and the blocks are copied once more.
+  const size_t worth = cost_of_chunk(job) / 8;
+  if (worth / 2 < tuning().per_thread || chunks == 0 ||
+      chunks >= 2 * size_t{runtime.most_working()})
+    return {};
+  return threads_for(worth, runtime.within_tasks(chunks));
+}
+
+Needs needs_of(const WriteJob& job, size_t most_chunks_in_blob, const Sink& sink) {
+  const auto& shards = job.encoding.shards;
+  // A thread holds one shard's new chunks, its old and new indexes, and the order of its entries.
+  const size_t for_shard = shards.empty() ? 0 : kCopyBufferSize + 6 * shards[0].index_size();
+  const size_t for_chunks = saturating_product(most_chunks_in_blob, 3 * job.encoding.chunk_size());
+  // The old file and the new one are open at once. With shards, so are two bases.
+  const unsigned descriptors = shards.empty() ? 2 : 4;
+  return {std::min(for_chunks, SIZE_MAX - for_shard) + for_shard, sink.uses_files(),
+          sink.uses_files() ? descriptors : 0};
 }
 
 }  // namespace
@@ -72,14 +99,14 @@ void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Task
 
 // Inner chunks are encoded before the shard is locked. All threads can then share the work, and a
 // signal handler that runs between two chunks can write to the same shard.
-void WritePlan::encode_ahead(size_t chunk, NewShard& shard, Sink& sink,
+void WritePlan::encode_ahead(size_t blob, size_t nth, NewShard& shard, Sink& sink,
                              ChunkEncoder& encoder) const {
-  if (is_covered_[chunk]) return shard.add(job_, chunk, encoder.encode(chunk, std::nullopt));
+  const size_t chunk = chunks_of(blob)[nth];
+  if (is_covered_[chunk]) return shard.set(nth, encoder.encode(chunk, std::nullopt));
   if (shard.base_has_failed) return;
   try {
-    const OldShard& base =
-        shard.open_base(job_, sink, job_.targets.blob_of(chunk), encoder.arena());
-    shard.add(job_, chunk, encoder.encode(chunk, base.chunk(chunk, encoder.arena())));
+    const OldShard& base = shard.open_base(job_, sink, blob, encoder.arena());
+    shard.set(nth, encoder.encode(chunk, base.chunk(chunk, encoder.arena())));
   } catch (const Failure&) {
     // Another writer may be halfway through the file. Real damage is met again under the lock.
     shard.base_has_failed = true;
@@ -94,11 +121,12 @@ void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncod
   const OldShard current(job_, needs_old(blob) ? sink.open(blob) : OldBlob{}, arena);
   const OldShard* base = shard.base(sink);
   if (base == nullptr || !base->is_same_blob(current)) {
-    for (const size_t chunk : chunks_of(blob)) {
+    for (size_t nth = 0; nth < chunks_of(blob).size(); ++nth) {
+      const size_t chunk = chunks_of(blob)[nth];
       arena.reset();
       if (is_covered_[chunk] || (base != nullptr && base->has_same(chunk, current, arena)))
         continue;
-      shard.add(job_, chunk, encoder.encode(chunk, current.chunk(chunk, arena)));
+      shard.set(nth, encoder.encode(chunk, current.chunk(chunk, arena)));
     }
   }
   sink.store(blob, shard.assemble(job_, current, arena));
@@ -115,9 +143,15 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
   }
   const bool is_sharded = !job_.encoding.shards.empty();
   std::vector<NewShard> shards(is_sharded ? blobs.size() : 0);
+  std::vector<std::vector<uint8_t>> inner_chunks(is_sharded ? firsts.back() : 0);
+  for (size_t nth = 0; nth < shards.size(); ++nth) {
+    const auto chunks = chunks_of(blobs[nth]);
+    shards[nth].start(chunks, std::span(inner_chunks).subspan(firsts[nth], chunks.size()));
+  }
+  const Threads for_each_chunk = threads_for_each_chunk(job_, firsts.back(), runtime);
 
   const auto work = [&](Tasks& tasks) {
-    ChunkEncoder encoder(job_);
+    ChunkEncoder encoder(job_, for_each_chunk);
     while (const auto task = tasks.take()) {
       const size_t nth = std::ranges::upper_bound(firsts, *task) - firsts.begin() - 1;
       const auto chunks = chunks_of(blobs[nth]);
@@ -130,7 +164,7 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
         }
         // A shard's only chunk is merged under the lock, which saves opening the shard twice.
         if (is_covered_[chunk] || chunks.size() > 1)
-          encode_ahead(chunk, shards[nth], sink, encoder);
+          encode_ahead(blobs[nth], *task - firsts[nth], shards[nth], sink, encoder);
         if (++shards[nth].tasks_done == chunks.size()) {
           write_shard(blobs[nth], shards[nth], sink, encoder, tasks);
         }
@@ -142,16 +176,9 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
     }
   };
 
-  const size_t chunk_size = job_.encoding.chunk_size();
-  const size_t cost =
-      saturating_product(firsts.back(), (chunk_size + kCostOfChunk) * kDecodesPerEncode);
-  // A thread holds one shard's new chunks, its old and new indexes, and the order of its entries.
-  const size_t for_shard =
-      is_sharded ? kCopyBufferSize + 6 * job_.encoding.shards[0].index_size() : 0;
-  const size_t held =
-      std::min(saturating_product(most_chunks, 3 * chunk_size), SIZE_MAX - for_shard) + for_shard;
-  share(firsts.back(), threads_for(cost, runtime, held, sink.uses_files()), std::cref(work),
-        runtime.poll);
+  const size_t cost = saturating_product(firsts.back(), cost_of_chunk(job_));
+  share(firsts.back(), threads_for(cost, runtime, needs_of(job_, most_chunks, sink)),
+        std::cref(work), runtime.poll);
 }
 
 }  // namespace fastchunk

@@ -83,7 +83,8 @@ class WritePlan {
   }
 
   void write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Tasks& tasks) const;
-  void encode_ahead(size_t chunk, NewShard& shard, Sink& sink, ChunkEncoder& encoder) const;
+  void encode_ahead(size_t blob, size_t nth, NewShard& shard, Sink& sink,
+                    ChunkEncoder& encoder) const;
   void write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncoder& encoder,
                    Tasks& tasks) const;
 

@@ -18,24 +18,30 @@ namespace {
 constexpr auto kBetweenCheckpoints = std::chrono::milliseconds(20);
 constexpr size_t kMostFolders = 4096;
 
-struct Locks {
+struct alignas(kCacheLine) Locks {
   std::mutex mutex;
   std::condition_variable released;
   std::unordered_set<std::string> names;
 };
+
+// The table is in stripes, so that threads which write different blobs seldom share a mutex.
+Locks& locks_for(const std::string& name) {
+  auto& stripes = kOnly<std::array<Locks, 64>>.get();
+  return stripes[std::hash<std::string>()(name) % stripes.size()];
+}
 
 std::atomic<uint64_t> store_writes = 0;
 
 }  // namespace
 
 bool try_lock_blob(const std::string& name) {
-  Locks& locks = kOnly<Locks>.get();
+  Locks& locks = locks_for(name);
   const std::scoped_lock lock(locks.mutex);
   return locks.names.insert(name).second;
 }
 
 void unlock_blob(const std::string& name) {
-  Locks& locks = kOnly<Locks>.get();
+  Locks& locks = locks_for(name);
   const std::scoped_lock lock(locks.mutex);
   locks.names.erase(name);
   locks.released.notify_all();
@@ -51,7 +57,7 @@ uint64_t writes_through_stores() { return store_writes; }
 BlobLock::BlobLock(std::string name, Tasks& tasks) : name_(std::move(name)) {
   while (!try_lock_blob(name_)) {
     tasks.checkpoint();
-    Locks& locks = kOnly<Locks>.get();
+    Locks& locks = locks_for(name_);
     std::unique_lock lock(locks.mutex);
     locks.released.wait_for(lock, kBetweenCheckpoints,
                             [&] { return !locks.names.contains(name_); });

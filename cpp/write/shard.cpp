@@ -75,45 +75,53 @@ bool OldShard::has_same(size_t chunk, const OldShard& other, Arena& arena) const
   return ours->size() == theirs->size() && std::ranges::equal(ours->load(), theirs->load());
 }
 
-NewShard::State& NewShard::state() {
-  if (!state_) state_ = std::make_unique<State>();
-  return *state_;
+void NewShard::start(std::span<const size_t> chunks, std::span<std::vector<uint8_t>> stored) {
+  chunks_ = chunks;
+  stored_ = stored;
 }
 
-void NewShard::add(const WriteJob& job, size_t chunk, std::optional<Bytes> stored) {
+void NewShard::set(size_t nth, std::optional<Bytes> stored) {
   const Bytes bytes = stored.value_or(Bytes());
-  std::vector<uint8_t> kept(bytes.begin(), bytes.end());
-  const std::scoped_lock lock(mutex_);
-  state().chunks[entry_of(job, chunk)] = std::move(kept);
+  stored_[nth].assign(bytes.begin(), bytes.end());
+}
+
+void NewShard::release() {
+  base_.reset();
+  for (std::vector<uint8_t>& bytes : stored_) bytes = std::vector<uint8_t>();
 }
 
 const OldShard& NewShard::open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena) {
-  const std::scoped_lock lock(mutex_);
-  if (!state().base) {
-    state().writes_before_base = writes_through_stores();
-    state().base = std::make_unique<OldShard>(job, sink.open(blob), arena);
+  if (has_base_) return *base_;
+  const std::scoped_lock lock(opening_base_);
+  if (!base_) {
+    writes_before_base_ = writes_through_stores();
+    base_ = std::make_unique<OldShard>(job, sink.open(blob), arena);
+    has_base_ = true;
   }
-  return *state().base;
+  return *base_;
 }
 
-const OldShard* NewShard::base(const Sink& sink) {
-  const bool may_be_torn =
-      sink.uses_files() && state().writes_before_base != writes_through_stores();
-  return base_has_failed || may_be_torn ? nullptr : state().base.get();
+const OldShard* NewShard::base(const Sink& sink) const {
+  const bool may_be_torn = sink.uses_files() && writes_before_base_ != writes_through_stores();
+  return base_has_failed || may_be_torn ? nullptr : base_.get();
 }
 
-std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, Arena& arena) {
+std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, Arena& arena) const {
   const Sharding& sharding = job.encoding.shards[0];
-  const auto& chunks = state().chunks;
+  const std::vector<size_t> entries = entries_in_order(sharding, job.encoding.grid);
+  std::vector<const std::vector<uint8_t>*> new_bytes(2 * entries.size());  // by word of the index
+  for (size_t nth = 0; nth < chunks_.size(); ++nth) {
+    new_bytes[entry_of(job, chunks_[nth])] = &stored_[nth];
+  }
   uint8_t* index = arena.take(sharding.index_size());
   std::memset(index, 0xFF, sharding.index_size());
   size_t offset = sharding.at_start ? sharding.stored_index_size() : 0;
   std::vector<Part> parts;
-  for (const size_t entry : entries_in_order(sharding, job.encoding.grid)) {
+  for (const size_t entry : entries) {
     Part part;
-    if (const auto added = chunks.find(entry); added != chunks.end()) {
-      if (added->second.empty()) continue;
-      part = {added->second};
+    if (const auto* bytes = new_bytes[entry]) {
+      if (bytes->empty()) continue;
+      part = {*bytes};
     } else if (const auto range = old.find(entry)) {
       part = old.part(*range);
     } else {

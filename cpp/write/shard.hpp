@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <mutex>
 
 #include "write/job.hpp"
@@ -33,33 +32,32 @@ class OldShard {
 // The new inner chunks of a shard that is being written.
 class NewShard {
  public:
+  // `chunks` are those that the write touches, and `stored` has a place for each one's bytes.
+  void start(std::span<const size_t> chunks, std::span<std::vector<uint8_t>> stored);
+
   // Any thread may call these two. The base is the version that partly covered chunks are merged
   // with, and the first call opens it. A chunk without stored bytes is empty.
   const OldShard& open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena);
-  void add(const WriteJob& job, size_t chunk, std::optional<Bytes> stored);
+  void set(size_t nth, std::optional<Bytes> stored);
 
   // The rest is for the thread that stores the shard.
   // Returns null if there is no base, or if it may have changed in place while it was being read.
-  const OldShard* base(const Sink& sink);
-  // Returns the parts of the shard, or none if all its chunks are empty. Chunks that were not
-  // added are taken from `old` without being decoded.
-  std::vector<Part> assemble(const WriteJob& job, const OldShard& old, Arena& arena);
-  void release() { state_.reset(); }
+  const OldShard* base(const Sink& sink) const;
+  // Returns the parts of the shard, or none if all its chunks are empty. Chunks that the
+  // write does not touch are taken from `old` without being decoded.
+  std::vector<Part> assemble(const WriteJob& job, const OldShard& old, Arena& arena) const;
+  void release();
 
   std::atomic<size_t> tasks_done = 0;
   std::atomic<bool> base_has_failed = false;
 
  private:
-  struct State {
-    std::map<size_t, std::vector<uint8_t>> chunks;  // by entry; no bytes if empty
-    std::unique_ptr<OldShard> base;
-    uint64_t writes_before_base = 0;
-  };
-
-  State& state();
-
-  std::mutex mutex_;
-  std::unique_ptr<State> state_;  // only while the shard is under way
+  std::span<const size_t> chunks_;
+  std::span<std::vector<uint8_t>> stored_;
+  std::mutex opening_base_;
+  std::atomic<bool> has_base_ = false;
+  std::unique_ptr<OldShard> base_;
+  uint64_t writes_before_base_ = 0;
 };
 
 }  // namespace fastchunk

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 _Indices = NDArray[np.int64]
 _Extents = NDArray[np.void]
+# The calling thread runs this once, while the other threads get on with the call.
+_Meanwhile = Callable[[], object] | None
 
 EXTENT: np.dtype[np.void]
 ABSENT: int  # as an extent's blob
@@ -148,7 +150,9 @@ class Writing:
     needs_old: list[bool]  # for each blob
     def __init__(self, encoding: Encoding, targets: Targets, origin: Any, /) -> None: ...
     def to_files(self, table: Any, /) -> None: ...
-    def to_memory(self, olds: list[Any], /) -> list[NDArray[np.uint8] | None]: ...
+    def to_memory(
+        self, olds: list[Any], meanwhile: _Meanwhile = None, /
+    ) -> list[NDArray[np.uint8] | None]: ...
     def cancel(self) -> None:
         """Makes a call that runs on another thread raise after its current chunk."""
 
@@ -160,9 +164,12 @@ def real_paths(paths: list[bytes], /) -> list[bytes]:
     """Resolves the folders of each path, which need not exist, but not its last component."""
 
 def read(
-    encoding: Encoding, targets: Targets, table: Any, destination: Any, /
+    encoding: Encoding, targets: Targets, table: Any, destination: Any, meanwhile: _Meanwhile, /
 ) -> _Indices | None: ...
 def read_together(reads: tuple[tuple[Encoding, Targets, Any, Any], ...], /) -> None: ...
+def indices_from_start(indices: _Indices, length: int, threads: int | None, /) -> _Indices | None:
+    """Returns a flat copy without negative indices, or None if one is out of range."""
+
 def is_plain(key: Any, /) -> bool:
     """True if the key has only integers, rising slices and an ellipsis."""
 
@@ -186,6 +193,21 @@ def stamp_of(descriptor: int, /) -> tuple[int, ...]:
 
 def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIndex | None:
     """Calls `H5Dchunk_iter`, whose address is given. Returns None if that fails."""
+
+def fetch_hdf5_chunks(
+    functions: tuple[int, ...], dataset: int, corners: _Indices, extents: _Extents, room: Any, /
+) -> int:
+    """Fills in extents until `room` is full, and counts them. h5py must check the absent ones."""
+
+def store_hdf5_chunks(
+    functions: tuple[int, ...],
+    dataset: int,
+    corners: _Indices,
+    stored: list[Any],
+    may_have_masks: bool,
+    /,
+) -> list[int]:
+    """Returns the numbers of the chunks that it has left to h5py."""
 
 def hdf5_shape(functions: tuple[int, ...], dataset: int, /) -> tuple[int, ...] | None:
     """Returns None if the dataset has no axes, or if HDF5 fails."""

@@ -12,6 +12,7 @@
 #include "base/pool.hpp"
 #include "base/system.hpp"
 #include "harness.hpp"
+#include "many_cores.hpp"
 #include "read/cache.hpp"
 #include "read/read_ahead.hpp"
 #include "slow_storage.hpp"
@@ -113,7 +114,8 @@ void check_grid(unsigned seed) {
   Job job{.encoding = encoding,
           .targets = *targets,
           .out{out.data(), size_t(element), {stride, element}},
-          .runtime{all_kernels()[seed % all_kernels().size()], unsigned(up_to(8))}};
+          .runtime{all_kernels()[seed % all_kernels().size()],
+                   seed % 10 == 0 ? 64 : unsigned(up_to(8))}};
   job.table.blobs = blobs;
   std::vector<size_t> places;
   for (int64_t i = 0; i < element; ++i) places.push_back(i ^ flip);
@@ -438,6 +440,7 @@ int main(int argc, char** argv) {
   check_cgroup_memory(std::filesystem::path(argv[1]) / "cgroups");
 #ifdef __linux__
   check_threads_that_wait(std::filesystem::path(argv[1]) / "slow");
+  passed += check_many_cores(std::filesystem::path(argv[1]) / "cores");
 #endif
   SharedArray shared(std::filesystem::path(argv[1]) / "written");
   Cache cache(4000);

@@ -59,6 +59,7 @@ def test_a_failed_allocation(tmp_path):
         chunk, out = numcodecs.Zstd().encode(bytes(2**28)), np.empty(10, "u1")
         work = workload()
         decodes_right(*work)
+        time.sleep(0.5)  # A helper that starts late reserves 64 MiB for its heap.
         resource.setrlimit(resource.RLIMIT_AS, ((status("VmSize") + 50_000) * 1024, -1))
         try:
             fastchunk.decode_into([chunk] * 2, out, chunk_shape=(2**28,), shape=(2**29,),

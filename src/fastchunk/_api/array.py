@@ -151,7 +151,8 @@ class Array:
             indices: An integer array for each axis. They broadcast as in NumPy, and give the
                 result its shape.
         """
-        reader, (points, shape) = self._reader, points_in(self.shape, indices)
+        reader = self._reader
+        points, shape = points_in(self.shape, indices, reader.threads)
         view, wanted = destination_of(reader.source, shape, out, dtype)
         if view is None:
             return reader.read(points, None, wanted).reshape(shape + self.dtype.shape)

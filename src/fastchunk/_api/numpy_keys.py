@@ -29,7 +29,7 @@ def _read(reader: Reader[LibraryArray], items: tuple[Any, ...]) -> Any:
     if _BASIC.issuperset(map(type, items)):
         return reader.read(Selection(items, shape))
     if _are_points(items, shape):
-        points, result_shape = points_in(shape, items)
+        points, result_shape = points_in(shape, items, reader.threads)
         return reader.read(points).reshape(result_shape + reader.source.dtype.shape)
     return _index_with_arrays(reader, items)
 
@@ -43,9 +43,9 @@ def assign_as_numpy(
         mask = np.asarray(items[0])
         items = mask.nonzero() if mask.dtype == bool else items
     if _are_points(items, shape):
-        points, spread = points_in(shape, items)
+        points, spread = points_in(shape, items, threads)
         given = np.broadcast_to(array.assignable(values), spread + array.dtype.shape)
-        points_in(array.shape, points.indices)  # The array may have shrunk.
+        points_in(array.shape, points.indices, threads)  # The array may have shrunk.
         flat = given.reshape(points.shape + array.dtype.shape)
         return write_points(array, points, flat, threads, strict)
     if any(item is None for item in items):
@@ -126,5 +126,5 @@ def _index_with_mask(reader: Reader[LibraryArray], items: list[Any], mask: Any) 
             indices.append(np.arange(*item.indices(shape[len(indices)])).reshape(-1, *[1] * later))
         elif item is not None:
             indices.append(item)
-    points, result_shape = points_in(shape, indices)
+    points, result_shape = points_in(shape, indices, reader.threads)
     return reader.read(points).reshape((1,) * (len(kept) - len(result_shape)) + result_shape)

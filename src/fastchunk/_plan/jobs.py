@@ -1,5 +1,6 @@
 """The records that cross into the core for a read or a write."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -49,9 +50,25 @@ class Reading:
         if cache is not None and not cache.admits(self.encoding.core, self.targets):
             self.destination = replace(self.destination, cache=None)
 
-    def decode(self, table: ChunkTable) -> NDArray[np.int64] | None:
+    def decode(
+        self, table: ChunkTable, meanwhile: Callable[[], object] | None = None
+    ) -> NDArray[np.int64] | None:
         """Returns the numbers of any chunks that were not at hand."""
-        return _core.read(self.encoding.core, self.targets, table, self.destination)
+        return _core.read(self.encoding.core, self.targets, table, self.destination, meanwhile)
+
+    def decode_each(self, tables: Iterator[ChunkTable], rows: int, generation: int) -> None:
+        """This thread fetches each table while the other threads decode the one before it."""
+        fetched: list[ChunkTable] = []
+
+        def fetch() -> None:
+            fetched.append(next(tables))
+
+        fetch()
+        while fetched:
+            table = fetched.pop()
+            table.generation = generation
+            rows -= len(self.targets if table.extents is None else table.extents)
+            self.decode(table, fetch if rows else None)
 
     def uncached(self, generation: int) -> Extents:
         """Delivers what the cache holds, and returns the rest, to be fetched."""

@@ -85,9 +85,11 @@ def ranges_in(array_shape: Shape, starts: ArrayLike, stops: ArrayLike) -> Boxes:
     return Boxes((int(lengths.sum()), *array_shape[1:]), corners, array_shape, lengths)
 
 
-def points_in(array_shape: Shape, indices: Iterable[ArrayLike]) -> tuple[Points, Shape]:
+def points_in(
+    array_shape: Shape, indices: Iterable[ArrayLike], threads: int | None
+) -> tuple[Points, Shape]:
     """The points, and the shape that their indices broadcast to."""
-    axes = [_integers("indices", axis) for axis in indices]
+    axes = [_integers("indices", axis, copy=False) for axis in indices]
     if len(axes) != len(array_shape) or not axes:
         raise SelectionError(f"got indices for {len(axes)} axes, expected {len(array_shape)}")
     try:
@@ -95,7 +97,7 @@ def points_in(array_shape: Shape, indices: Iterable[ArrayLike]) -> tuple[Points,
     except ValueError as error:
         raise SelectionError(str(error)) from None
     flat = tuple(
-        np.broadcast_to(_from_start(axis, length), shape).ravel()
+        np.broadcast_to(_from_start(axis, length, threads), shape).ravel()
         for axis, length in zip(axes, array_shape, strict=True)
     )
     return Points((len(flat[0]),), flat), shape
@@ -108,21 +110,18 @@ def as_shape(argument: str, lengths: Any, *, least: int) -> Shape:
     return shape
 
 
-def _integers(argument: str, values: ArrayLike) -> Indices:
-    """A copy, which no other thread can change once it has been checked."""
+def _integers(argument: str, values: ArrayLike, *, copy: bool = True) -> Indices:
+    """No other thread can change a copy once it has been checked."""
     array = np.asarray(values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{argument} must be integers, not {array.dtype}")
     if array.size and array.dtype.kind == "u" and array.max() >= 2**63:
         raise SelectionError(f"index {array.max()} is out of range")
-    return np.array(array, np.int64, order="C")
+    return array.astype(np.int64, order="C", copy=copy or not array.flags.aligned)
 
 
-def _from_start(indices: Indices, length: int) -> Indices:
-    if indices.size == 0:
-        return indices
-    least, most = indices.min(), indices.max()
-    if least < -length or most >= length:
-        wrong = most if most >= length else least
+def _from_start(indices: Indices, length: int, threads: int | None) -> Indices:
+    if (checked := _core.indices_from_start(indices, length, threads)) is None:
+        wrong = indices.max() if indices.max() >= length else indices.min()
         raise SelectionError(f"index {wrong} is out of range for an axis of length {length}")
-    return indices % length if least < 0 else indices
+    return checked.reshape(indices.shape)

@@ -15,20 +15,17 @@ class Span(NamedTuple):
 
 def merged(extents: Extents, largest_gap: int, largest_span: int) -> list[Span]:
     extents = extents[np.argsort(extents["offset"], kind="stable")]
-    runs: list[list[int]] = []  # the first byte, the end, and the first row
-    places = zip(extents["offset"].tolist(), extents["size"].tolist(), strict=True)
-    for row, (offset, size) in enumerate(places):
-        start, stop, _ = runs[-1] if runs else (0, 0, 0)
-        is_near = offset - stop <= largest_gap and offset + size - start <= largest_span
-        if runs and (is_near or offset + size <= stop):
-            runs[-1][1] = max(stop, offset + size)
-        else:
-            runs.append([offset, offset + size, row])
-    ends = [run[2] for run in runs[1:]] + [len(extents)]
-    spans = [
-        Span(start, stop, extents[row:end])
-        for (start, stop, row), end in zip(runs, ends, strict=False)
-    ]
+    starts = np.ascontiguousarray(extents["offset"])
+    stops = np.maximum.accumulate(starts + np.minimum(extents["size"], 2**63 - 1 - starts))
+    gaps = [*(np.flatnonzero(starts[1:] - stops[:-1] > largest_gap) + 1).tolist(), len(extents)]
+    spans, row = [], 0
+    for end_of_run in gaps:
+        while row < end_of_run:
+            start = int(starts[row])
+            limit = min(max(start + largest_span, int(stops[row])), 2**63 - 1)
+            end = min(max(int(stops.searchsorted(limit, "right")), row + 1), end_of_run)
+            spans.append(Span(start, int(stops[end - 1]), extents[row:end]))
+            row = end
     for span in spans:
         span.extents["offset"] -= span.start
     return spans

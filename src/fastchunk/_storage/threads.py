@@ -16,6 +16,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # has some thread call a function
 
+REQUESTS_AT_ONCE = 32
+
 
 class _Threads:
     """Daemon threads that are started as they are needed.
@@ -47,7 +49,31 @@ def _threads(for_files: bool) -> _Threads:
     return _Threads(_core.describe()["threads"] + (16 if for_files else 0))
 
 
+@cache
+def _requesters() -> _Threads:
+    return _Threads(REQUESTS_AT_ONCE)
+
+
 os.register_at_fork(after_in_child=_threads.cache_clear)
+os.register_at_fork(after_in_child=_requesters.cache_clear)
+
+
+def requested(request: Callable[[], Result]) -> Future[Result]:
+    """Has another thread make a request that blocks."""
+    outcome: Future[Result] = Future()
+    _requesters().submit(partial(_settle, outcome, request))
+    return outcome
+
+
+def _settle(outcome: Future[Result], function: Callable[[], Result]) -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException:  # Ctrl-C belongs to this thread, and would stop an event loop.
+            outcome.set_exception(InterruptedError())
+            raise
 
 
 async def in_thread(
@@ -117,18 +143,7 @@ async def _hand_over(
 ) -> Result:
     """Even if this is cancelled, `function` has ended or will never start."""
     outcome: Future[Result] = Future()
-
-    def call() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(function())
-            except Exception as error:
-                outcome.set_exception(error)
-            except BaseException:  # Ctrl-C belongs to this thread, and would stop the loop
-                outcome.set_exception(InterruptedError())
-                raise
-
-    submit(call)
+    submit(partial(_settle, outcome, function))
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:

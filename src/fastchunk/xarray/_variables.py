@@ -51,7 +51,7 @@ class LazyArray(BackendArray):
         elif any(isinstance(item, slice) for item in key.tuple):
             return self._read_through_xarray(key)
         else:
-            query, shape = points_in(self.shape, key.tuple)
+            query, shape = points_in(self.shape, key.tuple, self._settings.threads)
         result = self._read_natively(query)
         return self._read_through_xarray(key) if result is None else result.reshape(shape)
 

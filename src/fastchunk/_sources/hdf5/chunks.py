@@ -1,22 +1,33 @@
-"""Moves a dataset's stored chunks between its file and the core."""
+"""Brings a dataset's stored chunks from its file to the core."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from functools import partial
+from itertools import accumulate, cycle
 from typing import Any
 
 import numpy as np
 from h5py import h5d, h5s
 
 from fastchunk import _core
+from fastchunk._plan.batches import LARGEST_BATCH, batch_lengths
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import DecodeError
-from fastchunk._plan.jobs import ChunkTable, Destination, Extents, OldBlob, Origin, Reading
+from fastchunk._plan.jobs import ChunkTable, Extents, Reading
+from fastchunk._plan.queries import Indices
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.file import FileAccess
-from fastchunk._sources.hdf5.index import ChunkIndex, ContiguousIndex, has_no_index, read_stored
-from fastchunk._storage.file_objects import BYTES_IN_BATCH, tables_from
+from fastchunk._sources.hdf5.index import (
+    ChunkIndex,
+    ContiguousIndex,
+    Walk,
+    has_no_index,
+    read_stored,
+)
+from fastchunk._storage.file_objects import tables_from
+from fastchunk._storage.forks import imported
 
-_WRITTEN_PER_THREAD = 8 * 1024 * 1024
+# Filters seldom add more than this to a chunk that does not shrink.
+_USUAL_OVERHEAD = 1024
 
 
 class StoredChunks:
@@ -34,15 +45,13 @@ class StoredChunks:
         if len(wanted := reading.uncached(generation)) == 0:
             return
         if self._file.may_change:
-            tables = self._fetched_by_hdf5(dataset, reading.targets, wanted)
+            tables = self._fetched_by_hdf5(dataset, reading, wanted)
         else:
-            tables = self._located(dataset, file_version, reading.targets, wanted)
-        for table in tables:
-            table.generation = generation
-            reading.decode(table)
+            tables = self._located(dataset, file_version, reading, wanted)
+        reading.decode_each(tables, len(wanted), generation)
 
     def _located(
-        self, dataset: h5d.DatasetID, version: Any, targets: _core.Targets, wanted: Extents
+        self, dataset: h5d.DatasetID, version: Any, reading: Reading, wanted: Extents
     ) -> Iterator[ChunkTable]:
         known = self._known_index
         if is_new := known is None or known[0] != version:
@@ -50,11 +59,11 @@ class StoredChunks:
             known = self._known_index = version, kind(dataset, self.encoding)
         assert known is not None
         index, was_whole = known[1], known[1].whole
-        extents = index.find(dataset, targets, len(wanted))
+        extents = index.find(dataset, reading.targets, len(wanted), self._remote_walk(dataset))
         if is_new or index.whole is not was_whole:
             self._renew_shortcut(dataset, version, index.whole)
         if extents is None:
-            yield from self._fetched_by_hdf5(dataset, targets, wanted)
+            yield from self._fetched_by_hdf5(dataset, reading, wanted)
             return
         if len(wanted) < len(extents):
             extents = extents[wanted["chunk"]]
@@ -64,7 +73,13 @@ class StoredChunks:
         stream = self._file.file_object(dataset)
         if isinstance(index, ContiguousIndex):
             _require_size(stream, index.stop)  # The last piece is padded, which would hide this.
-        yield from tables_from(stream, internals.lock, extents, padded=not self._is_chunked)
+        yield from self._from_file_object(stream, extents)
+
+    def _remote_walk(self, dataset: h5d.DatasetID) -> Walk | None:
+        if (remote := self._file.remote) is None:
+            return None
+        walk_remotely = imported("fastchunk._sources.hdf5.remote_index").walk_remotely
+        return partial(walk_remotely, remote, self._file.file_object(dataset))
 
     def _renew_shortcut(
         self, dataset: h5d.DatasetID, version: Any, index: _core.FileIndex | None
@@ -73,25 +88,56 @@ class StoredChunks:
         described = self.encoding.core, dataset.shape, self.encoding.dtype
         self.shortcut = _core.Shortcut(*described, hash(version), descriptor, index, version)
 
+    def _from_file_object(self, stream: Any, extents: Extents) -> Iterator[ChunkTable]:
+        if (is_absent := extents["blob"] == _core.ABSENT).any():
+            yield ChunkTable([], extents[is_absent])
+        extents, padded = extents[~is_absent], not self._is_chunked
+        if self._file.remote and not self._file.remote.fit_in_one_block(stream, extents):
+            yield from self._file.remote.tables_from(stream, extents, padded=padded)
+        else:
+            yield from tables_from(stream, internals.lock, extents, padded=padded)
+
     def _fetched_by_hdf5(
-        self, dataset: h5d.DatasetID, targets: _core.Targets, extents: Extents
+        self, dataset: h5d.DatasetID, reading: Reading, extents: Extents
     ) -> Iterator[ChunkTable]:
         if self._is_chunked and has_no_index(dataset):
             extents["blob"] = _core.ABSENT
             yield ChunkTable([], extents)
             return
-        corners = (targets.chunks[extents["chunk"]] * self.encoding.chunk_shape).tolist()
-        blobs: list[bytes | None] = []
-        size = 0
+        size = self.encoding.chunk_size
+        corners = reading.targets.chunks[extents["chunk"]] * np.array(
+            self.encoding.chunk_shape, np.int64
+        )
+        lengths = batch_lengths(len(extents), size, reading.destination.threads)
+        # One batch is decoded while the next is fetched, so two buffers serve for all.
+        room = (
+            min(max(lengths) * (size + _USUAL_OVERHEAD), LARGEST_BATCH) if self._is_chunked else 0
+        )
+        rooms = cycle(np.empty(room, np.uint8) for _ in range(2))
+        done = 0
+        for end in accumulate(lengths):
+            while done < end:
+                rows, blobs = self._batch(
+                    dataset, corners[done:end], extents[done:end], next(rooms)
+                )
+                done += len(rows)
+                yield ChunkTable(blobs, rows)
+
+    def _batch(
+        self, dataset: h5d.DatasetID, corners: Indices, extents: Extents, room: Any
+    ) -> tuple[Extents, list[Any]]:
+        """Fetches at least the first of these chunks, and returns their extents and blobs."""
+        blobs = [room]
+        if self._is_chunked:
+            extents = extents[: internals.fetch_chunks(dataset, corners, extents, room)]
+        else:
+            extents["blob"] = _core.ABSENT
         fetch = read_stored if self._is_chunked else self._read_piece
-        for row, corner in enumerate(corners):
-            mask, stored = fetch(dataset, corner)
+        for row in np.flatnonzero(extents["blob"] == _core.ABSENT).tolist():
+            mask, stored = fetch(dataset, corners[row].tolist())
             extents[row] = extents[row][0], len(blobs), 0, _core.WHOLE, mask
             blobs.append(stored)
-            size += len(stored or b"")
-            if size >= BYTES_IN_BATCH or row + 1 == len(corners):
-                yield ChunkTable(blobs, extents[row + 1 - len(blobs) : row + 1])
-                blobs, size = [], 0
+        return extents, blobs
 
     def _read_piece(self, dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes]:
         shape, space = self.encoding.chunk_shape, dataset.get_space()
@@ -102,59 +148,6 @@ class StoredChunks:
             room.select_hyperslab((0,) * len(shape), count)
         dataset.read(room, space, piece)
         return 0, piece.tobytes()
-
-    def write(
-        self,
-        dataset: h5d.DatasetID,
-        targets: _core.Targets,
-        writing: _core.Writing,
-        threads: int | None,
-    ) -> None:
-        """The core encodes a batch on every thread, and HDF5 then stores it."""
-        corners = (targets.blobs * self.encoding.chunk_shape).tolist()
-        needs_old = writing.needs_old
-        is_new = has_no_index(dataset)
-        per_thread = min(max(_WRITTEN_PER_THREAD // self.encoding.chunk_size, 2), 1024)
-        count = per_thread * (threads or _core.describe()["threads"])
-        for first in range(0, len(corners), count):
-            blobs = range(first, min(first + count, len(corners)))
-            keeps = any(needs_old[first : first + count])
-            # Another thread's write must not come between the reading and the storing.
-            with internals.lock if keeps else nullcontext():
-                if keeps:
-                    is_new = is_new and has_no_index(dataset)
-                olds = [_old(dataset, n, corners[n], needs_old[n] and not is_new) for n in blobs]
-                may_have_mask = not is_new and bool(self.encoding.steps)
-                for blob, new in zip(blobs, writing.to_memory(olds), strict=True):
-                    self._store(dataset, corners[blob], new, may_have_mask)
-
-    def _store(
-        self, dataset: h5d.DatasetID, corner: list[int], stored: Any, may_have_mask: bool
-    ) -> None:
-        """A chunk keeps its mask of skipped filters, because no write can change that safely.
-
-        HDF5 remembers the old mask in memory, and leaves it on disk if the size stays the same.
-        """
-        with internals.lock:
-            mask = read_stored(dataset, corner)[0] if may_have_mask else 0
-            dataset.write_direct_chunk(
-                tuple(corner), self._without_filters(stored, mask) if mask else stored, mask
-            )
-
-    def _without_filters(self, stored: Any, mask: int) -> Any:
-        encoding, shape = self.encoding, self.encoding.chunk_shape
-        values, whole = np.empty(shape, encoding.dtype), _core.Selection(..., shape)
-        reading = Reading(encoding, whole.targets(encoding.core), Destination(values))
-        reading.decode(ChunkTable([stored]))
-        steps = [step for nth, step in enumerate(encoding.steps) if not mask >> nth & 1]
-        rest = Encoding(shape, encoding.dtype, steps).core
-        writing = _core.Writing(rest, whole.targets(rest), Origin(values, shape))
-        return writing.to_memory([OldBlob(0)])[0]
-
-
-def _old(dataset: h5d.DatasetID, blob: int, corner: list[int], is_needed: bool) -> OldBlob:
-    mask, stored = read_stored(dataset, corner) if is_needed else (0, None)
-    return OldBlob(blob, stored, mask)
 
 
 def _require_size(stream: Any, least: int) -> None:

@@ -18,6 +18,7 @@ from fastchunk._plan.jobs import Destination, Origin, Reading
 from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
+from fastchunk._sources.hdf5.chunk_writes import write_chunks
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.hdf5.file import FileAccess, require_open
@@ -229,8 +230,7 @@ class Hdf5Source(LibraryArray):
         origin = Origin(values, self.shape, conversion, threads)
         try:
             with self._facts.storage.changing():
-                writing = _core.Writing(encoding.core, targets, origin)
-                self._stored.write(self._id, targets, writing, threads)
+                write_chunks(self._id, encoding, targets, origin)
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
 

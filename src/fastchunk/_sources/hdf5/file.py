@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -12,10 +13,14 @@ from h5py import h5d, h5f, h5fd, h5i
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._storage.forks import imported
+from fastchunk._storage.identity import ByIdentity
 
 # Asking this many open objects for their files takes as long as opening one file anew.
 _MOST_OBJECTS_TO_ASK = 100
 _KINDS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET
+
+_remote_files: ByIdentity[Any] = ByIdentity()
 
 
 class FileAccess:
@@ -36,6 +41,7 @@ class FileAccess:
             elif not self.is_file_object:
                 raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
             self.has_descriptor = not self.is_file_object or _is_plain(self.file_object(dataset))
+            self.remote = None if self.has_descriptor else _remote_file(file)
 
     def file_object(self, dataset: h5d.DatasetID) -> Any:
         return internals.file_object_of(h5i.get_file_id(dataset))
@@ -75,6 +81,15 @@ class FileAccess:
 def require_open(dataset: h5d.DatasetID) -> None:
     if not dataset.valid:
         raise ValueError("the dataset's file is closed")
+
+
+def _remote_file(file: h5f.FileID) -> Any:
+    """Returns what all the datasets of a remote file share, or None for any other file."""
+    if "fsspec" not in sys.modules:
+        return None
+    remote_files = imported("fastchunk._storage.remote_files")
+    is_remote = remote_files.is_remote(internals.file_object_of(file))
+    return _remote_files.get(file.fileno, remote_files.RemoteFile) if is_remote else None
 
 
 def _is_plain(file: Any) -> bool:

@@ -25,6 +25,11 @@ HAS_CHUNK_ITER = bool(_address_of("H5Dchunk_iter"))
 _SHAPE_FUNCTIONS = tuple(
     map(_address_of, ("H5Dget_space", "H5Sget_simple_extent_dims", "H5Sclose"))
 )
+_CHUNK_FUNCTIONS = (
+    _address_of("H5Dget_chunk_storage_size"),
+    _address_of("H5Dread_chunk2") or _address_of("H5Dread_chunk"),
+    _address_of("H5Dwrite_chunk"),
+)
 
 
 def require_lock() -> None:
@@ -69,6 +74,16 @@ def walk_index(dataset: h5d.DatasetID, encoding: _core.Encoding) -> _core.FileIn
     """Returns None if HDF5 fails."""
     with lock:
         return _core.walk_hdf5_index(_address_of("H5Dchunk_iter"), dataset.id, encoding)
+
+
+def fetch_chunks(dataset: h5d.DatasetID, corners: Any, extents: Any, room: Any) -> int:
+    with lock:
+        return _core.fetch_hdf5_chunks(_CHUNK_FUNCTIONS, dataset.id, corners, extents, room)
+
+
+def store_chunks(dataset: h5d.DatasetID, corners: Any, stored: list[Any], masks: bool) -> list[int]:
+    with lock:
+        return _core.store_hdf5_chunks(_CHUNK_FUNCTIONS, dataset.id, corners, stored, masks)
 
 
 def shape_of(dataset: h5d.DatasetID) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import h5py
 import numpy as np
@@ -20,6 +21,11 @@ BYTES_PER_VISIT = 2048
 # A call that must ask h5py costs as much as this many more lookups.
 _LOOKUPS_PER_CALL = 4
 
+# Over a network, a lookup takes a request, and the requests of a walk go side by side.
+_REMOTE_LOOKUP_COST = 2000
+
+Walk = Callable[[h5d.DatasetID, Encoding, int], _core.FileIndex]
+
 # Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
 
@@ -36,7 +42,7 @@ class ContiguousIndex:
         extents = np.array([(0, 0, self.start, size, 0)] if size else [], _core.EXTENT)
         self.whole = _core.FileIndex(np.zeros((len(extents), len(self._shape)), np.int64), extents)
 
-    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents:
+    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, *_: object) -> Extents:
         if self._encoding.chunk_shape == self._shape or self.stop == 0:
             return self.whole.find(targets)
         extents = targets.whole_blobs()
@@ -59,12 +65,21 @@ class ChunkIndex:
         self._spent = 0.0
         self.whole: _core.FileIndex | None = None
 
-    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, wanted: int) -> Extents | None:
+    def find(
+        self,
+        dataset: h5d.DatasetID,
+        targets: _core.Targets,
+        wanted: int,
+        walk_remotely: Walk | None,
+    ) -> Extents | None:
         """Returns None if HDF5 should fetch the chunks. `wanted` of them are not in our cache."""
         if self.whole is None and self._has_addresses:
-            self._spent += (wanted + _LOOKUPS_PER_CALL) * LOOKUP_COST
+            cost = LOOKUP_COST if walk_remotely is None else _REMOTE_LOOKUP_COST
+            self._spent += (wanted + _LOOKUPS_PER_CALL) * cost
             self._spent += wanted * self._encoding.chunk_size / BYTES_PER_VISIT
-            if self._spent >= self._entries:
+            if self._spent >= self._entries and walk_remotely is not None:
+                self.whole = walk_remotely(dataset, self._encoding, self._entries)
+            elif self._spent >= self._entries:
                 self.whole = walk(dataset, self._encoding)
         return None if self.whole is None else self.whole.find(targets)
 

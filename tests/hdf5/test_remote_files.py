@@ -1,0 +1,96 @@
+"""HDF5 and netCDF over HTTP: exact ranges, side by side, from one version of the file."""
+
+import threading
+
+import fsspec
+import h5py
+import numpy as np
+import pytest
+import xarray
+from support.arrays import assert_same
+
+import fastchunk
+
+VALUES = np.random.default_rng(0).integers(0, 2**20, (300, 100, 100), "i4")
+BLOCK = 2**20
+
+
+def make(path, values=VALUES, **options):
+    with h5py.File(path, "w", libver=options.pop("libver", None)) as file:
+        file.create_dataset("v", data=values, **options)
+
+
+@pytest.mark.parametrize("cache_type", ["bytes", "blockcache", "none", "all"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"chunks": (1, 50, 50), "compression": "gzip"},
+        {"chunks": (7, 64, 64), "compression": "gzip", "libver": "latest"},
+    ],
+)
+def test_values(tmp_path, server, layout, cache_type):
+    make(tmp_path / "a.h5", **layout)
+    with (
+        fsspec.filesystem("http").open(
+            f"{server.url}/a.h5", block_size=BLOCK, cache_type=cache_type
+        ) as stream,
+        h5py.File(stream) as file,
+    ):
+        for key in np.s_[:, 3, 70], np.s_[5], np.s_[...], np.s_[::40]:
+            assert_same(fastchunk.read(file["v"], key, strict=True), VALUES[key])
+
+
+@pytest.fixture
+def dataset(tmp_path, server):
+    make(tmp_path / "a.h5", chunks=(10, 50, 50))
+    with (
+        fsspec.filesystem("http").open(
+            f"{server.url}/a.h5", block_size=BLOCK, cache_type="blockcache"
+        ) as stream,
+        h5py.File(stream, rdcc_nbytes=0) as file,
+    ):
+        yield file["v"]
+
+
+def test_a_series_fetches_only_its_chunks_and_does_so_once(server, dataset):
+    server.bytes_sent = 0
+    assert_same(fastchunk.read(dataset, np.s_[:, 3, 70]), VALUES[:, 3, 70])
+    assert VALUES.nbytes / 4 <= server.bytes_sent < VALUES.nbytes / 4 + BLOCK
+    server.requests.clear()
+    assert_same(fastchunk.read(dataset, np.s_[:, 4, 71]), VALUES[:, 4, 71])
+    assert server.requests == []
+
+
+def test_requests_go_side_by_side(server, dataset):
+    fastchunk.read(dataset, np.s_[:, 0, 0])
+    four, arrived = threading.Barrier(4, timeout=30), iter(range(10**6))
+    server.before_reply = lambda *_: next(arrived) < 4 and four.wait()
+    assert_same(fastchunk.read(dataset), VALUES)
+    assert not four.broken
+
+
+@pytest.mark.parametrize("rows", [300, 299])
+def test_a_file_that_is_replaced_is_noticed(tmp_path, dataset, rows):
+    array = fastchunk.open(dataset, cache="1 GB")
+    assert_same(array[:, 0, 0], VALUES[:, 0, 0])
+    make(tmp_path / "a.h5", -VALUES[:rows], chunks=(10, 50, 50))
+    for _ in range(2):  # Nothing of the new file may have been cached.
+        with pytest.raises(OSError, match=r"a\.h5 has been replaced"):
+            array[:, 99, 99]
+
+
+def test_a_request_that_fails_is_an_error_and_the_next_read_works(server, dataset):
+    fastchunk.read(dataset, np.s_[:, 0, 0])
+    server.statuses["/a.h5"] = 500
+    with pytest.raises(Exception, match="500"):
+        fastchunk.read(dataset)
+    server.statuses.clear()
+    assert_same(fastchunk.read(dataset), VALUES)
+
+
+def test_the_engine_on_a_url(tmp_path, server):
+    encoding = {"t": {"zlib": True, "complevel": 1, "chunksizes": (2, 100, 25)}}
+    xarray.Dataset({"t": (("a", "b", "c"), VALUES)}).to_netcdf(tmp_path / "a.nc", encoding=encoding)
+    with xarray.open_dataset(f"{server.url}/a.nc", engine="fastchunk", strict=True) as opened:
+        assert_same(opened.t.values, VALUES)
