@@ -72,3 +72,9 @@ def test_every_array_is_listed_and_the_largest_timed(tmp_path, form):
     report = command(path).stdout
     assert re.search(r"inner/large: native.*small: native.*words: left to", report, re.S)
     assert re.search(r"elements of \S*inner/large.*results equal", report, re.S)
+
+
+def test_scaling(monkeypatch):
+    monkeypatch.setenv("FASTCHUNK_NUM_THREADS", "3")
+    rows = re.findall(r"^\| +(\d+) (?:\|.*x +){3}\|$", command("--scaling").stdout, re.M)
+    assert rows == ["1", "2", "3"]

@@ -5,6 +5,7 @@ import sys
 
 from fastchunk._cli.advise import advise
 from fastchunk._cli.demo import demo
+from fastchunk._cli.scaling import scaling
 
 
 def main() -> None:
@@ -12,12 +13,21 @@ def main() -> None:
         prog="python -m fastchunk",
         description="Times fastchunk on sample data, or on yours beside its usual library.",
     )
-    parser.add_argument(
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument(
         "path", nargs="?", help="a Zarr array, group or zip, or an HDF5 or netCDF-4 file"
     )
-    path = parser.parse_args().path
+    subject.add_argument(
+        "--scaling", action="store_true", help="time a read and a write at 1, 2, 4 ... threads"
+    )
+    arguments = parser.parse_args()
     try:
-        demo() if path is None else advise(path)
+        if arguments.scaling:
+            scaling()
+        elif arguments.path is None:
+            demo()
+        else:
+            advise(arguments.path)
     except (ValueError, OSError, ImportError) as error:
         sys.exit(f"fastchunk: {error}")
 

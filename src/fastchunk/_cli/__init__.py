@@ -1,1 +1,1 @@
-"""The two reports of `python -m fastchunk`."""
+"""The commands, and the reports that they print."""

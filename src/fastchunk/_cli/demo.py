@@ -16,14 +16,14 @@ CODEC = Blosc("lz4", 5, Blosc.SHUFFLE)  # zarr 2's default
 def demo() -> None:
     print_machine()
     _compare("SlowMemcpy (zeros)", (5000, 70000), (5000, 1000), _zeros)
-    _compare("Temperatures (smooth, with noise)", (48, 720, 1440), (24, 180, 180), _temperatures)
+    _compare("Temperatures (smooth, with noise)", (48, 720, 1440), (24, 180, 180), temperatures)
 
 
 def _zeros(region: tuple[slice, ...]) -> NDArray[Any]:
     return np.zeros([axis.stop - axis.start for axis in region], np.int16)
 
 
-def _temperatures(region: tuple[slice, ...]) -> NDArray[Any]:
+def temperatures(region: tuple[slice, ...]) -> NDArray[Any]:
     hour, latitude, longitude = np.ogrid[region]
     kelvin = 285 + 20 * np.cos(latitude / 120) + 6 * np.sin(longitude / 50 + hour / 4)
     kelvin += np.random.default_rng([axis.start for axis in region]).normal(0, 0.05, kelvin.shape)

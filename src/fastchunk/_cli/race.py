@@ -34,7 +34,7 @@ def race(rival_name: str, rival: Reader, ours: Reader) -> None:
     rounds: list[tuple[float, float]] = []
     deadline = time.monotonic() + SECONDS
     while len(rounds) < ROUNDS and time.monotonic() < deadline:
-        rounds.append((_seconds(rival), _seconds(ours)))
+        rounds.append((seconds(rival), seconds(ours)))
         progress(".")
     progress("\n")
 
@@ -54,7 +54,7 @@ def _are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return np.array_equal(a.ravel().view(np.uint8), b.ravel().view(np.uint8))  # NaN equals itself
 
 
-def _seconds(reader: Reader) -> float:
+def seconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
-    reader()
+    action()
     return time.perf_counter() - start
