@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # The highest first. Those between two commas may not use each other.
 PYTHON = (
-    "__main__, _cli __init__, xarray zarr h5py, numcodecs, _api, _sources, _storage, _plan, _core"
+    "__main__, _cli __init__, _convert, _copy xarray zarr h5py, numcodecs, _api,"
+    " _sources, _storage, _plan, _core"
 )
 CPP = "binding, read write, engine, geometry codecs, kernels io, base"
 PRIVATE_NAMES = {

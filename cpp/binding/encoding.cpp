@@ -132,6 +132,8 @@ void define_encoding(py::module_& module) {
   py::class_<Encoding>(module, "Encoding")
       .def(py::init(&encoding_of), py::kw_only(), "chunk_shape"_a, "order"_a, "element_size"_a,
            "chain"_a, "filters"_a, "fill"_a, "shards"_a)
+      .def_property_readonly("decoding_cost",
+                             [](const Encoding& self) { return decoding_cost(self.chain); })
       .def_property_readonly("can_encode",
                              [](const Encoding& self) { return can_encode(self.chain); })
       .def_property_readonly("stored_index_size", [](const Encoding& encoding) {

@@ -51,6 +51,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   define_write(module);
   define_results(module);
   module.def("describe", describe);
+  module.def("usable_memory", system::usable_memory);
 
   // For tests and benchmarks.
   module.def("swap_tuning", [](const std::array<size_t, 4>& sizes) {

@@ -8,12 +8,24 @@ from fastchunk._api.decode import decode_into
 from fastchunk._api.info import info
 from fastchunk._api.read import explain, read
 from fastchunk._api.write import write
+from fastchunk._convert.convert import convert
+from fastchunk._copy.copy import copy
 from fastchunk._plan.errors import DecodeError
 from fastchunk._storage.forks import imported as _imported
 
 __version__ = "0.2.0"
 # `open` is left out so that `from fastchunk import *` does not hide the built-in.
-__all__ = ["Array", "DecodeError", "decode_into", "explain", "info", "read", "write"]
+__all__ = [
+    "Array",
+    "DecodeError",
+    "convert",
+    "copy",
+    "decode_into",
+    "explain",
+    "info",
+    "read",
+    "write",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

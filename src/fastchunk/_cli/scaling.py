@@ -62,9 +62,7 @@ def scaling() -> None:
 def _print_table(counts: list[int], times: dict[tuple[int, str], list[float]], size: int) -> None:
     system = f"{platform.system()} {platform.machine()}, instruction set {info().isa}"
     print(f"fastchunk {version('fastchunk')} on {system}")
-    print(
-        f"{size / 1e6:.0f} MB of float32 in Blosc-LZ4 chunks of {_CHUNK_SHAPE}, in local files."
-    )
+    print(f"{size / 1e6:.0f} MB of float32 in Blosc-LZ4 chunks of {_CHUNK_SHAPE}, in local files.")
     print(f"GB/s, as the median (least-most) of {ROUNDS} rounds, and the gain over one thread.\n")
     names = "read", "write", "fill"
     print("| threads | " + " | ".join(f"{name:27}" for name in names) + " |")

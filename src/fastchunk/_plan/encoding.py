@@ -14,6 +14,8 @@ from fastchunk._plan.filters import undoing
 
 Shape = tuple[int, ...]
 
+# Contiguous storage is treated as chunks of about this size where it cannot be read in place.
+PIECE_BYTES = 256 * 1024
 # LZ4 and Blosc state sizes in 31 bits, and need some room to spare.
 _LARGEST_TO_ENCODE = 0x7E000000
 
@@ -44,10 +46,11 @@ class Encoding:
     ) -> None:
         self.chunk_shape, self.dtype, self.fill = chunk_shape, dtype, fill
         self.steps, self.filters, self.shards = steps, filters, shards
+        self.order = tuple(range(len(chunk_shape))) if order is None else order
         self.chunk_size = math.prod(chunk_shape) * dtype.itemsize
         self.core = _core.Encoding(
             chunk_shape=chunk_shape,
-            order=range(len(chunk_shape)) if order is None else order,
+            order=self.order,
             element_size=dtype.itemsize,
             chain=chain_of(*steps),
             filters=undoing(filters, dtype).core,
@@ -67,6 +70,14 @@ class Encoding:
     def blob_size(self) -> int:
         return math.prod(self.blob_shape) * self.dtype.itemsize
 
+    def is_same_as(self, other: "Encoding | None") -> bool:
+        """True if the stored bytes of one serve as those of the other."""
+        return other is not None and self._essentials() == other._essentials()
+
+    def _essentials(self) -> tuple[Any, ...]:
+        codecs = tuple(self.filters), tuple(self.steps), self.shards
+        return self.chunk_shape, self.dtype, self.order, self.fill.rstrip(b"\0"), codecs
+
     def require_encodable(self) -> None:
         """Raises NotNative unless the core can write these chunks."""
         if self.filters:
@@ -84,6 +95,16 @@ class Encoding:
     def codec_names(self) -> str:
         names = [config["id"] for config in self.filters] + [step.format for step in self.steps]
         return " + ".join(names) or "uncompressed"
+
+
+def piece_of(shape: Shape, element_size: int, size: int = PIECE_BYTES) -> Shape:
+    """A piece has whole trailing axes and part of one more, so it is one stretch of memory."""
+    piece: list[int] = []
+    left = size // element_size
+    for length in reversed(shape):
+        piece.insert(0, max(min(length, left), 1))
+        left //= length
+    return tuple(piece)
 
 
 def fill_bytes(value: Any, dtype: DType) -> bytes:

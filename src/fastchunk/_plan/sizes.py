@@ -16,3 +16,11 @@ def bytes_in(argument: str, size: float | str) -> int:
     number, prefix, is_binary = match.groups()
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     return round(min(float(number) * int((1024 if is_binary else 1000) ** power), 2**62))
+
+
+def in_words(size: int) -> str:
+    """Rounds up, so that a budget of the size that is stated will do."""
+    power = min(max(len(str(size)) - 1, 0) // 3, 4)
+    if power == 0:
+        return f"{size} bytes"
+    return f"{-(-size * 10 // 1000**power) / 10:g} {'kMGT'[power - 1]}B"

@@ -73,6 +73,10 @@ class Source(Encoded):
         """Does a small read in one call to the core, if earlier reads have learnt enough."""
         return None
 
+    def stored_blobs(self, positions: Indices) -> list[Any]:
+        """Returns the stored bytes at these places in the grid, with None for what is absent."""
+        raise NotNative("its stored chunks cannot be had")
+
     @abstractmethod
     def name(self) -> str: ...
 
@@ -90,6 +94,21 @@ class LibraryArray(Source):
 
     is_overridden: bool  # True for a subclass with its own indexing, which must not be bypassed.
     most_lists = 1  # how many axes the library can select by list at once
+
+    @property
+    def shards(self) -> Shape | None:
+        return None
+
+    def omit_empty_chunks(self) -> None:
+        """Says that every chunk is about to be written once, so empty ones need not be stored."""
+
+    @abstractmethod
+    def is_in_local_files(self, to_write: bool) -> bool:
+        """True if the core moves the stored bytes itself, so that they do not pile up in memory."""
+
+    @abstractmethod
+    def store_blobs(self, positions: Indices, stored: list[Any]) -> None:
+        """Takes what `stored_blobs` gives. Raises NotNative before it stores any of them."""
 
     def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
         """The answer depends on the selection and the array alone, never on earlier calls."""

@@ -14,7 +14,7 @@ from fastchunk._plan.jobs import OldBlob
 from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Bytes, Place, get
 from fastchunk._storage.remote_reads import REQUESTS_IN_FLIGHT, concurrency_limit
-from fastchunk._storage.threads import Batcher, for_each, in_thread, uninterrupted
+from fastchunk._storage.threads import REQUESTS_AT_ONCE, Batcher, for_each, in_thread, uninterrupted
 
 # This bounds the old and new blobs that are held at once, counted at their decoded size. One blob
 # for each thread is always allowed.
@@ -59,6 +59,18 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing)
     held = encoding.blob_size * (2 if any(needs_old) else 1)
     at_once = min(max(BYTES_IN_FLIGHT // held, threads, 2), useful, len(keys))
     await for_each(range(len(keys)), write_blob, at_once)
+
+
+async def store_each(place: Place, blobs: list[Bytes | None]) -> None:
+    """Stores blobs that are already encoded."""
+    keys = place.list_keys()
+    names = names_of(place.store, keys)
+
+    async def store(nth: int) -> None:
+        async with _locked(names[nth]):
+            await uninterrupted(_store(place, keys[nth], blobs[nth]))
+
+    await for_each(range(len(keys)), store, min(len(keys), REQUESTS_AT_ONCE))
 
 
 async def _store(place: Place, key: str, blob: Bytes | None) -> None:

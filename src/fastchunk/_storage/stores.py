@@ -10,10 +10,10 @@ from zarr.storage import LocalStore, MemoryStore
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import ChunkTable, Reading
-from fastchunk._storage.place import Place, is_plain
+from fastchunk._storage.place import Bytes, Place, get, is_plain
 from fastchunk._storage.remote_reads import RemoteRead
-from fastchunk._storage.remote_writes import write_remote
-from fastchunk._storage.threads import serving, wait_for
+from fastchunk._storage.remote_writes import store_each, write_remote
+from fastchunk._storage.threads import REQUESTS_AT_ONCE, for_each, serving, wait_for
 from fastchunk._storage.zarr_internals import event_loop
 
 
@@ -46,6 +46,21 @@ def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
         writing.to_files(ChunkTable(_files(place, os.path.realpath(place.store.root))))
     except _core.Failure as failure:
         raise place.blame(failure) from None
+
+
+def get_blobs(place: Place) -> list[Bytes | None]:
+    keys = place.list_keys()
+    stored: dict[str, Bytes | None] = dict.fromkeys(keys)
+
+    async def fetch(key: str) -> None:
+        stored[key] = await get(place.store, key)
+
+    wait_for(event_loop(), for_each(keys, fetch, min(len(keys), REQUESTS_AT_ONCE)))
+    return list(stored.values())
+
+
+def set_blobs(place: Place, stored: list[Bytes | None]) -> None:
+    wait_for(event_loop(), store_each(place, stored))
 
 
 def _is_in_memory(store: Store) -> bool:

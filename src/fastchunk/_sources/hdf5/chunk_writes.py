@@ -34,7 +34,7 @@ def write_chunks(
                 for n in range(first, end)
             ]
             stored = writing.to_memory(olds, store)
-            store = partial(_store, dataset, encoding, corners[first:end], stored, is_new)
+            store = partial(store_chunks, dataset, encoding, corners[first:end], stored, is_new)
         if store is not None:
             store()
 
@@ -44,13 +44,16 @@ def _old(dataset: h5d.DatasetID, blob: int, corner: Indices) -> OldBlob:
     return OldBlob(blob, stored, mask)
 
 
-def _store(
+def store_chunks(
     dataset: h5d.DatasetID, encoding: Encoding, corners: Indices, stored: list[Any], is_new: bool
 ) -> None:
     """A chunk keeps its mask of skipped filters, because no write can change that safely.
 
     HDF5 remembers the old mask in memory, and leaves it on disk if the size stays the same.
     """
+    if any(chunk is None for chunk in stored):  # These are empty, and were never stored.
+        kept = [nth for nth, chunk in enumerate(stored) if chunk is not None]
+        corners, stored = corners[kept], [stored[nth] for nth in kept]
     may_have_masks = not is_new and bool(encoding.steps)
     with internals.lock:
         for nth in internals.store_chunks(dataset, corners, stored, may_have_masks):

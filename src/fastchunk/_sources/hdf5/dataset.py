@@ -14,14 +14,15 @@ from fastchunk import _core
 from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
-from fastchunk._plan.jobs import Destination, Origin, Reading
+from fastchunk._plan.jobs import Destination, Empty, Origin, Reading
 from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
-from fastchunk._sources.hdf5.chunk_writes import write_chunks
+from fastchunk._sources.hdf5.chunk_writes import store_chunks, write_chunks
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.hdf5.file import FileAccess, require_open
+from fastchunk._sources.hdf5.index import has_no_index, read_stored
 from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
 from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.structure import Structure, copy_structure
@@ -46,6 +47,7 @@ _default_caches: ByIdentity[_core.Cache] = ByIdentity()
 class Hdf5Source(LibraryArray):
     rule = staticmethod(Conversion.saturated)
     convert = staticmethod(through_h5py.convert)
+    _empty = Empty.NONE
 
     def __init__(self, dataset: h5py.Dataset, *, is_part: bool = False) -> None:
         require_open(dataset.id)
@@ -227,12 +229,40 @@ class Hdf5Source(LibraryArray):
         threads: int | None,
     ) -> None:
         targets = targets_of(query, encoding, threads)
-        origin = Origin(values, self.shape, conversion, threads)
+        origin = Origin(values, self.shape, conversion, threads, self._empty)
         try:
             with self._facts.storage.changing():
                 write_chunks(self._id, encoding, targets, origin)
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
+
+    def is_in_local_files(self, to_write: bool) -> bool:
+        return not (to_write or self.routing.may_change) and self._dataset.file.driver == "sec2"
+
+    def omit_empty_chunks(self) -> None:
+        """HDF5 cannot remove a chunk, so this works only while the dataset has none."""
+        is_filled = not through_h5py.may_leave_gaps(self._id.get_create_plist())
+        if self.chunks is not None and is_filled and has_no_index(self._id):
+            self._empty = Empty.SAME_BYTES
+
+    def stored_blobs(self, positions: Indices) -> list[Any]:
+        if self.chunks is None:
+            raise NotNative("the storage is not chunked")
+        if has_no_index(self._id):
+            return [None] * len(positions)
+        found = [read_stored(self._id, corner) for corner in (positions * self.chunks).tolist()]
+        if any(mask for mask, _ in found):
+            raise NotNative("a chunk has skipped a filter")
+        return [stored and np.frombuffer(stored, np.uint8) for _, stored in found]
+
+    def store_blobs(self, positions: Indices, stored: list[Any]) -> None:
+        self.require_native_write(self.dtype)
+        if self._empty is Empty.NONE and any(blob is None for blob in stored):
+            raise NotNative("HDF5 cannot remove a chunk")
+        encoding = self.encoding()
+        with self._facts.storage.changing():
+            corners = positions * encoding.chunk_shape
+            store_chunks(self._id, encoding, corners, stored, has_no_index(self._id))
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         with self._changing():

@@ -3,11 +3,13 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
-from fastchunk._plan.queries import Query, targets_of
+from fastchunk._plan.queries import Indices, Points, Query, targets_of
 from fastchunk._sources.hdf5.structure import Structure
 from fastchunk._sources.source import Source
 
@@ -36,6 +38,29 @@ class KnownPart(Source):
         targets = targets_of(query, encoding, destination.threads)
         table = ChunkTable([self.path], self._structure.places.find(targets))
         return encoding.core, targets, table, Reading(encoding, targets, destination).destination
+
+    def stored_blobs(self, positions: Indices) -> list[Any]:
+        encoding = self._structure.encoding
+        corners = tuple(np.ascontiguousarray(axis) for axis in (positions * encoding.chunk_shape).T)
+        extents = self._structure.places.find(
+            targets_of(Points((len(positions),), corners), encoding, 1)
+        )
+        if extents["skipped"].any() or (extents["size"] > 2 * encoding.chunk_size + 1024).any():
+            raise NotNative("a chunk has skipped a filter, or has an odd size")
+        with open(self.path, "rb") as file:
+            stored = [
+                None
+                if blob == _core.ABSENT
+                else np.fromfile(file, np.uint8, size, offset=offset - file.tell())
+                for _, blob, offset, size, _ in extents.tolist()
+            ]
+        self.require_unchanged()
+        if any(
+            blob is not None and len(blob) != size
+            for blob, size in zip(stored, extents["size"], strict=True)
+        ):
+            raise NotNative("the file ends early, which a read will report")
+        return stored
 
     def shortcut_for(self, shape: Shape, mapping: list[tuple[int, int, int]]) -> _core.Shortcut:
         """Each axis has the mapping's start and stop in `shape`, and the shift to our indices."""

@@ -5,13 +5,9 @@ from typing import Any
 from h5py import h5d, h5p, h5t
 
 from fastchunk._plan.codecs import BLOSC_COMPRESSORS, ITEM_SIZE, Step, with_settings
-from fastchunk._plan.conversion import DType
-from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.encoding import Encoding, Shape, piece_of
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
-
-# Contiguous storage is treated as chunks of about this size where it cannot be read in place.
-PIECE_BYTES = 256 * 1024
 
 _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
 _LZF, _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD, _BLOSC2 = 32000, 32001, 32004, 32008, 32015, 32026
@@ -32,7 +28,9 @@ def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, in_pieces: bool) -> Enc
         raise NotNative(f"the storage is {'compact' if layout == h5d.COMPACT else 'external'}")
     if layout != h5d.CHUNKED:
         whole = tuple(max(length, 1) for length in shape)
-        return Encoding(_piece_of(whole, dtype) if in_pieces else whole, dtype, (), fill=fill)
+        return Encoding(
+            piece_of(whole, dtype.itemsize) if in_pieces else whole, dtype, (), fill=fill
+        )
     steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
     if steps and internals.leaves_edge_chunks_unfiltered(properties):
         raise NotNative("chunks at the edges are stored unfiltered")
@@ -62,16 +60,6 @@ def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
     if (fill := internals.stored_fill_value(properties, stored_type)) is None:
         raise NotNative("HDF5 does not give the fill value")
     return fill
-
-
-def _piece_of(shape: Shape, dtype: DType) -> Shape:
-    """A piece has whole trailing axes and part of one more, so it is one stretch of the file."""
-    piece: list[int] = []
-    left = PIECE_BYTES // dtype.itemsize
-    for length in reversed(shape):
-        piece.insert(0, max(min(length, left), 1))
-        left //= length
-    return tuple(piece)
 
 
 def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Step:

@@ -33,8 +33,7 @@ def walk_remotely(
             found = structure_of(stream, [name.decode()])  # type: ignore[arg-type]
     except (NotNative, UnicodeDecodeError):
         return walk(dataset, encoding)
-    facts = ("chunk_shape", "dtype", "steps", "fill")
-    if any(getattr(found.encoding, fact) != getattr(encoding, fact) for fact in facts):
+    if not encoding.is_same_as(found.encoding):
         raise replaced(file)
     return found.places
 

@@ -61,6 +61,13 @@ class ZarrSource(LibraryArray):
     def chunks(self) -> Shape | None:
         return self._blob_shape and self._array.chunks
 
+    @property
+    def shards(self) -> Shape | None:
+        return self._blob_shape if self._blob_shape != self.chunks else None
+
+    def is_in_local_files(self, to_write: bool) -> bool:
+        return stores.is_local(self._inner.store_path.store)
+
     def name(self) -> str:
         return str(self._inner.store_path)
 
@@ -148,6 +155,21 @@ class ZarrSource(LibraryArray):
         with self._storage().changing():
             stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
 
+    def stored_blobs(self, positions: Indices) -> list[Any]:
+        place = self._place(positions)
+        stored = stores.get_blobs(place)
+        if internals.refuses_missing(place.config) and any(blob is None for blob in stored):
+            raise NotNative("a chunk is missing, which only a read reports")
+        return stored
+
+    def store_blobs(self, positions: Indices, stored: list[Any]) -> None:
+        place = self._place(positions)
+        self.require_native_write(self.dtype)
+        if place.config.write_empty_chunks and any(blob is None for blob in stored):
+            raise NotNative("empty chunks are to be stored")
+        with self._storage().changing():
+            stores.set_blobs(place, stored)
+
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
         # zarr's codecs of objects need writable memory, and its older filters need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
@@ -170,19 +192,20 @@ class ZarrSource(LibraryArray):
         self._held_storage = storage = storage_of(self._identity())
         return storage
 
-    def _place(self, targets: _core.Targets) -> Place:
+    def _place(self, blobs: _core.Targets | Indices) -> Place:
         return Place(
             self._inner.store_path.store,
             internals.config_of(self._inner),
             self.shape,
-            partial(self._keys, targets),
+            partial(self._keys, blobs),
             self._pattern,
             shard_indexes=self._shard_indexes,
         )
 
-    def _keys(self, targets: _core.Targets) -> list[str]:
+    def _keys(self, blobs: _core.Targets | Indices) -> list[str]:
+        positions = blobs.blobs if isinstance(blobs, _core.Targets) else blobs
         encode = self._metadata.encode_chunk_key
-        return [self._prefix + encode(tuple(position)) for position in targets.blobs.tolist()]
+        return [self._prefix + encode(tuple(position)) for position in positions.tolist()]
 
 
 class LocatedSource(ZarrSource):

@@ -1,0 +1,1 @@
+"""Converts whole datasets. xarray reads and writes the metadata, and `copy` the large arrays."""

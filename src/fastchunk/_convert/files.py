@@ -1,0 +1,210 @@
+"""Reads the metadata of the source files, and their small variables, one file at a time."""
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray
+import zarr
+
+from fastchunk._convert import attribute_types
+from fastchunk._storage.forks import imported
+
+# Stored numbers stay as they are. Characters are joined, because xarray splits them to write them.
+AS_STORED: dict[str, Any] = {
+    "engine": "fastchunk",
+    "chunk_cache": 0,
+    "cache": False,
+    "create_default_indexes": False,
+    **dict.fromkeys(("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords"), False),
+}
+# These attributes name other variables, without which one is not complete.
+_REFERENCES = ("coordinates", "bounds", "grid_mapping", "climatology")
+_LARGEST_SMALL = 256 * 1024
+
+
+@dataclass
+class File:
+    """Groups and variables are named by their paths, which start with a slash."""
+
+    location: str
+    version: object
+    is_zarr: bool = False
+    variables: dict[str, Any] = field(default_factory=dict)  # The large ones have no values.
+    attributes: dict[str, dict[str, Any]] = field(default_factory=dict)  # of each group
+    unlimited: dict[str, set[str]] = field(default_factory=dict)  # in each group
+
+    def require_unchanged(self) -> None:
+        if _version_of(self.location) != self.version:
+            raise OSError(f"{self.location} has changed while it was being converted")
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def local_path(location: "str | os.PathLike[str]") -> str:
+    """Returns an absolute path, or a URL that is not of a local file."""
+    text = os.fspath(location).removeprefix("file://")
+    return text if is_url(text) else os.path.join(os.getcwd(), os.path.expanduser(text))
+
+
+def expand(sources: Any) -> tuple[list[str], bool]:
+    """Returns the locations, and whether they come from one pattern and so have no order yet."""
+    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if wrong := [one for one in given if not isinstance(one, str | os.PathLike)]:
+        raise TypeError(f"sources must be paths, URLs or patterns, not {type(wrong[0]).__name__}")
+    if not given:
+        raise ValueError("there is no source")
+    locations = [match for one in given for match in _matches(one)]
+    return locations, len(given) == 1
+
+
+def _matches(given: "str | os.PathLike[str]") -> list[str]:
+    if is_url(location := local_path(given)):
+        if "*" not in location.partition("?")[0]:
+            return [location]
+        system, pattern = imported("fsspec.core").url_to_fs(location)
+        found = [system.unstrip_protocol(path) for path in system.glob(pattern)]
+    elif os.path.exists(location):
+        return [location]
+    else:
+        found = list(
+            map(
+                local_path,
+                glob.glob(
+                    os.path.expanduser(os.fspath(given).removeprefix("file://")), recursive=True
+                ),
+            )
+        )
+    if not found:
+        raise FileNotFoundError(f"no file matches {given}")
+    return sorted(found, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def read_files(
+    locations: list[str], wanted: Collection[str] | None, room: int
+) -> tuple[list[File], set[str]]:
+    """Returns the files, and the paths of the large variables. The small ones take up to `room`."""
+    files: list[File] = []
+    large: set[str] = set()
+    for location in locations:
+        with ExitStack() as opened:
+            file = _described(location, opened)
+            file.variables = _chosen(file, wanted)
+            if not files:
+                large = _large_among(file.variables, len(locations), room)
+            for path, variable in file.variables.items():
+                file.variables[path] = _detached(
+                    variable, path in large, files[0].variables.get(path) if files else None
+                )
+        files.append(file)
+    return files, large
+
+
+def _described(location: str, opened: ExitStack) -> File:
+    file = File(location, _version_of(location))
+    try:
+        groups = xarray.open_groups(location, **AS_STORED)
+    except (OSError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise (OSError if isinstance(error, OSError) else ValueError)(
+            f"{location} cannot be opened as a dataset: {reason}"
+        ) from error
+    for group, dataset in sorted(groups.items()):
+        opened.enter_context(dataset)
+        file.attributes[group] = dict(dataset.attrs)
+        file.unlimited[group] = set(dataset.encoding.get("unlimited_dims") or ())
+        file.variables |= {
+            posixpath.join(group, str(name)): v for name, v in dataset.variables.items()
+        }
+    file.is_zarr = any("compressors" in v.encoding for v in file.variables.values())
+    if file.is_zarr:
+        root = zarr.open_group(location, mode="r")
+        for path, attributes in (
+            file.attributes | {p: v.attrs for p, v in file.variables.items()}
+        ).items():
+            attribute_types.restore(attributes, (root if path == "/" else root[path]).attrs)
+    return file
+
+
+def _version_of(location: str) -> object:
+    if not os.path.isfile(location):
+        return None
+    status = os.stat(location)
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _chosen(file: File, wanted: Collection[str] | None) -> dict[str, Any]:
+    """A variable is wanted by its name or its path, and brings its coordinates along."""
+    variables = file.variables
+    if wanted is None:
+        return variables
+    waiting = []
+    for name in wanted:
+        spellings = {path: (path, path[1:], posixpath.basename(path)) for path in variables}
+        found = [path for path, own in spellings.items() if name in own] or [
+            path for path, own in spellings.items() if name.casefold() in map(str.casefold, own)
+        ]
+        if not found:
+            raise ValueError(
+                f"{file.location} has no variable {name!r}; it has "
+                + ", ".join(path[1:] for path in variables)
+            )
+        waiting += found
+    kept = set()
+    while waiting:
+        kept.add(path := waiting.pop())
+        words = " ".join(str(variables[path].attrs.get(key, "")) for key in _REFERENCES)
+        names = [*variables[path].dims, *words.replace(":", " ").split()]
+        waiting += set(_in_scope(names, posixpath.dirname(path), variables)) - kept
+    return {path: variable for path, variable in variables.items() if path in kept}
+
+
+def _in_scope(names: Iterable[str], group: str, paths: Collection[str]) -> Iterable[str]:
+    """A name is looked for in the group, and then in each group above it."""
+    for name in names:
+        within = group
+        while (
+            path := posixpath.normpath(posixpath.join(within, name))
+        ) not in paths and within != "/":
+            within = posixpath.dirname(within)
+        if path in paths:
+            yield path
+
+
+def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
+    large = set()
+    for path, variable in sorted(variables.items(), key=lambda item: item[1].nbytes):
+        size = variable.nbytes * files
+        # Joining compares the coordinates, and may have to change the units of times.
+        is_needed = files > 1 and variable.dims == (posixpath.basename(path),)
+        is_small = size <= room and variable.nbytes <= _LARGEST_SMALL
+        if variable.dtype.kind in "biufc" and variable.size > 1 and not (is_small or is_needed):
+            large.add(path)
+        else:
+            room -= size
+    return large
+
+
+def _detached(variable: Any, is_large: bool, first: Any) -> Any:
+    """Returns a variable that does not need its file. It shares what it can with the first one."""
+    values = without_values(variable.shape, variable.dtype) if is_large else variable.values
+    if (
+        first is not None
+        and not is_large
+        and variable.equals(first)
+        and values.dtype == first.dtype
+    ):
+        values = first.values
+    return xarray.Variable(variable.dims, values, variable.attrs, variable.encoding)
+
+
+def without_values(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    return np.broadcast_to(np.zeros((), dtype), shape)

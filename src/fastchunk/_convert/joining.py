@@ -1,0 +1,180 @@
+"""Joins the files along one dimension, once they are seen to agree in everything else."""
+
+import hashlib
+import posixpath
+from contextlib import closing
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import xarray
+
+from fastchunk._convert.file_parts import part_of
+from fastchunk._convert.files import File, without_values
+from fastchunk._convert.options import dimension_named
+from fastchunk._convert.times import unify_units_of_time
+from fastchunk._copy.parts import Joined, Visit
+from fastchunk._copy.plan import Budget
+from fastchunk._copy.slabs import best_slab, boxes_of, lengths_of
+
+# These attributes say what the stored numbers mean.
+_DECISIVE = (
+    "scale_factor",
+    "add_offset",
+    "_FillValue",
+    "missing_value",
+    "_Unsigned",
+    "units",
+    "calendar",
+    "flag_values",
+    "flag_masks",
+    "flag_meanings",
+)
+
+
+def dimensions_of(file: File) -> list[str]:
+    return list(dict.fromkeys(dim for variable in file.variables.values() for dim in variable.dims))
+
+
+def join(
+    files: list[File], large: set[str], along: str | None, budget: Budget, *, may_reorder: bool
+) -> tuple[dict[str, Any], dict[str, Joined]]:
+    """Returns all the joined variables, and the sources of the large ones. May reorder `files`."""
+    if along is not None:
+        along = dimension_named("along", along, dimensions_of(files[0]))
+    if len(files) > 1:
+        unify_units_of_time(files, large)
+        for file in files[1:]:
+            _require_same_meaning(files[0], file)
+        along = along or _dimension_to_join(files)
+        if may_reorder:
+            _order(files, along)
+    variables, sources = {}, {}
+    for path, first in files[0].variables.items():
+        own = files if along in first.dims else files[:1]
+        axis = first.dims.index(along) if along in first.dims else 0
+        for file in files[1:]:
+            _require_fit(path, files[0], file, along, path in large)
+        if path in large:
+            sources[path] = Joined([part_of(file, path) for file in own], axis, first.dtype)
+            values = without_values(sources[path].shape, first.dtype)
+            if len(own) < len(files):
+                _require_same_values(path, files, budget)
+        else:
+            arrays = [file.variables[path].values for file in own]
+            values = np.concatenate(arrays, axis) if len(own) > 1 else arrays[0]
+        variables[path] = xarray.Variable(first.dims, values, first.attrs, first.encoding)
+    return variables, sources
+
+
+def _differ(first: File, other: File, what: str) -> ValueError:
+    return ValueError(f"{first.location} and {other.location} differ in {what}")
+
+
+def _require_same_meaning(first: File, other: File) -> None:
+    for path in sorted(first.variables.keys() ^ other.variables.keys()):
+        raise _differ(first, other, f"whether they have {path[1:]}; choose some with `variables`")
+    for path, ours in first.variables.items():
+        theirs, name = other.variables[path], path[1:]
+        if ours.dims != theirs.dims:
+            raise _differ(first, other, f"the dimensions of {name}: {ours.dims} and {theirs.dims}")
+        if ours.dtype != theirs.dtype and not (
+            ours.dtype.kind == theirs.dtype.kind and ours.dtype.kind in "SU"
+        ):
+            raise _differ(first, other, f"the dtype of {name}: {ours.dtype} and {theirs.dtype}")
+        if _enum_of(ours) != _enum_of(theirs):
+            raise _differ(first, other, f"the enum of {name}")
+        for key in _DECISIVE:
+            values = np.asarray(ours.attrs.get(key)), np.asarray(theirs.attrs.get(key))
+            if not np.array_equal(*values, equal_nan=all(v.dtype.kind == "f" for v in values)):
+                raise _differ(first, other, f"the {key} of {name}: {values[0]} and {values[1]}")
+
+
+def _enum_of(variable: Any) -> Any:
+    return (getattr(variable.encoding.get("dtype"), "metadata", None) or {}).get("enum")
+
+
+def _coordinates_of(file: File) -> dict[str, str]:
+    """Returns the dimension of each variable that is the coordinate of one."""
+    return {
+        path: v.dims[0]
+        for path, v in file.variables.items()
+        if v.dims == (posixpath.basename(path),)
+    }
+
+
+def _dimension_to_join(files: list[File]) -> str:
+    first = files[0]
+    unlimited = set().union(*first.unlimited.values()).intersection(dimensions_of(first))
+    differing = {
+        dim
+        for path, dim in _coordinates_of(first).items()
+        if not all(first.variables[path].equals(file.variables[path]) for file in files[1:])
+    }
+    for candidates in unlimited, differing, unlimited & differing:
+        if len(candidates) == 1:
+            return candidates.pop()
+    reason = (
+        f"the coordinates {', '.join(sorted(differing))} differ"
+        if differing
+        else "no coordinates differ"
+    )
+    raise ValueError(
+        f"{reason} between the files, so `along` must name the dimension to join them "
+        f"along: one of {', '.join(dimensions_of(first))}"
+    )
+
+
+def _order(files: list[File], along: str) -> None:
+    """Without a coordinate that differs, the files stay in the order of their names."""
+    path = next((path for path, dim in _coordinates_of(files[0]).items() if dim == along), None)
+    if path is None or all(files[0].variables[path].equals(f.variables[path]) for f in files[1:]):
+        return
+    values = {file.location: _decoded(file.variables[path]) for file in files}
+    filled = [file for file in files if len(values[file.location])]
+    is_falling = any(own[0] > own[-1] for own in values.values() if len(own))
+    filled.sort(key=lambda file: values[file.location][0], reverse=is_falling)
+    for before, after in pairwise(filled):
+        last, first = values[before.location][-1], values[after.location][0]
+        if not (last > first if is_falling else last < first):
+            raise ValueError(
+                f"{before.location} and {after.location} overlap in {along}; "
+                "to join them all the same, give the files as a list"
+            )
+    files[:] = filled + [file for file in files if not len(values[file.location])]
+
+
+def _decoded(coordinate: Any) -> Any:
+    """A negative scale, or `_Unsigned`, gives the values another order than the stored numbers."""
+    if not coordinate.attrs.keys() & {"scale_factor", "_Unsigned"}:
+        return coordinate.values
+    return xarray.decode_cf(xarray.Dataset({"_": coordinate}), decode_times=False)["_"].values
+
+
+def _require_fit(path: str, first: File, other: File, along: str | None, is_large: bool) -> None:
+    ours, theirs = first.variables[path], other.variables[path]
+    for dim, length, other_length in zip(ours.dims, ours.shape, theirs.shape, strict=True):
+        if dim != along and length != other_length:
+            raise _differ(first, other, f"the length of {dim}: {length} and {other_length}")
+    if along not in ours.dims and not is_large and not ours.equals(theirs):
+        raise _differ(first, other, f"the values of {path[1:]}, which does not lie along {along}")
+
+
+def _require_same_values(path: str, files: list[File], budget: Budget) -> None:
+    first = Joined([part_of(files[0], path)])
+    side = first.side()
+    most = budget.for_values // 4 // side.element_size
+    slab = best_slab(first.shape, side.chunk, side.chunk, most, 2**22)
+
+    def digest(file: File) -> bytes:
+        source, hashed = Joined([part_of(file, path)]), hashlib.sha256()
+        with closing(Visit(budget.threads, budget.for_indexes)) as visit:
+            for box in boxes_of(source.shape, slab):
+                source.read(box, values := np.empty(lengths_of(box), first.dtype), visit)
+                hashed.update(values.data)
+        return hashed.digest()
+
+    expected = digest(files[0])
+    for file in files[1:]:
+        if digest(file) != expected:
+            raise _differ(files[0], file, f"the values of {path[1:]}, which is not joined")

@@ -1,0 +1,139 @@
+"""A Zarr store as a target. Its metadata is written last, so until then it cannot be opened."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray
+import zarr
+from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
+
+from fastchunk._convert.attribute_types import with_note
+from fastchunk._convert.options import Compression
+from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
+
+_ROOTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+
+
+class ZarrTarget(Target):
+    usual_compression = "zstd"
+
+    def _require_replaceable(self) -> None:
+        if self._system is not None:  # A run that was killed may have left chunks alone.
+            return
+        names = os.listdir(self.location) if os.path.isdir(self.location) else [""]
+        if names and not set(names).intersection(_ROOTS):
+            raise FileExistsError(f"{self.location} is not a Zarr store, so it is not replaced")
+
+    @contextmanager
+    def building(
+        self, contents: Contents, check: Callable[[], None]
+    ) -> Iterator[Callable[[str], Any]]:
+        held: dict[str, Any] = {}
+        group = _write_metadata(contents, MemoryStore(held))
+        # A URL cannot be renamed, so a new target is written in place.
+        is_in_place = self._system is not None and not self.exists()
+        place = self.location if is_in_place else self._unfinished
+        try:
+            if self._system is None:
+                os.mkdir(place)
+            store = LocalStore(place) if self._system is None else FsspecStore.from_url(place)
+            yield lambda path: zarr.Array.from_dict(
+                StorePath(store, path), group[path].metadata.to_dict()
+            )
+            check()
+            finish = self._finish_folder if self._system is None else self._finish_url
+            finish(place, {key: buffer.to_bytes() for key, buffer in held.items()})
+        except BaseException:
+            self._remove(place)
+            raise
+
+    def _finish_folder(self, place: str, rest: dict[str, bytes]) -> None:
+        for left in Path(place).glob("**/c/**/*.partial"):  # by a worker that was killed
+            left.unlink()
+        for key in sorted(rest, key=lambda key: key == "zarr.json"):
+            (path := Path(place, key)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(rest[key])
+        old = place.removesuffix(".partial") + ".old"
+        try:
+            if self.exists():
+                os.rename(self.location, old)
+            os.rename(place, self.location)
+        finally:
+            if os.path.exists(old) and not self.exists():
+                os.rename(old, self.location)
+        shutil.rmtree(old, ignore_errors=True)
+
+    def _finish_url(self, place: str, rest: dict[str, bytes]) -> None:
+        system, path = self._system, self._path
+        if place != self.location:
+            system.invalidate_cache()
+            prefix = self._path_of(place)
+            chunks = system.find(prefix)
+            for name in _ROOTS:  # From here on, the old target cannot be opened.
+                with suppress(FileNotFoundError):
+                    system.rm_file(f"{path}/{name}")
+            self._remove(self.location)
+            if chunks:
+                system.copy(chunks, [path + chunk.removeprefix(prefix) for chunk in chunks])
+            self._remove(place)
+        root = rest.pop("zarr.json")
+        system.pipe({f"{path}/{key}": stored for key, stored in rest.items()})
+        system.pipe_file(f"{path}/zarr.json", root)
+
+    def _path_of(self, place: str) -> str:
+        return f"{os.path.dirname(self._path)}/{os.path.basename(place)}"
+
+    def _remove(self, place: str) -> None:
+        if self._system is None:
+            shutil.rmtree(place, ignore_errors=True)
+            return
+        self._system.invalidate_cache()
+        with suppress(FileNotFoundError):
+            self._system.rm(self._path_of(place), recursive=True)
+
+
+def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
+    writer = SmallValuesWriter(lambda array: array.name in contents.fills)
+    for group, variables in contents.groups(partial(_encoded, contents)):
+        options: dict[str, Any] = {
+            "mode": "a",
+            "group": group,
+            "zarr_format": 3,
+            "consolidated": False,
+        }
+        opened: Any = xarray.backends.ZarrStore.open_group(store, **options)
+        opened.store(variables, with_note(contents.attributes[group]), writer=writer)
+    return zarr.consolidate_metadata(store)
+
+
+def _encoded(contents: Contents, path: str) -> Any:
+    variable, (chunks, shards) = contents.variables[path], contents.layouts[path]
+    encoding: dict[str, Any] = {
+        "chunks": chunks,
+        "shards": shards,
+        "compressors": _codecs(contents.compression),
+    }
+    if "_FillValue" not in variable.attrs:
+        encoding["_FillValue"] = None
+    if variable.dtype.kind in "biufc":
+        # Chunks that hold only this value are not stored.
+        fills = (
+            variable.attrs.get("_FillValue"),
+            variable.encoding.get("fill_value"),
+            contents.fills.get(path),
+        )
+        encoding["fill_value"] = next((fill for fill in fills if fill is not None), None)
+    return xarray.Variable(variable.dims, variable.data, with_note(variable.attrs), encoding)
+
+
+def _codecs(compression: Compression) -> list[Any]:
+    kind, level = compression
+    if kind.startswith("blosc-"):
+        return [BloscCodec(cname=kind.removeprefix("blosc-"), clevel=level, shuffle="shuffle")]  # type: ignore[arg-type]
+    return [] if kind == "none" else [{"zstd": ZstdCodec, "deflate": GzipCodec}[kind](level=level)]

@@ -1,0 +1,86 @@
+"""Moves the slabs of one pass."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Lock, Thread
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchunk._copy.parts import ArrayPart, Joined, Visit
+from fastchunk._copy.plan import Pass
+from fastchunk._copy.slabs import Box, boxes_of, lengths_of
+from fastchunk._copy.undecoded import copy_undecoded
+from fastchunk._core import Selection
+from fastchunk._sources import libraries
+from fastchunk._sources.writer import write_natively
+
+Report = Callable[[int], object]  # This is told the number of elements of each slab that is done.
+
+
+@dataclass
+class Move:
+    """This pickles, so that other processes can move some of its slabs."""
+
+    source: Joined
+    target: ArrayPart
+    plan: Pass
+    room_for_indexes: int
+
+    def boxes(self) -> Iterable[Box]:
+        return boxes_of(self.source.shape, self.plan.slab)
+
+    def move(self, boxes: Iterable[Box], report: Report = int) -> None:
+        dtype, array = self.source.dtype, self.target.array
+        memory = np.empty(math.prod(self.plan.slab), dtype)
+        visit = Visit(self.plan.threads, self.room_for_indexes // self.plan.lanes)
+        with closing(visit):
+            for box in boxes:
+                count = math.prod(shape := lengths_of(box))
+                if not copy_undecoded(self.source, array, box, visit):
+                    slab = memory[:count].reshape(shape + dtype.shape)
+                    self.source.read(box, slab, visit)
+                    self._write(box, slab)
+                report(count)
+
+    def _write(self, box: Box, slab: NDArray[Any]) -> None:
+        array = self.target.array
+        # Scratch storage holds the bytes of any dtype as records without fields.
+        values = slab.view(array.dtype) if array.dtype == f"V{slab.itemsize}" else slab
+        selection = Selection(box, array.shape)
+        if not write_natively(array, selection, values, self.plan.threads, strict=False):
+            libraries.write(array, selection, array.assignable(values))
+
+
+def move_here(move: Move, report: Report) -> None:
+    """The first error or interrupt ends every lane after its present slab."""
+    boxes, lock = iter(move.boxes()), Lock()
+    errors: list[BaseException] = []
+
+    def next_box() -> Box | None:
+        with lock:
+            return None if errors else next(boxes, None)
+
+    def report_in_turn(count: int) -> None:
+        with lock:
+            report(count)
+
+    def lane() -> None:
+        try:
+            move.move(iter(next_box, None), report_in_turn)
+        except BaseException as error:
+            errors.append(error)
+
+    others = [
+        Thread(target=lane, name="fastchunk", daemon=True) for _ in range(move.plan.lanes - 1)
+    ]
+    for thread in others:
+        thread.start()
+    lane()
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]

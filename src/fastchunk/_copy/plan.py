@@ -1,0 +1,152 @@
+"""Plans a copy: its slabs, its threads, and whether it goes through scratch storage."""
+
+import math
+from typing import NamedTuple
+
+from fastchunk import _core
+from fastchunk._copy.slabs import best_slab, count_of, visits
+from fastchunk._plan.encoding import Shape
+from fastchunk._plan.sizes import bytes_in, in_words
+
+_MIB = 2**20
+# Times are counted as the bytes that LZ4 would decode in them.
+_COST_OF_CHUNK, _COST_OF_SLAB, _COST_OF_FILE = 64 * 1024, _MIB, 2 * _MIB
+_COST_TO_WRITE_SCRATCH = 6  # for each byte, on a fast local disk
+# Larger slabs than this are no faster, unless they save decoding some chunks twice.
+_ENOUGH, _ENOUGH_PER_THREAD, _CHUNKS_PER_THREAD = 16 * _MIB, 4 * _MIB, 4
+_LARGEST_SCRATCH_CHUNK = 4 * _MIB
+_THREADS_THAT_WAIT = 30
+
+
+class Side(NamedTuple):
+    """What the planner needs to know about a source or a target."""
+
+    chunk: Shape  # what is decoded or encoded at once
+    unit: Shape  # what is stored at once: a shard, if there are any, or else a chunk
+    element_size: int
+    cost: int = 1  # of decoding one byte
+    copies: int = 0  # how many more times the size of a slab it may hold while it is at work
+    file: Shape | None = None  # the shape of one file, if it is joined from several
+
+    @property
+    def chunk_size(self) -> int:
+        return math.prod(self.chunk) * self.element_size
+
+
+class Budget(NamedTuple):
+    memory: int
+    threads: int | None = None
+
+    @classmethod
+    def of(cls, memory: float | str | None, threads: int | None) -> "Budget":
+        usual = _core.usable_memory() // 4
+        return cls(usual if memory is None else bytes_in("memory", memory), threads)
+
+    @property
+    def for_indexes(self) -> int:
+        return self.memory // 16
+
+    @property
+    def for_values(self) -> int:
+        """The rest is for indexes and for the libraries' own needs."""
+        return self.memory - self.for_indexes - min(self.memory // 8, 32 * _MIB)
+
+
+class Pass(NamedTuple):
+    slab: Shape
+    lanes: int  # slabs that are under way at once, so that one is stored while another is read
+    threads: int | None  # for each lane
+    reads: float  # how many times each source chunk is decoded, on average
+    memory: int
+    cost: float
+
+
+class Plan(NamedTuple):
+    passes: tuple[Pass, ...]
+    scratch_chunk: Shape | None = None  # if there are two passes
+    scratch_size: int = 0
+
+
+def plan_copy(
+    shape: Shape, source: Side, target: Side, budget: Budget, may_use_scratch: bool
+) -> Plan:
+    """Raises ValueError if the budget cannot hold one chunk of each side."""
+    _require_room(shape, source, target, budget)
+    direct = _plan_pass(shape, source, target, budget)
+    if direct.reads < 1.5 or not may_use_scratch:
+        return Plan((direct,))
+    # Scratch chunks fit both in a slab of source chunks and in a slab of target units.
+    most = math.prod(direct.slab)
+    chunk = list(map(min, direct.slab, best_slab(shape, source.chunk, target.unit, most, 1)))
+    largest = min(_LARGEST_SCRATCH_CHUNK, budget.for_values // 32)
+    while math.prod(chunk) > max(largest // source.element_size, 1):
+        axis = max(range(len(chunk)), key=lambda n: (chunk[n] / source.chunk[n], chunk[n] % 2 == 0))
+        axis = axis if chunk[axis] > 1 else chunk.index(max(chunk))
+        chunk[axis] = -(-chunk[axis] // 2)
+    scratch = Side(tuple(chunk), tuple(chunk), source.element_size)
+    passes = _plan_pass(shape, source, scratch, budget), _plan_pass(shape, scratch, target, budget)
+    size = count_of(shape, scratch.chunk) * scratch.chunk_size
+    writing = (size + count_of(shape, scratch.chunk) * _COST_OF_CHUNK) * _COST_TO_WRITE_SCRATCH
+    fits = all(one.memory <= budget.for_values for one in passes)
+    if fits and writing + sum(one.cost for one in passes) < direct.cost:
+        return Plan(passes, scratch.chunk, size)
+    return Plan((direct,))
+
+
+def _for_thread(source: Side, target: Side) -> int:
+    """A thread holds a stored and a decoded chunk, or a plain, a shuffled and an encoded one."""
+    return max(2 * source.chunk_size, 3 * target.chunk_size)
+
+
+def _for_element(source: Side, target: Side) -> int:
+    return source.element_size * (1 + source.copies) + target.element_size * target.copies
+
+
+def _least(shape: Shape, source: Side, target: Side) -> int:
+    return math.prod(map(min, shape, target.unit)) * _for_element(source, target)
+
+
+def _require_room(shape: Shape, source: Side, target: Side, budget: Budget) -> None:
+    needed = _least(shape, source, target) + _for_thread(source, target)
+    if needed <= budget.for_values:
+        return
+    least = needed
+    while (lacking := needed - Budget(least).for_values) > 0:
+        least += lacking
+    kind = "chunk" if target.unit == target.chunk else "shard"
+    raise ValueError(
+        f"memory is {in_words(budget.memory)}, but source chunks of {source.chunk} and a target "
+        f"{kind} of {target.unit} need at least {in_words(least)} ({least} bytes)"
+    )
+
+
+def _plan_pass(shape: Shape, source: Side, target: Side, budget: Budget) -> Pass:
+    one = _plan_lanes(shape, source, target, budget, 1)
+    two = _plan_lanes(shape, source, target, budget, 2)
+    is_possible = two.memory <= budget.for_values and count_of(shape, two.slab) > 3
+    return two if is_possible and two.lanes == 2 and two.cost < 1.1 * one.cost else one
+
+
+def _plan_lanes(shape: Shape, source: Side, target: Side, budget: Budget, lanes: int) -> Pass:
+    cores = budget.threads or _core.describe()["threads"]
+    each = _for_thread(source, target) + min(_MIB, budget.memory // 64)
+    spare = min(budget.for_values // 3, budget.for_values - lanes * _least(shape, source, target))
+    count = max(min(spare // each, cores), 1)
+    lanes = min(lanes, count)
+    threads: int | None = count // lanes
+    if budget.threads is None and spare // each >= cores + _THREADS_THAT_WAIT:
+        count, threads = cores + _THREADS_THAT_WAIT, None
+    elif budget.threads is None and spare // each > cores:
+        count, threads = cores + 1, cores  # The pool shares the cores out between the lanes.
+    for_threads = count * each if count > 1 else _for_thread(source, target)
+
+    most = (budget.for_values - for_threads) // lanes // _for_element(source, target)
+    largest_chunk = max(source.chunk_size, target.chunk_size)
+    enough = max(_ENOUGH, cores * max(_ENOUGH_PER_THREAD, _CHUNKS_PER_THREAD * largest_chunk))
+    slab = best_slab(shape, target.unit, source.chunk, most, enough // source.element_size)
+    decoded = visits(shape, slab, source.chunk)
+    cost = decoded * (source.chunk_size * source.cost + _COST_OF_CHUNK)
+    cost += count_of(shape, slab) * _COST_OF_SLAB
+    cost += visits(shape, slab, source.file) * _COST_OF_FILE if source.file else 0
+    memory = lanes * math.prod(slab) * _for_element(source, target) + for_threads
+    return Pass(slab, lanes, threads, decoded / count_of(shape, source.chunk), memory, cost)

@@ -1,0 +1,104 @@
+"""Carries out the plan of a copy."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastchunk._copy.moving import Move, Report
+from fastchunk._copy.parts import ArrayPart, Joined, Visit
+from fastchunk._copy.plan import Budget, Plan, Side, plan_copy
+from fastchunk._copy.slabs import Box
+from fastchunk._plan.sizes import in_words
+from fastchunk._storage.forks import imported
+
+Mover = Callable[[Move, Report], None]
+
+
+def plan_for(source: Joined, target: Side, budget: Budget, scratch: str | None) -> Plan:
+    """`scratch` is the folder that a second pass may use. If it is too full, there is one pass."""
+    if not math.prod(source.shape):
+        return Plan(())
+    side, dtype = source.side(), source.dtype
+    if scratch is not None and find_spec("zarr") and not (dtype.hasobject or dtype.shape):
+        plan = plan_copy(source.shape, side, target, budget, may_use_scratch=True)
+        if plan.scratch_size < shutil.disk_usage(scratch).free:
+            return plan
+    return plan_copy(source.shape, side, target, budget, may_use_scratch=False)
+
+
+def scratch_folder(given: "str | os.PathLike[str] | None", usual: str | None = None) -> str:
+    if given is None:
+        return usual or tempfile.gettempdir()
+    if not os.path.isdir(folder := os.path.abspath(os.path.expanduser(given))):
+        raise NotADirectoryError(f"scratch must be a folder that exists, not {given}")
+    return folder
+
+
+def run_plan(
+    plan: Plan,
+    source: Joined,
+    target: ArrayPart,
+    budget: Budget,
+    scratch: str | None,
+    mover: Mover,
+    report: Report,
+) -> None:
+    """`report` is told of bytes. Each of two passes counts for half."""
+
+    def move(nth: int, origin: Joined, goal: ArrayPart) -> None:
+        size = source.dtype.itemsize / len(plan.passes)
+        mover(
+            Move(origin, goal, plan.passes[nth], budget.for_indexes),
+            lambda n: report(int(n * size)),
+        )
+
+    target.array.omit_empty_chunks()
+    if plan.scratch_chunk is not None:
+        with tempfile.TemporaryDirectory(prefix="fastchunk-scratch-", dir=scratch) as folder:
+            layout = {"chunks": plan.scratch_chunk, "compressors": None, "zarr_format": 2}
+            dtype = f"V{source.dtype.itemsize}"
+            between = imported("zarr").create_array(
+                folder, shape=source.shape, dtype=dtype, **layout
+            )
+            move(0, source, ArrayPart(between))
+            move(1, Joined([_Scratch(between)], dtype=source.dtype), target)
+    elif plan.passes:
+        move(0, source, target)
+
+
+class _Scratch(ArrayPart):
+    def __reduce__(self) -> Any:
+        return _Scratch, (self.array.recipe(),)
+
+    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
+        super().read(box, out.view(self.dtype), visit)
+
+
+@contextmanager
+def progress_bar(total: int, *, is_wanted: bool) -> Iterator[Report]:
+    if not is_wanted:
+        yield int
+        return
+    # With `disable=None`, tqdm shows nothing unless standard error is a terminal.
+    with imported("tqdm").tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar:
+        yield bar.update
+
+
+def describe(plan: Plan) -> str:
+    if not plan.passes:
+        return "nothing to copy"
+    passes = ", then ".join(f"slabs of {one.slab}" for one in plan.passes)
+    count = "one pass" if len(plan.passes) == 1 else "two passes"
+    reads = f", decoding the source {plan.passes[0].reads:.1f} times" * (
+        plan.passes[0].reads >= 1.05
+    )
+    memory = in_words(max(one.memory for one in plan.passes))
+    scratch = f"{in_words(plan.scratch_size)} of" if plan.scratch_size else "no"
+    return f"{count} in {passes}{reads}; {memory} of memory; {scratch} scratch space"

@@ -1,0 +1,74 @@
+"""Chooses the shape of the slabs in which an array is moved from one grid of chunks to another.
+
+A slab is made of whole units of the target, so that each unit is written once, by one owner. A
+source chunk that a slab's edge cuts is decoded again for the next slab.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+from fastchunk._plan.encoding import Shape
+
+Box = tuple[slice, ...]
+
+
+def boxes_of(shape: Shape, slab: Shape) -> Iterator[Box]:
+    for corner in product(*(range(0, n, length) for n, length in zip(shape, slab, strict=True))):
+        ends = map(min, shape, map(sum, zip(corner, slab, strict=True)))
+        yield tuple(map(slice, corner, ends))
+
+
+def lengths_of(box: Box) -> Shape:
+    return tuple(axis.stop - axis.start for axis in box)
+
+
+def count_of(shape: Shape, slab: Shape) -> int:
+    return math.prod(-(-n // length) for n, length in zip(shape, slab, strict=True))
+
+
+def visits(shape: Shape, slab: Shape, grid: Shape) -> int:
+    """Returns how many chunks of `grid` all the slabs touch, counting each time."""
+    return math.prod(map(_visits_along, shape, slab, grid))
+
+
+def best_slab(shape: Shape, unit: Shape, grid: Shape, most: int, enough: int) -> Shape:
+    """Returns the slab of at most `most` elements, or else one unit, that cuts `grid` least.
+
+    A slab that could be smaller is grown to about `enough` elements.
+    """
+    least = tuple(map(min, shape, unit))
+    # For each size, only the shape with the fewest visits can be a part of the best one.
+    front: list[tuple[int, int, Shape]] = [(1, 1, ())]
+    for axis, (n, step, chunk) in enumerate(zip(shape, unit, grid, strict=True)):
+        room = max(most // math.prod(least[axis + 1 :]), math.prod(least[: axis + 1]))
+        longer = sorted(
+            (size * length, count * _visits_along(n, length, chunk), (*slab, length))
+            for size, count, slab in front
+            for length in _lengths_to_try(n, step, chunk, room // size)
+        )
+        front = []
+        for candidate in longer:
+            if not front or candidate[1] < front[-1][1]:
+                front.append(candidate)
+    slab = list(front[-1][2])
+    for axis in reversed(range(len(slab))):  # Long rows are the fastest to copy.
+        factor = max(min(most, enough) // math.prod(slab), 1)
+        pieces = -(-shape[axis] // slab[axis])
+        slab[axis] = min(slab[axis] * -(-pieces // -(-pieces // factor)), shape[axis])
+    return tuple(slab)
+
+
+def _visits_along(n: int, length: int, chunk: int) -> int:
+    cuts = (n - 1) // length - (n - 1) // math.lcm(length, chunk)
+    return -(-n // chunk) + cuts
+
+
+def _lengths_to_try(n: int, step: int, chunk: int, longest: int) -> set[int]:
+    """Returns lengths that fit the source's chunks or the axis, and some of every magnitude."""
+    both = math.lcm(step, chunk)
+    wishes = {whole // parts for whole in (n, chunk, longest) for parts in range(1, 9)}
+    wishes |= {base << k for base in (step, 3 * step, both) for k in range(n.bit_length())}
+    rounded = {wish // step * step + up for wish in wishes for up in (0, step)}
+    lengths = {min(length, n) for length in rounded | {longest // both * both}}
+    return {length for length in lengths if 0 < length <= longest}

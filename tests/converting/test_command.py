@@ -1,0 +1,54 @@
+import os
+import re
+import subprocess
+import sys
+import termios
+
+import numpy as np
+import pytest
+import xarray
+
+from fastchunk._cli.command import main
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys, days, all_are_large):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fastchunk", "convert", *arguments])
+        main()
+        return capsys.readouterr()
+
+    days()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    return run
+
+
+def test_it_prints_the_sizes_and_no_bar_without_a_terminal(command):
+    printed = command("day*.nc", "a.zarr", "--chunks", "time: -1, Lat = 2", "--memory", "2 gb")
+    assert re.fullmatch(r"a\.zarr: [\d.]+ kB, from [\d.]+ kB, in [\d.]+ s\n", printed.out)
+    assert printed.err == ""
+    assert xarray.load_dataset("a.zarr").t.encoding["chunks"] == (12, 2, 10)
+
+
+def test_a_dry_run_writes_nothing(command):
+    printed = command("day*.nc", "a.nc", "--chunks=time=-1", "--dry-run").out
+    assert re.search(r"t: .*chunks of \(12, 6, 10\)\n +one pass.* of memory; no scratch", printed)
+    assert len(os.listdir()) == 3
+
+
+def test_a_mistake_is_one_line(command):
+    with pytest.raises(SystemExit, match=r"^fastchunk: no file matches night\*\.nc$"):
+        command("night*.nc", "a.zarr")
+
+
+def test_the_installed_command_shows_a_bar_on_a_terminal(tmp_path):
+    xarray.Dataset({"v": ("x", np.arange(10**5))}).to_netcdf(tmp_path / "a.nc")
+    script = os.path.join(os.path.dirname(sys.executable), "fastchunk")
+    assert "example" in subprocess.check_output([script, "convert", "--help"], text=True)
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run([script, "convert", "a.nc", "a.zarr"], cwd=tmp_path, stderr=terminal, check=True)
+    assert re.search(r"100%.*B/s", os.read(screen, 10**5).decode(), re.S)
+    os.close(screen)
+    os.close(terminal)

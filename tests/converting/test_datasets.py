@@ -1,0 +1,178 @@
+"""What xarray finds in a converted dataset is what it finds in the sources."""
+
+import fsspec
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+import xarray
+import zarr
+from support.programs import run_program
+from xarray.testing import assert_identical
+
+import fastchunk
+from fastchunk import _core
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*[Cc]onsolidated metadata")
+
+
+def tree_at(path, **options):
+    with xarray.open_datatree(path, **options) as tree:
+        return tree.load()
+
+
+def joined(paths):
+    return xarray.concat(map(xarray.load_dataset, paths), "time", "minimal")
+
+
+def write_everything(path):
+    random = np.random.default_rng(0)
+    with netCDF4.Dataset(path, "w") as file:
+        file.setncatts({"title": "caf\u00e9", "nan": np.nan, "range": np.array([1, 2], "i2")})
+        for name, length in {"time": None, "x": 7, "none": None, "two": 2, "chars": 4}.items():
+            file.createDimension(name, length)
+
+        def add(name, dtype, dims, values=None, group=file, options=None, **attributes):
+            variable = group.createVariable(name, dtype, dims, **options or {})
+            variable.setncatts(attributes)
+            variable.set_auto_maskandscale(False)
+            if values is not None:
+                variable[...] = values
+
+        grid = random.integers(0, 100, (5, 7))
+        add("time", "i4", ("time",), np.arange(5), units="days since 2000-01-01", calendar="noleap")
+        add("x", "f4", ("x",), np.arange(7), units="m", bounds="edges")
+        add("edges", "f4", ("x", "two"), grid[:2].T, units="m")
+        add(
+            "packed",
+            "i2",
+            ("time", "x"),
+            grid,
+            options={"fill_value": 5, "zlib": True},
+            scale_factor=0.1,
+            add_offset=3.0,
+            coordinates="height",
+        )
+        add("unsigned", "i1", ("time", "x"), -grid, _Unsigned="true")
+        add("big", ">f8", ("time", "x"), grid, options={"endian": "big"}, missing_value=np.nan)
+        add("short", "f4", ("time", "x"), options={"fill_value": -1})
+        add("flag", "i1", ("x",), grid[0] % 2)
+        file["flag"].setncattr("dtype", "bool")
+        add("height", "f8", (), 2.0, valid_max=np.float32(0.1))
+        add("empty", "i4", ("none", "x"))
+        add("words", str, ("two",), np.array(["a", "\u00e9t\u00e9"], object))
+        add("names", "S1", ("two", "chars"), np.array([list("ab\0\0"), list("cdef")], "S1"))
+        kind = file.createEnumType("u1", "kind", {"land": 0, "sea": 1})
+        add("surface", kind, ("x",), grid[1] % 2)
+        inner = file.createGroup("outer").createGroup("inner")
+        inner.createDimension("y", 3)
+        inner.note = "deep"
+        add("v", "u8", ("time", "y"), grid[:, :3], inner)
+        add("y", "f4", ("y", "x"), grid[:3], file["outer/inner"])
+
+
+@pytest.mark.parametrize("are_large", [False, True])
+@pytest.mark.parametrize("compression", [None, "None", "blosc-lz4", "ZSTD : 3", "deflate:1"])
+def test_there_and_back(tmp_path, request, are_large, compression):
+    if are_large:
+        request.getfixturevalue("all_are_large")
+    write_everything(source := tmp_path / "a.nc")
+    expected = tree_at(source)
+    for origin, name in (source, "b.zarr"), (tmp_path / "b.zarr", "c.nc"), (source, "d.nc"):
+        fastchunk.convert(origin, tmp_path / name, compression=compression, chunks={"x": 4})
+        assert_identical(found := tree_at(tmp_path / name), expected)
+        assert found["packed"].encoding["dtype"] == "i2"
+    assert tree_at(tmp_path / "c.nc")["height"].attrs["valid_max"].dtype == "f4"
+    assert found["surface"].encoding["dtype"].metadata["enum"] == {"land": 0, "sea": 1}
+    assert "time" in found.encoding["unlimited_dims"]
+    assert {path.name for path in tmp_path.iterdir()} == {"a.nc", "b.zarr", "c.nc", "d.nc"}
+
+
+@pytest.mark.usefixtures("all_are_large")
+@pytest.mark.parametrize("name", ["out.zarr", "out.nc"])
+@pytest.mark.parametrize(
+    "options", [{}, {"format": "NETCDF3_CLASSIC"}, {"unlimited_dims": ["time"]}]
+)
+def test_a_pattern_is_ordered_and_a_list_is_not(tmp_path, days, name, options):
+    paths, target = days(**options), tmp_path / name
+    fastchunk.convert(tmp_path / "day*.nc", target, chunks=" Time: -1, LAT = 4")
+    assert_identical(found := xarray.load_dataset(target), joined(paths))
+    assert (found.t.encoding.get("chunks") or found.t.encoding["chunksizes"]) == (12, 4, 10)
+    fastchunk.convert(paths[::-1], target, overwrite=True)
+    assert_identical(xarray.load_dataset(target), joined(paths[::-1]))
+
+
+@pytest.mark.usefixtures("all_are_large")
+def test_along_a_later_axis_that_falls(tmp_path):
+    whole = xarray.Dataset({"v": (("x", "y"), np.arange(36).reshape(3, 12))}, {"y": -np.arange(12)})
+    for nth, start in enumerate([8, 0, 4]):
+        whole.isel(y=slice(start, start + 4)).to_zarr(
+            tmp_path / f"in{nth}.zarr", zarr_format=2 + nth % 2
+        )
+    fastchunk.convert(
+        f"{tmp_path}/in*.zarr", tmp_path / "a.zarr", chunks={"y": 3}, shards={"y": -1}
+    )
+    assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), whole)
+    assert zarr.open_array(tmp_path / "a.zarr/v").shards == (3, 12)
+
+
+def test_times_that_count_from_each_files_own_date(tmp_path, days):
+    def own_date(nth, dataset):
+        attributes = {"units": f"minutes since 2000-01-0{nth + 1} 00:30", "bounds": "edges"}
+        dataset["edges"] = ("time", "two"), np.arange(8, dtype="i4").reshape(4, 2)
+        return dataset.assign_coords(time=("time", np.arange(4, dtype="i4"), attributes))
+
+    paths = days(change=own_date)
+    fastchunk.convert(tmp_path / "day*.nc", tmp_path / "a.zarr")
+    assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), joined(paths))
+
+
+def test_variables_bring_their_coordinates(tmp_path):
+    write_everything(tmp_path / "a.nc")
+    fastchunk.convert(tmp_path / "a.nc", tmp_path / "b.nc", variables="PACKED, outer/inner/v")
+    found = tree_at(tmp_path / "b.nc")
+    assert set(found.variables) == {"packed", "time", "x", "edges", "height"}
+    assert "v" in found["outer/inner"]
+
+
+@pytest.mark.usefixtures("all_are_large")
+def test_a_sparse_source_stays_sparse_and_matching_chunks_are_not_decoded(tmp_path, monkeypatch):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("x", 1000)
+        file.createVariable("v", "f4", ("x",), zlib=True, chunksizes=(100,))[250:310] = 1
+    fastchunk.convert(tmp_path / "a.nc", tmp_path / "b.zarr")
+    assert zarr.open_array(tmp_path / "b.zarr/v").nchunks_initialized == 2
+    monkeypatch.setattr(_core, "read_together", None)
+    fastchunk.convert(tmp_path / "a.nc", tmp_path / "c.nc")
+    with h5py.File(tmp_path / "c.nc") as file:
+        assert file["v"].id.get_num_chunks() == 2
+    for name in "b.zarr", "c.nc":
+        assert_identical(tree_at(tmp_path / name), tree_at(tmp_path / "a.nc"))
+
+
+@pytest.mark.usefixtures("all_are_large")
+@pytest.mark.parametrize("name", ["out.zarr", "out.nc"])
+def test_from_urls_to_a_url(tmp_path, server, days, name):
+    paths, url = days(), f"memory://{tmp_path.name}/{name}"
+    urls = [f"{server.url}/{path.name}" for path in paths]
+    fastchunk.convert(urls, url, chunks={"lat": 1})
+    with pytest.raises(FileExistsError):
+        fastchunk.convert(urls, url)
+    fastchunk.convert(urls[:2], url, overwrite=True)
+    fsspec.filesystem("memory").get(f"/{tmp_path.name}/", str(tmp_path / "got"), recursive=True)
+    assert [path.name for path in (tmp_path / "got").iterdir()] == [name]
+    assert_identical(xarray.load_dataset(tmp_path / "got" / name), joined(paths[:2]))
+    assert not (tmp_path / "got" / name / "t/c/0/5").exists()
+
+
+def test_many_files_need_few_descriptors(tmp_path, days):
+    paths = days(60)
+    program = """
+        import resource
+        from fastchunk._convert import files
+        files._LARGEST_SMALL = 0
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        fastchunk.convert("day*.nc", "a.zarr", chunks={"time": -1})
+    """
+    run_program(program, tmp_path)
+    assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), joined(paths))

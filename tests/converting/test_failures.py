@@ -1,0 +1,153 @@
+"""A conversion that cannot be right is refused, and one that fails leaves no target."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray
+import zarr
+from distributed import Client, LocalCluster
+from support.programs import without_sanitizers
+from xarray.testing import assert_identical
+
+import fastchunk
+from fastchunk._convert import job
+
+pytestmark = pytest.mark.usefixtures("all_are_large")
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("cause", "change"),
+    [
+        ("scale_factor of t: 0.5 and 2", lambda d: d.assign(t=d.t.assign_attrs(scale_factor=2))),
+        ("_FillValue of t", lambda d: d.assign(t=d.t.assign_attrs(_FillValue=np.int16(2)))),
+        (
+            "calendar of time",
+            lambda d: d.assign_coords(time=d.time.assign_attrs(calendar="noleap")),
+        ),
+        ("dtype of t", lambda d: d.assign(t=d.t.astype("i4"))),
+        ("values of lat", lambda d: d.assign_coords(lat=-d.lat)),
+        ("values of mask", lambda d: d.assign(mask=-d.mask)),
+        ("length of lon", lambda d: d.isel(lon=slice(1, None))),
+        ("dimensions of mask", lambda d: d.assign(mask=d.mask.T)),
+        ("whether they have mask", lambda d: d.drop_vars("mask")),
+    ],
+)
+def test_files_that_do_not_fit_together(tmp_path, days, cause, change):
+    paths = days(change=lambda nth, dataset: change(dataset) if nth == 2 else dataset)
+    with pytest.raises(ValueError, match=f"{paths[0]} and {paths[2]} differ in .*{cause}"):
+        fastchunk.convert(paths, tmp_path / "a.zarr", along="time")
+    assert len(contents(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("cause", "target", "options"),
+    [
+        ("dimensions are time, lat, lon", "a.zarr", {"chunks": "depth=3"}),
+        ("like 'time=-1", "a.zarr", {"chunks": "time"}),
+        ("whole number", "a.zarr", {"chunks": {"time": 0}}),
+        ("whole chunks", "a.zarr", {"chunks": "lat=2", "shards": "lat=3"}),
+        ("needs a Zarr target", "a.nc", {"shards": "lat=3"}),
+        ("one of zstd", "a.nc", {"compression": "rar"}),
+        ("from 0 to 9", "a.nc", {"compression": "deflate:10"}),
+        ("at least", "a.nc", {"memory": "1 kb"}),
+        ("no variable 'q'", "a.nc", {"variables": ["q"]}),
+        ("must end in", "a.txt", {}),
+        ("overlaps the source", "day1.nc", {"overwrite": True}),
+        ("overlaps the source", "link.nc", {"overwrite": True}),
+        ("not a Zarr store", "photos.zarr", {"overwrite": True}),
+        ("exists", "photos.zarr", {}),
+        ("does not exist", "none/a.zarr", {}),
+    ],
+)
+def test_mistakes(tmp_path, days, cause, target, options):
+    paths = days()
+    (tmp_path / "link.nc").symlink_to(paths[0])
+    (tmp_path / "photos.zarr/2020").mkdir(parents=True)
+    before = contents(tmp_path)
+    with pytest.raises((ValueError, OSError), match=cause):
+        fastchunk.convert(paths, tmp_path / target, **options)
+    assert contents(tmp_path) == before
+
+
+def test_a_target_inside_a_source_or_around_one(tmp_path, days):
+    fastchunk.convert(days(), outer := tmp_path / "a.zarr")
+    with pytest.raises(ValueError, match="overlaps"):
+        fastchunk.convert(outer, outer / "b.nc")
+    inner = (tmp_path / "day0.nc").rename(outer / "day0.nc")
+    with pytest.raises(ValueError, match="overlaps"):
+        fastchunk.convert(inner, outer, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.nc"])
+@pytest.mark.parametrize("fault", ["full disk", "interrupt", "changed source"])
+def test_an_old_target_survives(tmp_path, days, monkeypatch, name, fault):
+    def fail(*arguments):
+        run_plan(*arguments)
+        if fault != "changed source":
+            raise OSError(28, "full") if fault == "full disk" else KeyboardInterrupt
+        os.utime(paths[1], (0, 0))
+
+    paths, run_plan = days(), job.run_plan
+    fastchunk.convert(paths[0], tmp_path / name)
+    before = contents(tmp_path)
+    monkeypatch.setattr(job, "run_plan", fail)
+    with pytest.raises((OSError, KeyboardInterrupt)):
+        fastchunk.convert(paths, tmp_path / name, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_what_a_killed_process_leaves_cannot_be_opened(tmp_path, days):
+    days()
+    program = """if True:
+        import os, fastchunk
+        from fastchunk._convert import files, job
+        files._LARGEST_SMALL = 0
+        job.Job._check = lambda _: os.kill(os.getpid(), 9)
+        fastchunk.convert("day*.nc", "a.zarr")
+    """
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
+    (left,) = (path for path in tmp_path.iterdir() if path.is_dir())
+    assert left.name.endswith(".partial")
+    assert list(left.glob("t/c/*"))
+    with pytest.raises(FileNotFoundError):
+        zarr.open(left, mode="r")
+
+
+@without_sanitizers
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_that_loses_a_worker(tmp_path, days):
+    def die_in_the_third_slab(mark):
+        from fastchunk._copy.moving import Move
+
+        def write(*arguments, usual=Move._write, calls=[]):  # noqa: B006
+            usual(*arguments)
+            calls.append(None)
+            if len(calls) == 3 and not os.path.exists(mark):
+                open(mark, "w").close()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        Move._write = write
+
+    paths = days(9)
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        client.run(die_in_the_third_slab, str(tmp_path / "killed"))
+        fastchunk.convert(
+            paths, tmp_path / "a.zarr", chunks="time=5,lat=2", memory=2500, client=client
+        )
+    assert (tmp_path / "killed").exists()
+    expected = xarray.concat(map(xarray.load_dataset, paths), "time", "minimal")
+    assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), expected)
