@@ -53,14 +53,15 @@ def filled(array, values):
 
 @pytest.fixture
 def plans(monkeypatch):
-    """Makes scratch storage cheap enough for tiny arrays, and collects the plans."""
+    """Makes scratch storage and slabs cheap enough for tiny arrays, and collects the plans."""
 
     def plan_copy(*arguments, **options):
         made.append(plan.plan_copy(*arguments, **options))
         return made[-1]
 
     made = []
-    monkeypatch.setattr(plan, "_COST_TO_WRITE_SCRATCH", 0)
+    for cost in "_COST_TO_WRITE_SCRATCH", "_COST_OF_SLAB", "_COST_OF_CHUNK":
+        monkeypatch.setattr(plan, cost, 0)
     monkeypatch.setattr(running, "plan_copy", plan_copy)
     return made
 

@@ -11,6 +11,9 @@ source:
 build:
   number: 0
   skip: win
+  python:
+    entry_points:
+      - fastchunk = fastchunk._cli.command:main
   script: >-
     python -m pip install . --no-deps --no-build-isolation
     -Ccmake.define.FASTCHUNK_SYSTEM_LIBRARIES=ON
@@ -37,6 +40,7 @@ requirements:
     - python
     - numpy >=1.26
     - numcodecs >=0.13
+    - tqdm
   run_constraints:
     - h5py >=3.10
 

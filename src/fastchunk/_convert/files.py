@@ -4,6 +4,7 @@ import glob
 import os
 import posixpath
 import re
+import time
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import numpy as np
 import xarray
 import zarr
 
+from fastchunk import _core
 from fastchunk._convert import attribute_types
 from fastchunk._storage.forks import imported
 
@@ -27,6 +29,8 @@ AS_STORED: dict[str, Any] = {
 # These attributes name other variables, without which one is not complete.
 _REFERENCES = ("coordinates", "bounds", "grid_mapping", "climatology")
 _LARGEST_SMALL = 256 * 1024
+# The core reads a file only once a further change would get another timestamp, after 20 ms.
+_SECONDS_TO_SETTLE = 0.025
 
 
 @dataclass
@@ -75,14 +79,8 @@ def _matches(given: "str | os.PathLike[str]") -> list[str]:
     elif os.path.exists(location):
         return [location]
     else:
-        found = list(
-            map(
-                local_path,
-                glob.glob(
-                    os.path.expanduser(os.fspath(given).removeprefix("file://")), recursive=True
-                ),
-            )
-        )
+        pattern = os.path.expanduser(os.fspath(given).removeprefix("file://"))
+        found = [local_path(match) for match in glob.glob(pattern, recursive=True)]
     if not found:
         raise FileNotFoundError(f"no file matches {given}")
     return sorted(found, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
@@ -105,6 +103,9 @@ def read_files(
                     variable, path in large, files[0].variables.get(path) if files else None
                 )
         files.append(file)
+    local = [os.fsencode(location) for location in locations if os.path.isfile(location)]
+    if large and None in list(map(_core.version_at, local)):
+        time.sleep(_SECONDS_TO_SETTLE)
     return files, large
 
 
@@ -117,20 +118,20 @@ def _described(location: str, opened: ExitStack) -> File:
         raise (OSError if isinstance(error, OSError) else ValueError)(
             f"{location} cannot be opened as a dataset: {reason}"
         ) from error
+    file.is_zarr = any(
+        "compressors" in variable.encoding
+        for dataset in groups.values()
+        for variable in dataset.variables.values()
+    )
+    root = zarr.open_group(location, mode="r") if file.is_zarr else None
     for group, dataset in sorted(groups.items()):
         opened.enter_context(dataset)
+        if root is not None:
+            attribute_types.restore((root if group == "/" else root[group]).attrs, dataset)
         file.attributes[group] = dict(dataset.attrs)
         file.unlimited[group] = set(dataset.encoding.get("unlimited_dims") or ())
-        file.variables |= {
-            posixpath.join(group, str(name)): v for name, v in dataset.variables.items()
-        }
-    file.is_zarr = any("compressors" in v.encoding for v in file.variables.values())
-    if file.is_zarr:
-        root = zarr.open_group(location, mode="r")
-        for path, attributes in (
-            file.attributes | {p: v.attrs for p, v in file.variables.items()}
-        ).items():
-            attribute_types.restore(attributes, (root if path == "/" else root[path]).attrs)
+        for name, variable in dataset.variables.items():
+            file.variables[posixpath.join(group, str(name))] = variable
     return file
 
 

@@ -6,6 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastchunk._convert.files import is_url
@@ -67,17 +68,7 @@ class Target(ABC):
 
     def require_free(self, sources: list[str], *, overwrite: bool) -> None:
         for source in sources:
-            real = source.rstrip("/") if is_url(source) else os.path.realpath(source)
-            is_linked = (
-                os.path.exists(self.location)
-                and os.path.exists(real)
-                and os.path.samefile(real, self.location)
-            )
-            if (
-                is_linked
-                or f"{self.location}/".startswith(f"{real}/")
-                or real.startswith(f"{self.location}/")
-            ):
+            if _lies_in(source, self.location) or _lies_in(self.location, source):
                 raise ValueError(f"the target {self.location} overlaps the source {source}")
         if self.folder is not None and not os.path.isdir(self.folder):
             raise FileNotFoundError(f"the target's folder {self.folder} does not exist")
@@ -104,3 +95,12 @@ class Target(ABC):
         If the block ends well, and so does `check`, the target takes its place. Otherwise nothing
         of it is left.
         """
+
+
+def _lies_in(inner: str, outer: str) -> bool:
+    """Local files are compared by identity, because links and letter case give them many names."""
+    if is_url(inner) or is_url(outer):
+        return f"{inner.rstrip('/')}/".startswith(f"{outer.rstrip('/')}/")
+    path = Path(inner).resolve()
+    places = filter(Path.exists, (path, *path.parents))
+    return os.path.exists(outer) and any(place.samefile(outer) for place in places)

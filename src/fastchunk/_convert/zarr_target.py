@@ -108,7 +108,7 @@ def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
             "consolidated": False,
         }
         opened: Any = xarray.backends.ZarrStore.open_group(store, **options)
-        opened.store(variables, with_note(contents.attributes[group]), writer=writer)
+        opened.store(variables, with_note(contents.attributes[group], variables), writer=writer)
     return zarr.consolidate_metadata(store)
 
 
@@ -129,7 +129,7 @@ def _encoded(contents: Contents, path: str) -> Any:
             contents.fills.get(path),
         )
         encoding["fill_value"] = next((fill for fill in fills if fill is not None), None)
-    return xarray.Variable(variable.dims, variable.data, with_note(variable.attrs), encoding)
+    return xarray.Variable(variable.dims, variable.data, variable.attrs, encoding)
 
 
 def _codecs(compression: Compression) -> list[Any]:
