@@ -1,6 +1,8 @@
 import os
 import shutil
+import tempfile
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +31,13 @@ PACKAGES = [
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     yield (path := tmp_path_factory.mktemp("arrays"))
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def scratch():
+    """A folder in memory, so that no disk sets the pace of a write."""
+    yield Path(path := tempfile.mkdtemp(dir="/dev/shm"))
     shutil.rmtree(path)
 
 

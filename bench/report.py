@@ -14,6 +14,7 @@ JOBS = {
     "loading": "Training and viewing",
     "hdf5": "Reading HDF5",
     "writing": "Writing",
+    "converting": "Converting",
     "storage": "Slow storage (simulated)",
 }
 HABITS = {
@@ -35,7 +36,8 @@ def gigabytes(timings):
 
 def milliseconds(timings):
     stored = f" ({timings.stored / 1e6:.1f} MB)" if timings.stored else ""
-    return f"{timings.seconds * 1e3:.0f}{stored}"
+    peak = f" ({timings.peak / 2**20:.0f} MiB)" if timings.peak else ""
+    return f"{timings.seconds * 1e3:.0f}{stored}{peak}"
 
 
 def microseconds(timings):
@@ -75,14 +77,8 @@ def habits(found):
         worst, mean = min(ratios, key=ratios.get), statistics.geometric_mean(ratios.values())
         ours, theirs = cells[worst]
         losses = sum(ratio < 1 for ratio in ratios.values())
-        rows.append(
-            [
-                way,
-                f"**{mean:.2f}x**",
-                f"{losses} of {len(cells)}",
-                f"{ours.ratio_to(theirs)}, {worst}",
-            ]
-        )
+        worst_cell = f"{ours.ratio_to(theirs)}, {worst}"
+        rows.append([way, f"**{mean:.2f}x**", f"{losses} of {len(cells)}", worst_cell])
     return table(["", "geometric mean", "cells under 1x", "worst cell"], rows)
 
 
@@ -122,19 +118,24 @@ def tables(machine, found):
     return filled | {"hardware": hardware(machine)}
 
 
-def main(results, folder):
+def fill_page(filled, folder):
     """Tables whose benchmarks have not been run stay as they are."""
-    machine, found = load(results)
-    (folder / "plots").mkdir(parents=True, exist_ok=True)
-    if found.keys() >= JOBS.keys():
-        jobs = {heading: found[group] for group, heading in JOBS.items()}
-        draw_jobs(jobs, folder / "plots/jobs.png")
+    folder.mkdir(parents=True, exist_ok=True)
     page = PAGE.read_text()
-    for name, text in tables(machine, found).items():
+    for name, text in filled.items():
         place = re.search(rf"<!-- {name} -->(.*?)<!-- end -->", page, re.DOTALL)
         page = f"{page[: place.start(1)]}\n\n{text}\n\n{page[place.end(1) :]}"
     (folder / PAGE.name).write_text(page)
-    print(f"The tables and the plot are in {folder / PAGE.name}")
+    print(f"The tables are in {folder / PAGE.name}")
+
+
+def main(results, folder):
+    machine, found = load(results)
+    fill_page(tables(machine, found), folder)
+    if found.keys() >= JOBS.keys():
+        (folder / "plots").mkdir(exist_ok=True)
+        jobs = {heading: found[group] for group, heading in JOBS.items()}
+        draw_jobs(jobs, folder / "plots/jobs.png")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 class Timings:
     nbytes: int = 0
     stored: int = 0  # bytes, after a write
+    peak: int = 0  # bytes of memory, during a conversion
     turns: list = field(default_factory=list)  # each a list of seconds
 
     @property
@@ -36,6 +37,7 @@ def load(path):
         parameters, extra = run["params"], run["extra_info"]
         timings = experiments[extra["experiment"]][extra["case"]][parameters["contender"]]
         timings.nbytes, timings.stored = extra["nbytes"], extra.get("stored", 0)
+        timings.peak = extra.get("peak", timings.peak)
         timings.turns.append(run["stats"]["data"])
     return saved["machine_info"], experiments
 

@@ -56,9 +56,8 @@ def through_zarr(path, layout, is_ours, keys, values=None):
 def through_h5py(path, layout, is_ours, keys, values=None):
     with h5py.File(path, "r" if values is None else "w") as file:
         if values is None:
-            return list(
-                map((fastchunk.open(file["v"]) if is_ours else file["v"]).__getitem__, keys)
-            )
+            array = fastchunk.open(file["v"]) if is_ours else file["v"]
+            return [array[key] for key in keys]
         dataset = file.create_dataset("v", SHAPE, values.dtype, chunks=layout[1], **layout[3])
         for key in keys:
             if is_ours:
@@ -83,10 +82,8 @@ def through_xarray(path, layout, is_ours, keys, values=None):
 
 @cache
 def stored(folder, way, name):
-    layout = LAYOUTS[name]
-    way(
-        path := folder / f"{way.__name__}-{name}", layout, False, [...], values_of(layout[0], SHAPE)
-    )
+    layout, path = LAYOUTS[name], folder / f"{way.__name__}-{name}"
+    way(path, layout, False, [...], values_of(layout[0], SHAPE))
     return path
 
 

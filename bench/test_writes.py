@@ -15,12 +15,6 @@ from workloads import WORKLOADS, frames, values_of
 import fastchunk
 
 
-@pytest.fixture
-def scratch():
-    yield Path(folder := tempfile.mkdtemp(dir="/dev/shm"))
-    shutil.rmtree(folder)
-
-
 def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
@@ -37,9 +31,10 @@ def test_zarr_writes(measure, benchmark, scratch, case, contender, turn):
         array, store = zarr.open_array(scratch), in_tensorstore(scratch, file_io_sync=False)
 
     def run():
-        store.write(values).result() if contender == "tensorstore" else array.__setitem__(
-            ..., values
-        )
+        if contender == "tensorstore":
+            store.write(values).result()
+        else:
+            array[...] = values
 
     def is_right(_):
         return np.array_equal(in_tensorstore(scratch).read().result(), values)
