@@ -72,13 +72,6 @@ uint8_t* map(size_t capacity) {
   return memory;
 }
 
-// A forked child forgets the spares, so it must not inherit their memory.
-void set_inherited([[maybe_unused]] uint8_t* memory, [[maybe_unused]] bool inherited) {
-#ifdef __linux__
-  madvise(memory, capacity_of(memory), inherited ? MADV_DOFORK : MADV_DONTFORK);
-#endif
-}
-
 struct Spare {
   uint8_t* memory;
   Clock::time_point expiry;
@@ -165,7 +158,7 @@ void* take(size_t size) noexcept try {
   // A much larger spare is left for a result that needs all of it.
   if (uint8_t* memory = spares.take(size, capacity + std::max(capacity / 4, kHugePage))) {
     if (capacity_of(memory) > std::max(capacity, most_capacity_for(size))) shrink(memory, capacity);
-    set_inherited(memory, true);
+    system::set_inherited(memory, capacity_of(memory), true);
     header_of(memory).came_zeroed = false;
     return memory;
   }
@@ -189,7 +182,8 @@ void give_back(void* memory) noexcept {
     const bool is_kept =
         capacity_of(freed) <= most && madvise(freed, capacity_of(freed), MADV_FREE) == 0;
     const size_t size = is_kept ? capacity_of(freed) : 0;
-    if (is_kept) set_inherited(freed, false);
+    // A forked child forgets the spares, so it must not inherit their memory.
+    if (is_kept) system::set_inherited(freed, size, false);
     std::unique_lock lock(spares.mutex);
     while (spares.bytes + size > most || spares.count == spares.kept.size())
       spares.release(0, lock);

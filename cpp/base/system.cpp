@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 #ifdef __APPLE__
+#include <mach/vm_inherit.h>
 #include <sys/sysctl.h>
 #endif
 
@@ -22,6 +23,7 @@ size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 // Returns zero if the size is unknown.
 size_t cache_size(int level) {
 #if defined(__APPLE__)
+  // These names give the caches of the efficiency cores, so a block fits either kind of core.
   const char* names[] = {"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
   size_t size = 0;
   size_t length = sizeof size;
@@ -165,6 +167,14 @@ void prefer_huge_pages([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_
 #endif
 }
 
+void set_inherited(uint8_t* address, size_t size, bool is_inherited) {
+#ifdef __APPLE__
+  minherit(address, size, is_inherited ? VM_INHERIT_COPY : VM_INHERIT_NONE);
+#else
+  madvise(address, size, is_inherited ? MADV_DOFORK : MADV_DONTFORK);
+#endif
+}
+
 ThreadSlot::ThreadSlot(void (*destroy)(void*)) {
   if (pthread_key_create(&key_, destroy) != 0) throw std::bad_alloc();
 }
@@ -182,6 +192,7 @@ long sleeps_of_thread() {
 #ifdef __linux__
   getrusage(RUSAGE_THREAD, &usage);
 #else
+  // macOS counts only for the whole process. At worst, extra threads join that are not needed.
   getrusage(RUSAGE_SELF, &usage);
 #endif
   return usage.ru_nvcsw;

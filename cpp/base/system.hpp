@@ -44,6 +44,9 @@ void populate(uint8_t* address, size_t size);
 // Asks the system to back a range with huge pages. Like `populate`, this may have no effect.
 void prefer_huge_pages(uint8_t* address, size_t size);
 
+// Says whether a forked child gets a copy of these whole pages.
+void set_inherited(uint8_t* address, size_t size, bool is_inherited);
+
 // Holds a pointer for each thread. It starts as null, and goes to `destroy` when the thread ends.
 class ThreadSlot {
  public:

@@ -18,6 +18,13 @@ namespace {
 constexpr auto kBetweenCheckpoints = std::chrono::milliseconds(20);
 constexpr size_t kMostFolders = 4096;
 
+// Names on a Mac may be typed in any case, and `realpath` gives the case that is on the disk.
+#ifdef __APPLE__
+constexpr bool kIgnoresCase = true;
+#else
+constexpr bool kIgnoresCase = false;
+#endif
+
 struct alignas(kCacheLine) Locks {
   std::mutex mutex;
   std::condition_variable released;
@@ -80,7 +87,8 @@ std::string RealPaths::of_folder(const std::string& path) {
   }
   std::string real = path == "." ? path : of(path);
   struct stat status{};
-  if (real.ends_with('.') || (lstat(real.c_str(), &status) == 0 && S_ISLNK(status.st_mode))) {
+  if (kIgnoresCase || real.ends_with('.') ||
+      (lstat(real.c_str(), &status) == 0 && S_ISLNK(status.st_mode))) {
     std::array<char, PATH_MAX> resolved{};
     if (realpath(real.c_str(), resolved.data()) != nullptr) real = resolved.data();
     if (real == "/") real.clear();
