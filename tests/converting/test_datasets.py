@@ -62,6 +62,7 @@ def write_everything(path):
         add("empty", "i4", ("none", "x"))
         add("words", str, ("two",), np.array(["a", "\u00e9t\u00e9"], object))
         add("names", "S1", ("two", "chars"), np.array([list("ab\0\0"), list("cdef")], "S1"))
+        add("grades", "S1", ("x",), np.array(list("abcabca"), "S1"), options={"fill_value": b"b"})
         kind = file.createEnumType("u1", "kind", {"land": 0, "sea": 1})
         add("surface", kind, ("x",), grid[1] % 2)
         inner = file.createGroup("outer").createGroup("inner")

@@ -101,24 +101,32 @@ class ZarrTarget(Target):
 def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
     writer = SmallValuesWriter(lambda array: array.name in contents.fills)
     for group, variables in contents.groups(partial(_encoded, contents)):
-        options: dict[str, Any] = {
-            "mode": "a",
-            "group": group,
-            "zarr_format": 3,
-            "consolidated": False,
-        }
-        opened: Any = xarray.backends.ZarrStore.open_group(store, **options)
-        opened.store(variables, with_note(contents.attributes[group], variables), writer=writer)
+        attributes = with_note(contents.attributes[group], variables)
+        _opened_by_xarray(store, group).store(variables, attributes, writer=writer)
+        for name, variable in variables.items():
+            if variable.dtype.kind == "S" and (fill := variable.attrs.get("_FillValue")):
+                _keep_fill_of_characters(_opened_by_xarray(store, group), name, fill)
     return zarr.consolidate_metadata(store)
+
+
+def _opened_by_xarray(store: MemoryStore, group: str) -> Any:
+    options: dict[str, Any] = {"mode": "a", "zarr_format": 3, "consolidated": False}
+    return xarray.backends.ZarrStore.open_group(store, group=group, **options)
+
+
+def _keep_fill_of_characters(opened: Any, name: str, fill: bytes) -> None:
+    """Some versions of xarray write this value in base64, but read it as plain text."""
+    if opened.open_store_variable(name).attrs["_FillValue"] == fill:
+        return
+    if not fill.isascii():
+        raise ValueError(f"xarray cannot keep the _FillValue {fill!r} of {name} in Zarr")
+    opened.zarr_group[name].attrs["_FillValue"] = fill.decode()
 
 
 def _encoded(contents: Contents, path: str) -> Any:
     variable, (chunks, shards) = contents.variables[path], contents.layouts[path]
-    encoding: dict[str, Any] = {
-        "chunks": chunks,
-        "shards": shards,
-        "compressors": _codecs(contents.compression),
-    }
+    codecs = _codecs(contents.compression)
+    encoding: dict[str, Any] = {"chunks": chunks, "shards": shards, "compressors": codecs}
     if "_FillValue" not in variable.attrs:
         encoding["_FillValue"] = None
     if variable.dtype.kind in "biufc":
