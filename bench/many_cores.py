@@ -1,8 +1,8 @@
 """python many_cores.py FOLDER: simulates 16 cores on two, and fills that table of performance.md.
 
 A child repeats a job with 16 threads on one core. From the other core, this process samples how
-many of those threads are ready to run. Sixteen cores would get through each sampled moment that many
-times as fast, so the estimate is the harmonic mean of the samples.
+many of those threads are ready to run. Sixteen cores would get through each sampled moment that
+many times as fast, so the estimate is the harmonic mean of the samples.
 """
 
 import contextlib

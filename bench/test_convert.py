@@ -65,7 +65,9 @@ class Job:
 
 
 JOBS = {
-    "netCDF files to shards": Job(netcdf_days, 48, "a.zarr", "blosc-lz4", (8, 90, 90), (8, 720, 720)),
+    "netCDF files to shards": Job(
+        netcdf_days, 48, "a.zarr", "blosc-lz4", (8, 90, 90), (8, 720, 720)
+    ),
     "netCDF files to zstd": Job(netcdf_days, 48, "a.zarr", "zstd", (8, 180, 180)),
     "Maps to time series": Job(netcdf_days, 48, "a.zarr", "blosc-lz4", (48, 36, 36)),
     "Zarr to netCDF": Job(zarr_day, 8, "a.nc", "deflate:4", (1, 360, 720)),

@@ -1,13 +1,8 @@
 """Writes to a folder in memory, so that no disk sets the pace. Another library reads them back."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
 import h5py
 import hdf5plugin
 import numpy as np
-import pytest
 import zarr
 from contenders import in_tensorstore, in_turns, with_pipeline
 from workloads import WORKLOADS, frames, values_of

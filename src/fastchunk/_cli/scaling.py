@@ -37,11 +37,8 @@ def scaling() -> None:
         )
 
         def fill(threads: int) -> None:
-            list(
-                pool.map(
-                    lambda part: part.fill(1), np.array_split(out.reshape(-1).view("u1"), threads)
-                )
-            )
+            parts = np.array_split(out.reshape(-1).view("u1"), threads)
+            list(pool.map(lambda part: part.fill(1), parts))
 
         jobs: dict[str, Callable[..., object]] = {
             "fill": fill,

@@ -44,9 +44,8 @@ class _FilePart(Part):
 
     def source(self, visit: Visit) -> KnownPart | None:
         if self not in visit.known:
-            size = _SIZE_OF_STRUCTURE + _SIZE_OF_ENTRY * count_of(
-                self.shape, self._chunks or self.shape
-            )
+            entries = count_of(self.shape, self._chunks or self.shape)
+            size = _SIZE_OF_STRUCTURE + _SIZE_OF_ENTRY * entries
             if visit.size_of_known + size > visit.room_for_indexes and len(visit.known) > 1:
                 self.finish(visit)
                 visit.known, visit.size_of_known = {}, 0
@@ -58,10 +57,8 @@ class _FilePart(Part):
     def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
         if (known := self.source(visit)) is None:
             return self._read_through_xarray(box, out, visit)
-        query = _core.Selection(box, self.shape)
-        destination = Reader(known, visit.threads).destination(
-            known.encoding(), query, out, out.dtype
-        )
+        query, reader = _core.Selection(box, self.shape), Reader(known, visit.threads)
+        destination = reader.destination(known.encoding(), query, out, out.dtype)
         return visit.waiting.append((self, (known, query, destination)))
 
     def finish(self, visit: Visit) -> None:
@@ -89,9 +86,8 @@ class _FilePart(Part):
         except NotNative:
             return None
         stored = np.dtype("i1") if self.dtype == bool else self.dtype
-        if found.shape != self.shape or not differ_in_byte_order_at_most(
-            found.encoding.dtype, stored
-        ):
+        is_same_type = differ_in_byte_order_at_most(found.encoding.dtype, stored)
+        if found.shape != self.shape or not is_same_type:
             return None
         return KnownPart(self._location, self._path, version, found)
 
@@ -99,9 +95,9 @@ class _FilePart(Part):
         group, name = posixpath.split(self._path)
         if visit.opened is None or visit.opened[0] is not self:
             visit.close()
-            options: dict[str, Any] = (
-                AS_STORED | {"threads": visit.threads} | ({} if group == "/" else {"group": group})
-            )
+            options = AS_STORED | {"threads": visit.threads}
+            if group != "/":
+                options["group"] = group
             visit.opened = self, xarray.open_dataset(self._location, **options)
         if math.prod(out.shape):
             out[...] = visit.opened[1].variables[name][box].values

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -99,9 +100,8 @@ def read_files(
             if not files:
                 large = _large_among(file.variables, len(locations), room)
             for path, variable in file.variables.items():
-                file.variables[path] = _detached(
-                    variable, path in large, files[0].variables.get(path) if files else None
-                )
+                first = files[0].variables.get(path) if files else None
+                file.variables[path] = _detached(variable, path in large, first)
         files.append(file)
     local = [os.fsencode(location) for location in locations if os.path.isfile(location)]
     if large and None in list(map(_core.version_at, local)):
@@ -115,9 +115,8 @@ def _described(location: str, opened: ExitStack) -> File:
         groups = xarray.open_groups(location, **AS_STORED)
     except (OSError, ValueError) as error:
         reason = str(error).partition("\n")[0]
-        raise (OSError if isinstance(error, OSError) else ValueError)(
-            f"{location} cannot be opened as a dataset: {reason}"
-        ) from error
+        kind = OSError if isinstance(error, OSError) else ValueError
+        raise kind(f"{location} cannot be opened as a dataset: {reason}") from error
     file.is_zarr = any(
         "compressors" in variable.encoding
         for dataset in groups.values()
@@ -171,13 +170,10 @@ def _chosen(file: File, wanted: Collection[str] | None) -> dict[str, Any]:
 def _in_scope(names: Iterable[str], group: str, paths: Collection[str]) -> Iterable[str]:
     """A name is looked for in the group, and then in each group above it."""
     for name in names:
-        within = group
-        while (
-            path := posixpath.normpath(posixpath.join(within, name))
-        ) not in paths and within != "/":
-            within = posixpath.dirname(within)
-        if path in paths:
-            yield path
+        for within in PurePosixPath(group), *PurePosixPath(group).parents:
+            if (path := posixpath.normpath(within / name)) in paths:
+                yield path
+                break
 
 
 def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
@@ -197,12 +193,8 @@ def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
 def _detached(variable: Any, is_large: bool, first: Any) -> Any:
     """Returns a variable that does not need its file. It shares what it can with the first one."""
     values = without_values(variable.shape, variable.dtype) if is_large else variable.values
-    if (
-        first is not None
-        and not is_large
-        and variable.equals(first)
-        and values.dtype == first.dtype
-    ):
+    may_share = first is not None and not is_large and values.dtype == first.dtype
+    if may_share and variable.equals(first):
         values = first.values
     return xarray.Variable(variable.dims, values, variable.attrs, variable.encoding)
 

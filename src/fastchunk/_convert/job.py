@@ -57,21 +57,14 @@ class Job:
         self._require_free()
 
         with _quietly():
-            self._files, large = read_files(
-                self.sources, _names_in(variables), budget.for_indexes // 2
-            )
+            room = budget.for_indexes // 2
+            self._files, large = read_files(self.sources, _names_in(variables), room)
             dimensions = dimensions_of(self._files[0])
-            lengths = (
-                lengths_in("chunks", chunks, dimensions),
-                lengths_in("shards", shards, dimensions),
-            )
+            chunks = lengths_in("chunks", chunks, dimensions)
+            shards = lengths_in("shards", shards, dimensions)
             joined, self._large = join(self._files, large, along, budget, may_reorder=may_reorder)
-        layouts = {
-            path: Layout(
-                *layout_of(posixpath.basename(path), variable, *lengths, may_keep_shards=is_zarr)
-            )
-            for path, variable in joined.items()
-        }
+        layout = partial(layout_of, chunks=chunks, shards=shards, may_keep_shards=is_zarr)
+        layouts = {path: Layout(*layout(posixpath.basename(path), v)) for path, v in joined.items()}
         fills = {path: _fill_of(source) for path, source in self._large.items()}
         first = self._files[0]
         self._contents = Contents(first.attributes, first.unlimited, joined, layouts, fills, chosen)

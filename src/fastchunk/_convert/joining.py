@@ -78,9 +78,8 @@ def _require_same_meaning(first: File, other: File) -> None:
         theirs, name = other.variables[path], path[1:]
         if ours.dims != theirs.dims:
             raise _differ(first, other, f"the dimensions of {name}: {ours.dims} and {theirs.dims}")
-        if ours.dtype != theirs.dtype and not (
-            ours.dtype.kind == theirs.dtype.kind and ours.dtype.kind in "SU"
-        ):
+        are_both_text = ours.dtype.kind == theirs.dtype.kind and ours.dtype.kind in "SU"
+        if ours.dtype != theirs.dtype and not are_both_text:
             raise _differ(first, other, f"the dtype of {name}: {ours.dtype} and {theirs.dtype}")
         if _enum_of(ours) != _enum_of(theirs):
             raise _differ(first, other, f"the enum of {name}")
@@ -114,13 +113,9 @@ def _dimension_to_join(files: list[File]) -> str:
     for candidates in unlimited, differing, unlimited & differing:
         if len(candidates) == 1:
             return candidates.pop()
-    reason = (
-        f"the coordinates {', '.join(sorted(differing))} differ"
-        if differing
-        else "no coordinates differ"
-    )
+    which = f"the coordinates {', '.join(sorted(differing))}" if differing else "no coordinates"
     raise ValueError(
-        f"{reason} between the files, so `along` must name the dimension to join them "
+        f"{which} differ between the files, so `along` must name the dimension to join them "
         f"along: one of {', '.join(dimensions_of(first))}"
     )
 

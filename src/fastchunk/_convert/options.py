@@ -73,10 +73,8 @@ def lengths_in(
                 f"{argument} gives {text!r} for {name.strip()}; "
                 "expected a whole number from 1, or -1"
             )
-        if (
-            lengths.setdefault(dimension := dimension_named(argument, name, dimensions), length)
-            != length
-        ):
+        dimension = dimension_named(argument, name, dimensions)
+        if lengths.setdefault(dimension, length) != length:
             raise ValueError(f"{argument} gives two lengths for {dimension}")
     return lengths
 
@@ -85,25 +83,19 @@ def layout_of(
     name: str, variable: Any, chunks: Lengths, shards: Lengths, *, may_keep_shards: bool
 ) -> tuple[Shape, Shape | None]:
     """Returns the chunks and any shards. Dimensions that are not named keep the source's."""
-    dims, shape, encoding = (
-        variable.dims,
-        tuple(max(n, 1) for n in variable.shape),
-        variable.encoding,
-    )
+    dims, encoding = variable.dims, variable.encoding
+    shape, element_size = tuple(max(n, 1) for n in variable.shape), max(variable.dtype.itemsize, 1)
     if dims == (name,):  # xarray reads all of such a coordinate whenever it opens the dataset.
-        return piece_of(shape, max(variable.dtype.itemsize, 1), _USUAL_CHUNK), None
+        return piece_of(shape, element_size, _USUAL_CHUNK), None
     asked = {
         dim: n if chunks[dim] == -1 else min(chunks[dim], n)
         for dim, n in zip(dims, shape, strict=True)
         if dim in chunks
     }
-    if (old := encoding.get("chunksizes") or encoding.get("chunks")) is None or len(old) < len(
-        dims
-    ):
+    old = encoding.get("chunksizes") or encoding.get("chunks")
+    if old is None or len(old) < len(dims):
         rest = tuple(1 if dim in asked else n for dim, n in zip(dims, shape, strict=True))
-        old = piece_of(
-            rest, max(variable.dtype.itemsize, 1) * math.prod(asked.values()), _USUAL_CHUNK
-        )
+        old = piece_of(rest, element_size * math.prod(asked.values()), _USUAL_CHUNK)
     chunk = tuple(
         asked.get(dim, min(length, n)) for dim, length, n in zip(dims, old, shape, strict=False)
     )

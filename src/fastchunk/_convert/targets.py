@@ -56,9 +56,8 @@ class Target(ABC):
     _path: str
 
     def __init__(self, location: str) -> None:
-        self.location = location = (
-            location.rstrip("/") if is_url(location) else os.path.realpath(location)
-        )
+        location = location.rstrip("/") if is_url(location) else os.path.realpath(location)
+        self.location = location
         folder, name = posixpath.split(location)
         self.folder = None if is_url(location) else folder
         self._system, self._path = (

@@ -60,9 +60,8 @@ def copy(
     if joined.shape != goal.shape:
         raise ValueError(f"the source has shape {joined.shape}, and the target {goal.shape}")
     plan = plan_for(joined, goal.side(as_target=True), budget, folder)
-    with progress_bar(
-        math.prod(joined.shape) * joined.dtype.itemsize, is_wanted=progress
-    ) as report:
+    size = math.prod(joined.shape) * joined.dtype.itemsize
+    with progress_bar(size, is_wanted=progress) as report:
         run_plan(plan, joined, goal, budget, folder, move_here, report)
 
 

@@ -122,19 +122,18 @@ class Joined:
         self.shape = *across[0], self._starts[-1], *across[1]
 
     def side(self) -> Side:
-        """The largest of the parts' chunks stand for all, and so do the slowest."""
-        sides = [part.side() for part in self.parts if math.prod(part.shape)] or [
-            self.parts[0].side()
-        ]
+        """The plan assumes that every part has the largest chunks and the slowest codec."""
+        filled = [part for part in self.parts if math.prod(part.shape)] or self.parts[:1]
+        sides = [part.side() for part in filled]
         side = max(sides, key=lambda side: side.chunk_size)._replace(
             element_size=max(max(side.element_size for side in sides), self.dtype.itemsize),
             cost=max(side.cost for side in sides),
             copies=max(side.copies for side in sides),
         )
-        longest = max((part.shape for part in self.parts), key=math.prod)
-        return (
-            side if len(self.parts) == 1 else side._replace(file=tuple(max(n, 1) for n in longest))
-        )
+        if len(self.parts) == 1:
+            return side
+        largest = max((part.shape for part in self.parts), key=math.prod)
+        return side._replace(file=tuple(max(n, 1) for n in largest))
 
     def shares_of(self, box: Box) -> Iterator[tuple[Part, Box, Box]]:
         """Gives each part that the box touches, with the place in it and the place in the box."""

@@ -50,23 +50,19 @@ def run_plan(
     mover: Mover,
     report: Report,
 ) -> None:
-    """`report` is told of bytes. Each of two passes counts for half."""
+    """`report` gets the number of bytes in each finished slab, halved if there are two passes."""
 
     def move(nth: int, origin: Joined, goal: ArrayPart) -> None:
         size = source.dtype.itemsize / len(plan.passes)
-        mover(
-            Move(origin, goal, plan.passes[nth], budget.for_indexes),
-            lambda n: report(int(n * size)),
-        )
+        one = Move(origin, goal, plan.passes[nth], budget.for_indexes)
+        mover(one, lambda elements: report(int(elements * size)))
 
     target.array.omit_empty_chunks()
     if plan.scratch_chunk is not None:
         with tempfile.TemporaryDirectory(prefix="fastchunk-scratch-", dir=scratch) as folder:
             layout = {"chunks": plan.scratch_chunk, "compressors": None, "zarr_format": 2}
-            dtype = f"V{source.dtype.itemsize}"
-            between = imported("zarr").create_array(
-                folder, shape=source.shape, dtype=dtype, **layout
-            )
+            zarr, dtype = imported("zarr"), f"V{source.dtype.itemsize}"
+            between = zarr.create_array(folder, shape=source.shape, dtype=dtype, **layout)
             move(0, source, ArrayPart(between))
             move(1, Joined([_Scratch(between)], dtype=source.dtype), target)
     elif plan.passes:
@@ -96,9 +92,8 @@ def describe(plan: Plan) -> str:
         return "nothing to copy"
     passes = ", then ".join(f"slabs of {one.slab}" for one in plan.passes)
     count = "one pass" if len(plan.passes) == 1 else "two passes"
-    reads = f", decoding the source {plan.passes[0].reads:.1f} times" * (
-        plan.passes[0].reads >= 1.05
-    )
+    times = plan.passes[0].reads
+    reads = f", decoding the source {times:.1f} times" if times >= 1.05 else ""
     memory = in_words(max(one.memory for one in plan.passes))
     scratch = f"{in_words(plan.scratch_size)} of" if plan.scratch_size else "no"
     return f"{count} in {passes}{reads}; {memory} of memory; {scratch} scratch space"

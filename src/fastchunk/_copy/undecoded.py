@@ -22,15 +22,10 @@ def copy_undecoded(source: Joined, target: LibraryArray, box: Box, visit: Visit)
             for at, own in zip(box, share, strict=True)
         )
         array = part.source(visit)
-        if (
-            array is None
-            or not encoding.is_same_as(encoding_of(array))
-            or part.dtype != source.dtype
-        ):
+        if array is None or part.dtype != source.dtype:
             return False
-        if not (
-            _is_whole_units(place, unit, part.shape) and _is_whole_units(goal, unit, target.shape)
-        ):
+        fit = _is_whole_units(place, unit, part.shape) and _is_whole_units(goal, unit, target.shape)
+        if not (fit and encoding.is_same_as(encoding_of(array))):
             return False
         try:
             stored = array.stored_blobs(_blobs_in(place, part.shape, encoding))

@@ -50,7 +50,7 @@ class RemoteFile:
 
     @staticmethod
     def fit_in_one_block(file: Any, extents: Extents) -> bool:
-        """The file itself then needs at most two requests, which also serve the next reads."""
+        """If they do, the file's own `read` needs at most two requests, and caches the replies."""
         reach = (extents["offset"] + extents["size"]).max() - extents["offset"].min()
         return bool(reach <= file.blocksize)
 
@@ -61,12 +61,11 @@ class RemoteFile:
         return mark
 
     def tables_from(self, file: Any, extents: Extents, *, padded: bool) -> Iterator[ChunkTable]:
-        """Gives nothing that was fetched after the file had been replaced, but raises OSError."""
+        """Raises OSError if the file has been replaced, before it gives any of the new bytes."""
         first_mark = self.note_version(file)
         share = int(extents["size"].sum()) // REQUESTS_AT_ONCE
-        waiting = deque(
-            merged(extents, LARGEST_GAP, min(max(share, _LEAST_REQUEST), _LARGEST_REQUEST))
-        )
+        request_size = min(max(share, _LEAST_REQUEST), _LARGEST_REQUEST)
+        waiting = deque(merged(extents, LARGEST_GAP, request_size))
         under_way: deque[tuple[Span, bytes | Future[bytes]]] = deque()
         try:
             while waiting or under_way:
@@ -129,7 +128,7 @@ def _arrived(under_way: deque[Any]) -> tuple[list[Span], list[bytes], bool]:
 
 
 def fetch_range(file: Any, start: int, stop: int) -> bytes:
-    """Each kind of file defines this method. It sends the headers that the file was opened with."""
+    """The file's own method is used, because it sends the headers that the file was opened with."""
     stop = min(stop, file.size)
     data: bytes = file._fetch_range(start, stop) if start < stop else b""
     if len(data) > max(stop - start, 0):
