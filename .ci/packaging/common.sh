@@ -15,6 +15,6 @@ enter() {
 ARCHIVES=-Ccmake.define.FASTCHUNK_ARCHIVES=$PWD/build/archives
 # The tests that need no more than these.
 FEW_LIBRARIES=(pytest pytest-xdist hypothesis lz4 h5py hdf5plugin zarr)
-FEW_TESTS=(tests/decode tests/hdf5/test_data_sets.py tests/opened/test_conversion.py
+FEW_TESTS=(tests/decode tests/hdf5/test_reads.py tests/opened/test_conversion.py
   tests/safety/test_processes.py tests/safety/test_results.py tests/writing/test_hdf5_writes.py
   tests/zarr_arrays/test_codecs.py -k "not netcdf4")
