@@ -62,6 +62,16 @@ def test_a_series_fetches_only_its_chunks_and_does_so_once(server, dataset):
     assert server.requests == []
 
 
+@pytest.mark.parametrize("layout", [{}, {"chunks": (10, 50, 50), "compression": 1}])
+def test_a_server_that_sends_less_than_it_is_asked_for(tmp_path, server, layout):
+    make(tmp_path / "a.h5", **layout)
+    stream = fsspec.filesystem("http").open(f"{server.url}/a.h5", block_size=BLOCK)
+    with stream, h5py.File(stream) as file:
+        array = fastchunk.open(file["v"], strict=True)
+        server.longest_range = 500_000
+        assert_same(array[...], VALUES)
+
+
 def test_requests_go_side_by_side(server, dataset):
     fastchunk.read(dataset, np.s_[:, 0, 0])
     four, arrived = threading.Barrier(4, timeout=30), iter(range(10**6))

@@ -17,6 +17,7 @@ def serving(folder):
         requests=[],
         statuses={},
         honours_ranges=True,
+        longest_range=None,
         sends_tags=True,
         # These three habits apply only to chunks, so that opening an array shows none of them.
         gzips=False,
@@ -38,6 +39,7 @@ def serving(folder):
                 first, last = re.fullmatch(r"bytes=(\d*)-(\d*)", span).groups()
                 wanted = slice(int(first), int(last) + 1) if first else slice(-int(last), None)
                 status, body, sent = 206, whole[wanted], range(len(whole))[wanted]
+                body, sent = body[: state.longest_range], sent[: state.longest_range]
                 status = status if sent else 416
             is_chunk = self.path.startswith("/c/")
             self.send_response(status)

@@ -129,11 +129,13 @@ def _arrived(under_way: deque[Any]) -> tuple[list[Span], list[bytes], bool]:
 
 def fetch_range(file: Any, start: int, stop: int) -> bytes:
     """The file's own method is used, because it sends the headers that the file was opened with."""
-    stop = min(stop, file.size)
-    data: bytes = file._fetch_range(start, stop) if start < stop else b""
-    if len(data) > max(stop - start, 0):
-        raise OSError(f"{file.path} gave {len(data)} bytes, expected {stop - start} from {start}")
-    return data
+    parts, stop = [], min(stop, file.size)
+    while start < stop:  # A server may send less than it was asked for.
+        parts.append(part := file._fetch_range(start, stop))
+        if not 0 < len(part) <= stop - start:
+            raise OSError(f"{file.path} gave {len(part)} bytes, expected {stop - start} at {start}")
+        start += len(part)
+    return b"".join(parts)
 
 
 def _details_now(file: Any) -> Any:
