@@ -142,6 +142,34 @@ def test_small_calls_are_h5pys_and_large_ones_are_native(tmp_path):
     assert counts == {"native write": 1, "native read": 40}
 
 
+def test_a_dataset_that_fits_in_hdf5s_cache_is_compressed_natively_only_once(tmp_path):
+    values = sample((400, 500), "i4")
+    with fastchunk.h5py.enable(), counting_native_calls() as counts:
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            dataset = file.create_dataset("d", values.shape, "i4", chunks=(100, 500), compression=1)
+            dataset[...] = values
+            for _ in range(3):
+                dataset[...] = dataset[...] + 1
+        assert counts == {"native write": 1}
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert_same(file["d"][...], values + 3)
+
+
+def test_small_and_large_reads_see_the_same_version_of_a_part(tmp_path):
+    shape, part = (4, 200, 200), tmp_path / "part.h5"
+    layout = h5py.VirtualLayout(shape, "i4")
+    layout[:] = h5py.VirtualSource(str(part), "d", shape)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("d", layout)
+    with fastchunk.h5py.enable(), h5py.File(tmp_path / "a.h5") as file:
+        dataset = file["d"]
+        for value in 1, 2:
+            with h5py.File(tmp_path / "new.h5", "w") as new:
+                new.create_dataset("d", data=np.full(shape, value, "i4"), compression="lzf")
+            (tmp_path / "new.h5").replace(part)
+            assert dataset[0, 0, 0] == dataset[...].max() == dataset[0, 0, 0] == value
+
+
 @pytest.mark.parametrize("key", [..., np.s_[100, 0]])
 def test_damage_is_an_error_of_both_kinds(tmp_path, key):
     with h5py.File(tmp_path / "a.h5", "w") as file, fastchunk.h5py.enable():

@@ -18,6 +18,7 @@ def gate_open():
             "gate": lambda self, shape: _core.Gate(shape, shape, 0, 0),
             "can_gain": property(lambda self: self.has_its_filters),
             "favours_h5py_to_read": lambda *_, **__: False,
+            "is_kept_by_hdf5": lambda *_: False,
             "favours_h5py_to_write": lambda *_: False,
         }
         stack.enter_context(mock.patch.multiple(Routing, **changes))

@@ -82,10 +82,17 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
             return False
         if routing.favours_h5py_to_write(selection):
             return False
+        if routing.is_kept_by_hdf5(source.shape) and _has_been_written(dataset):
+            return False
         try:
             return write_natively(source, selection, values, None, strict=False)
         except DecodeError as error:
             raise DamagedChunkError(str(error), error.chunk) from None
+
+
+def _has_been_written(dataset: h5py.Dataset) -> bool:
+    """HDF5 makes the chunk index at the first write. Asking for the stored size would flush."""
+    return bool(h5py.h5o.get_info(dataset.id).meta_size.obj.index_size)
 
 
 def _gate_of(dataset: h5py.Dataset) -> Gate:
@@ -98,6 +105,8 @@ def _gate_of(dataset: h5py.Dataset) -> Gate:
     try:
         facts = kept[_FACTS] = kept.get(_FACTS) or facts_of(handle)
     except TypeError:  # NumPy has no such type.
+        return _SHUT
+    if facts.routing.is_kept_by_hdf5(shape):
         return _SHUT
     gate = facts.routing.gate(shape) if facts.routing.can_gain else _SHUT
     if gate is _SHUT or not facts.routing.may_change:

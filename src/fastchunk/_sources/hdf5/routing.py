@@ -1,9 +1,10 @@
 """The rules that say which calls h5py does faster. They depend on the call and the dataset alone.
 
 h5py reads a basic selection if there is nothing to decode, and the dataset is tiny or its file may
-change. In such a file it also reads small parts of chunks that fit in HDF5's chunk cache. It writes
-a selection that is tiny or mostly changes parts of such chunks, and a basic one if there is nothing
-to compress.
+change. In a file that may change, it also reads small parts of chunks that fit in HDF5's cache.
+
+h5py writes a selection that is tiny, or that mostly changes parts of chunks which fit in that
+cache. It also writes any basic selection if there is nothing to compress.
 """
 
 import math
@@ -64,6 +65,10 @@ class Routing:
         return known[1]
 
     def _new_gate(self, shape: Shape) -> Gate:
+        if self.is_virtual and not self.may_change:
+            # h5py keeps a part's file open after it has been replaced, and we read the new one.
+            # If h5py did the small reads, the dataset would give old and new values by turns.
+            return Gate(shape, shape, 0, 0)
         chunks, least = self.chunks or shape, _TINY_READ if self._filters else _TINY_DATASET
         least_chunks = _FEW_CHUNKS
         if self._filters and self.may_change:
@@ -71,6 +76,14 @@ class Routing:
         elif self._filters:
             least_chunks = min(-(-least // self.chunk_size), least_chunks)
         return Gate(shape, chunks, least // max(self._element_size, 1), least_chunks)
+
+    def is_kept_by_hdf5(self, shape: Shape) -> bool:
+        """True if a writable dataset fits in HDF5's chunk cache.
+
+        h5py then decodes and encodes each chunk only once, however many calls touch it.
+        """
+        size = math.prod(shape) * self._element_size
+        return self.is_writable and bool(self._filters) and size <= self.cache_size
 
     def favours_h5py_to_read(
         self, selection: Selection, shape: Shape, *, trusts_plugins: bool = False
