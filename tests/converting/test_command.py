@@ -42,6 +42,11 @@ def test_a_mistake_is_one_line(command):
         command("night*.nc", "a.zarr")
 
 
+def test_a_forgotten_target_does_not_cost_the_last_source(command):
+    with pytest.raises(SystemExit, match=r"day2\.nc is named like the sources"):
+        command("day0.nc", "day1.nc", "day2.nc", "--overwrite")
+
+
 def test_the_installed_command_shows_a_bar_on_a_terminal(tmp_path):
     xarray.Dataset({"v": ("x", np.arange(10**5))}).to_netcdf(tmp_path / "a.nc")
     script = os.path.join(os.path.dirname(sys.executable), "fastchunk")

@@ -1,5 +1,7 @@
 """What xarray finds in a converted dataset is what it finds in the sources."""
 
+import json
+
 import fsspec
 import h5py
 import netCDF4
@@ -63,6 +65,10 @@ def write_everything(path):
         add("words", str, ("two",), np.array(["a", "\u00e9t\u00e9"], object))
         add("names", "S1", ("two", "chars"), np.array([list("ab\0\0"), list("cdef")], "S1"))
         add("grades", "S1", ("x",), np.array(list("abcabca"), "S1"), options={"fill_value": b"b"})
+        add("pole", "S1", (), grid_mapping_name="rotated_latitude_longitude")
+        add("coded", "S1", ("two", "chars"), np.array([list("a\0\0\0"), list("bc\0\0")], "S1"))
+        file["coded"].setncattr("_Encoding", "utf-8")
+        add("rounded", "f4", ("x",), grid[2] / 7, options={"least_significant_digit": 1})
         kind = file.createEnumType("u1", "kind", {"land": 0, "sea": 1})
         add("surface", kind, ("x",), grid[1] % 2)
         inner = file.createGroup("outer").createGroup("inner")
@@ -84,8 +90,12 @@ def test_there_and_back(tmp_path, request, are_large, compression):
         assert_identical(found := tree_at(tmp_path / name), expected)
         assert found["packed"].encoding["dtype"] == "i2"
     assert tree_at(tmp_path / "c.nc")["height"].attrs["valid_max"].dtype == "f4"
-    assert found["surface"].encoding["dtype"].metadata["enum"] == {"land": 0, "sea": 1}
-    assert "time" in found.encoding["unlimited_dims"]
+    for name in "c.nc", "d.nc":
+        with netCDF4.Dataset(tmp_path / name) as file:
+            assert file["surface"].datatype.enum_dict == {"land": 0, "sea": 1}
+            assert file.dimensions["time"].isunlimited()
+            assert (file["names"].dimensions, file["pole"].dimensions) == (("two", "chars"), ())
+            assert file["rounded"].least_significant_digit == 1
     assert {path.name for path in tmp_path.iterdir()} == {"a.nc", "b.zarr", "c.nc", "d.nc"}
 
 
@@ -126,6 +136,55 @@ def test_times_that_count_from_each_files_own_date(tmp_path, days):
     paths = days(change=own_date)
     fastchunk.convert(tmp_path / "day*.nc", tmp_path / "a.zarr")
     assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), joined(paths))
+
+
+def test_restated_times_keep_their_calendar_and_lose_their_old_limits(tmp_path, days):
+    def own_year(nth, dataset):
+        units = {"units": f"days since {2000 + nth}-01-01"}
+        calendar = ["noleap", "365_day", "NOLEAP"][nth]
+        attributes = units | {"calendar": calendar, "bounds": "edges", "valid_max": 3.0}
+        dataset["edges"] = ("time", "two"), np.arange(4.0)[:, None] + [0, 1]
+        return dataset.assign_coords(time=("time", np.arange(4.0), attributes))
+
+    for path in (paths := days(change=own_year)):
+        with netCDF4.Dataset(path, "a") as file:
+            file["edges"].units = file["time"].units
+    fastchunk.convert(paths, tmp_path / "a.nc")
+    with netCDF4.Dataset(tmp_path / "a.nc") as file:
+        assert file["time"][::4].tolist() == file["edges"][::4, 0].tolist() == [0, 365, 730]
+
+
+def test_limits_are_widened_so_that_no_valid_value_is_masked(tmp_path, days):
+    def own_limits(nth, dataset):
+        limits = {"valid_range": np.array([-nth, 999 + nth], "i2"), "valid_max": np.int16(nth)}
+        dataset.t.attrs |= limits | ({} if nth else {"valid_min": np.int16(5)})
+        return dataset
+
+    fastchunk.convert(days(change=own_limits), tmp_path / "a.nc")
+    found = xarray.load_dataset(tmp_path / "a.nc").t.attrs
+    assert {name: value.tolist() for name, value in found.items()} == {
+        "valid_range": [-2, 1001],
+        "valid_max": 2,
+    }
+
+
+def test_attributes_that_netcdf_has_no_type_for_become_json(tmp_path):
+    odd = {"yes": True, "none": None, "map": {"a": [1]}, "nested": [[1], [2]], "mixed": [1, "a"]}
+    xarray.Dataset({"v": ("x", [1, 2], odd)}, attrs=odd).to_zarr(tmp_path / "a.zarr")
+    fastchunk.convert(tmp_path / "a.zarr", tmp_path / "a.nc")
+    found = xarray.load_dataset(tmp_path / "a.nc")
+    for attributes in found.attrs, found.v.attrs:
+        assert {name: json.loads(text) for name, text in attributes.items()} == odd
+
+
+@pytest.mark.usefixtures("all_are_large")
+@pytest.mark.parametrize("dtype", ["?", "u1", ">i2", "u8", ">f4", "c8", ">c16"])
+def test_netcdfs_blosc_filter_is_never_used_because_it_can_crash(tmp_path, monkeypatch, dtype):
+    dataset = xarray.Dataset({"v": ("x", np.random.default_rng(0).integers(0, 3, 9).astype(dtype))})
+    dataset.to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    monkeypatch.setattr("fastchunk._sources.libraries.write", None)
+    fastchunk.convert(tmp_path / "a.zarr", tmp_path / "a.nc", compression="blosc-lz4")
+    assert_identical(xarray.load_dataset(tmp_path / "a.nc", auto_complex=True), dataset)
 
 
 def test_variables_bring_their_coordinates(tmp_path):

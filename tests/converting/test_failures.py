@@ -1,10 +1,12 @@
 """A conversion that cannot be right is refused, and one that fails leaves no target."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -151,3 +153,39 @@ def test_a_cluster_that_loses_a_worker(tmp_path, days):
     assert (tmp_path / "killed").exists()
     expected = xarray.concat(map(xarray.load_dataset, paths), "time", "minimal")
     assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), expected)
+
+
+def test_a_netcdf3_file_that_is_cut_short(tmp_path):
+    dataset = xarray.Dataset({"v": ("x", np.ones(10_000))})
+    dataset.to_netcdf(source := tmp_path / "a.nc", format="NETCDF3_CLASSIC", engine="netcdf4")
+    os.truncate(source, 70_000)
+    with pytest.raises(OSError, match=r"a\.nc is cut short"):
+        fastchunk.convert(source, tmp_path / "a.zarr")
+
+
+def test_types_that_xarray_cannot_write_are_named(tmp_path):
+    with netCDF4.Dataset(source := tmp_path / "a.nc", "w") as file:
+        file.createDimension("x", 2)
+        file.createVariable("lists", file.createVLType("i4", "list"), ("x",))
+        pair = file.createCompoundType(np.dtype([("a", "i4"), ("b", "f4")]), "pair")
+        file.createVariable("pairs", pair, ("x",))
+    for name, cause in ("lists", "lists in .* varying length"), ("pairs", "cannot write pairs"):
+        with pytest.raises(ValueError, match=cause):
+            fastchunk.convert(source, tmp_path / "b.nc", variables=name)
+
+
+def test_the_budget_that_an_error_asks_for_is_enough(tmp_path, days):
+    paths = days()
+    with pytest.raises(ValueError, match="at least") as refusal:
+        fastchunk.convert(paths, tmp_path / "a.zarr", memory=2)
+    least = int(re.search(r"(\d+) bytes\)", str(refusal.value))[1])
+    fastchunk.convert(paths, tmp_path / "a.zarr", memory=least)
+    assert xarray.load_dataset(tmp_path / "a.zarr").t.shape == (12, 6, 10)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.nc"])
+def test_a_private_target_stays_private(tmp_path, days, name):
+    fastchunk.convert(paths := days(), target := tmp_path / name)
+    target.chmod(0o700)
+    fastchunk.convert(paths, target, overwrite=True)
+    assert target.stat().st_mode & 0o777 == 0o700

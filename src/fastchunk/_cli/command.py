@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 import time
@@ -24,7 +25,9 @@ class _Parser(argparse.ArgumentParser):
 def main() -> None:
     options = vars(_parser().parse_args())
     # Like Ctrl-C, a request to stop then removes the unfinished target and the scratch space.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for request in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(request) != signal.SIG_IGN:  # It is ignored under nohup.
+            signal.signal(request, signal.default_int_handler)
     try:
         _convert(**options)
     except KeyboardInterrupt:
@@ -68,6 +71,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _convert(*, dry_run: bool, **options: Any) -> None:
     start = time.monotonic()
+    if options["overwrite"]:
+        _require_target_given(options["sources"], options["target"])
     job = imported("fastchunk._convert.job", "xarray").Job(**options)
     if dry_run:
         print(*job.describe(), sep="\n")
@@ -76,6 +81,16 @@ def _convert(*, dry_run: bool, **options: Any) -> None:
     seconds = time.monotonic() - start
     before, after = sum(map(_size_at, job.sources)), _size_at(job.target.location)
     print(f"{options['target']}: {in_words(after)}, from {in_words(before)}, in {seconds:.1f} s")
+
+
+def _require_target_given(sources: list[str], target: str) -> None:
+    """If the target is forgotten, the shell makes the last file of a pattern into the target."""
+    patterns = {re.sub(r"\d+", "0", name) for name in (*sources, target)}
+    if len(sources) > 1 and len(patterns) == 1 and os.path.exists(target):
+        raise ValueError(
+            f"{target} is named like the sources, so it is not replaced; give a target after it, "
+            "or delete it first if it is the target"
+        )
 
 
 def _size_at(location: str) -> int:

@@ -95,7 +95,7 @@ class _FilePart(Part):
         group, name = posixpath.split(self._path)
         if visit.opened is None or visit.opened[0] is not self:
             visit.close()
-            options = AS_STORED | {"threads": visit.threads}
+            options: dict[str, Any] = AS_STORED | {"threads": visit.threads}
             if group != "/":
                 options["group"] = group
             visit.opened = self, xarray.open_dataset(self._location, **options)

@@ -16,7 +16,7 @@ import xarray
 import zarr
 
 from fastchunk import _core
-from fastchunk._convert import attribute_types
+from fastchunk._convert import netcdf_notes
 from fastchunk._storage.forks import imported
 
 # Stored numbers stay as they are. Characters are joined, because xarray splits them to write them.
@@ -98,6 +98,7 @@ def read_files(
             file = _described(location, opened)
             file.variables = _chosen(file, wanted)
             if not files:
+                _require_no_lists(file)
                 large = _large_among(file.variables, len(locations), room)
             for path, variable in file.variables.items():
                 first = files[0].variables.get(path) if files else None
@@ -126,12 +127,24 @@ def _described(location: str, opened: ExitStack) -> File:
     for group, dataset in sorted(groups.items()):
         opened.enter_context(dataset)
         if root is not None:
-            attribute_types.restore((root if group == "/" else root[group]).attrs, dataset)
+            netcdf_notes.restore((root if group == "/" else root[group]).attrs, dataset)
         file.attributes[group] = dict(dataset.attrs)
         file.unlimited[group] = set(dataset.encoding.get("unlimited_dims") or ())
         for name, variable in dataset.variables.items():
             file.variables[posixpath.join(group, str(name))] = variable
+    _require_whole(file)
     return file
+
+
+def _require_whole(file: File) -> None:
+    """netCDF reads the missing end of a netCDF-3 file as zeros, and reports no error."""
+    if not os.path.isfile(file.location):
+        return
+    with open(file.location, "rb") as stream:
+        is_netcdf3 = stream.read(3) == b"CDF"
+    needed = sum(one.nbytes for one in file.variables.values() if one.dtype.kind in "iufS")
+    if is_netcdf3 and (size := os.path.getsize(file.location)) < needed:
+        raise OSError(f"{file.location} is cut short: it has {size} bytes, but needs over {needed}")
 
 
 def _version_of(location: str) -> object:
@@ -188,6 +201,16 @@ def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
         else:
             room -= size
     return large
+
+
+def _require_no_lists(file: File) -> None:
+    """xarray gives lists of varying length the dtype of their items, until it reads some."""
+    for path, variable in file.variables.items():
+        if variable.ndim and variable.dtype.kind in "iuf" and variable[:0].values.dtype.hasobject:
+            raise ValueError(
+                f"{path[1:]} in {file.location} holds lists of varying length, which cannot be "
+                "converted; choose the others with `variables`"
+            )
 
 
 def _detached(variable: Any, is_large: bool, first: Any) -> Any:

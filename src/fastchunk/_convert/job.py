@@ -21,7 +21,7 @@ from fastchunk._convert.zarr_target import ZarrTarget
 from fastchunk._copy.cluster import move_on_cluster
 from fastchunk._copy.moving import move_here
 from fastchunk._copy.parts import ArrayPart, Joined, Visit, encoding_of
-from fastchunk._copy.plan import Budget, Plan, Side
+from fastchunk._copy.plan import Budget, Plan, Side, least_room
 from fastchunk._copy.running import describe, plan_for, progress_bar, run_plan, scratch_folder
 
 
@@ -68,15 +68,24 @@ class Job:
         fills = {path: _fill_of(source) for path, source in self._large.items()}
         first = self._files[0]
         self._contents = Contents(first.attributes, first.unlimited, joined, layouts, fills, chosen)
+        self.target.require_fit(self._contents)
         self._budget = budget
-        self._plans = {path: self._plan(path) for path in self._large}
+        # If the budget is too small, the error then names one that is enough for all variables.
+        neediest_first = sorted(self._large, key=self._least_room, reverse=True)
+        self._plans = {path: self._plan(path) for path in neediest_first}
+
+    def _target_side(self, path: str) -> Side:
+        size, (chunks, shards) = self._large[path].dtype.itemsize, self._contents.layouts[path]
+        is_streamed = isinstance(self.target, ZarrTarget) and self.target.folder and not shards
+        return Side(chunks, shards or chunks, size, copies=0 if is_streamed else 1)
+
+    def _least_room(self, path: str) -> int:
+        source = self._large[path]
+        return least_room(source.shape, source.side(), self._target_side(path))
 
     def _plan(self, path: str) -> Plan:
-        source, (chunks, shards) = self._large[path], self._contents.layouts[path]
-        is_streamed = isinstance(self.target, ZarrTarget) and self.target.folder and not shards
-        side = Side(chunks, shards or chunks, source.dtype.itemsize, copies=0 if is_streamed else 1)
         try:
-            return plan_for(source, side, self._budget, self._scratch)
+            return plan_for(self._large[path], self._target_side(path), self._budget, self._scratch)
         except ValueError as error:
             raise ValueError(f"{path[1:]}: {error}") from None
 

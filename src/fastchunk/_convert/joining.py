@@ -12,7 +12,7 @@ import xarray
 from fastchunk._convert.file_parts import part_of
 from fastchunk._convert.files import File, without_values
 from fastchunk._convert.options import dimension_named
-from fastchunk._convert.times import unify_units_of_time
+from fastchunk._convert.times import calendar_of, unify_units_of_time
 from fastchunk._copy.parts import Joined, Visit
 from fastchunk._copy.plan import Budget
 from fastchunk._copy.slabs import best_slab, boxes_of, lengths_of
@@ -25,11 +25,12 @@ _DECISIVE = (
     "missing_value",
     "_Unsigned",
     "units",
-    "calendar",
     "flag_values",
     "flag_masks",
     "flag_meanings",
 )
+# netCDF4-python masks the values outside these. They are widened, unless their sign is in doubt.
+_LIMITS = ("valid_min", "valid_max", "valid_range")
 
 
 def dimensions_of(file: File) -> list[str]:
@@ -63,8 +64,24 @@ def join(
         else:
             arrays = [file.variables[path].values for file in own]
             values = np.concatenate(arrays, axis) if len(own) > 1 else arrays[0]
-        variables[path] = xarray.Variable(first.dims, values, first.attrs, first.encoding)
+        attributes = _joined_attributes([file.variables[path].attrs for file in own])
+        variables[path] = xarray.Variable(first.dims, values, attributes, first.encoding)
     return variables, sources
+
+
+def _joined_attributes(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the first file's, with limits that let in the valid values of every file."""
+    joined = dict(each[0])
+    for key in joined.keys() & _LIMITS:
+        limits = [np.asarray(attributes.get(key)) for attributes in each]
+        if all(np.array_equal(limit, limits[0]) for limit in limits):
+            continue
+        if any(limit.dtype.kind not in "iuf" for limit in limits):  # Some file has no such limit.
+            del joined[key]
+            continue
+        ends = np.sort(np.concatenate(limits, axis=None))[[0, -1]]
+        joined[key] = {"valid_min": ends[0], "valid_max": ends[1], "valid_range": ends}[key]
+    return joined
 
 
 def _differ(first: File, other: File, what: str) -> ValueError:
@@ -83,7 +100,9 @@ def _require_same_meaning(first: File, other: File) -> None:
             raise _differ(first, other, f"the dtype of {name}: {ours.dtype} and {theirs.dtype}")
         if _enum_of(ours) != _enum_of(theirs):
             raise _differ(first, other, f"the enum of {name}")
-        for key in _DECISIVE:
+        if (calendar := calendar_of(ours)) != (other_calendar := calendar_of(theirs)):
+            raise _differ(first, other, f"the calendar of {name}: {calendar} and {other_calendar}")
+        for key in _DECISIVE + (_LIMITS if "_Unsigned" in ours.attrs else ()):
             values = np.asarray(ours.attrs.get(key)), np.asarray(theirs.attrs.get(key))
             if not np.array_equal(*values, equal_nan=all(v.dtype.kind == "f" for v in values)):
                 raise _differ(first, other, f"the {key} of {name}: {values[0]} and {values[1]}")

@@ -1,6 +1,6 @@
-"""JSON has one type of integer and one of float, so a Zarr target notes the types of netCDF's.
+"""Notes in a Zarr target of what only netCDF can hold, so that converting back restores it.
 
-The note is an attribute of each group, and covers the group's variables too. xarray hides a group's
+The notes are attributes of each group, and cover the group's variables too. xarray hides a group's
 attributes whose names start with "_nc".
 """
 
@@ -10,33 +10,59 @@ from typing import Any
 
 import numpy as np
 
-_NOTE = "_nc_attribute_types"
+# JSON has only one type of integer and one of float.
+_TYPES = "_nc_attribute_types"
+_ENCODINGS, _UNLIMITED = "_nc_encodings", "_nc_unlimited_dimensions"
 _GROUP = "."  # No variable can have this name.
+_NOTED_ENCODINGS = ("char_dim_name", "least_significant_digit")
 
 
-def with_note(attributes: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the attributes of a group that has these variables."""
+def with_notes(
+    attributes: Mapping[str, Any], variables: Mapping[str, Any], unlimited: set[str]
+) -> dict[str, Any]:
+    """Returns the attributes of a group that has these variables and unlimited dimensions."""
     owners = {_GROUP: attributes} | {name: variable.attrs for name, variable in variables.items()}
-    note = {name: types for name, own in owners.items() if (types := _types_of(own))}
-    return {**attributes, _NOTE: note} if note else dict(attributes)
+    notes = {
+        _TYPES: {name: types for name, own in owners.items() if (types := _types_of(own))},
+        _ENCODINGS: {name: noted for name, v in variables.items() if (noted := _encoding_of(v))},
+        _UNLIMITED: sorted(unlimited),
+    }
+    return {**attributes, **{name: note for name, note in notes.items() if note}}
 
 
 def restore(stored: Mapping[str, Any], dataset: Any) -> None:
-    """Gives the attributes of a dataset the types in the note of its Zarr group, if there is one.
-
-    An attribute that has since been given a value which its old type cannot hold keeps that value.
-    """
+    """Applies the notes among a Zarr group's attributes to its dataset."""
+    dataset.encoding["unlimited_dims"] = set(stored.get(_UNLIMITED, ()))
     owners = {_GROUP: dataset, **dataset.variables}
-    for owner, types in stored.get(_NOTE, {}).items():
-        for name, dtype in types.items():
-            with (
-                suppress(KeyError, TypeError, ValueError, OverflowError),
-                np.errstate(all="ignore"),
-            ):
-                attributes = owners[owner].attrs
-                typed = np.array(attributes[name], dtype)[()]
-                if np.array_equal(typed, attributes[name], equal_nan=True):
-                    attributes[name] = typed
+    for name, types in stored.get(_TYPES, {}).items():
+        if name in owners:
+            _restore_types(owners[name].attrs, types)
+    for name, noted in stored.get(_ENCODINGS, {}).items():
+        if name in owners:
+            encoding = owners[name].encoding
+            encoding.update({key: noted[key] for key in _NOTED_ENCODINGS if key in noted})
+            if "enum" in noted:
+                labels = {key: noted[key] for key in ("enum", "enum_name")}
+                encoding["dtype"] = np.dtype(owners[name].dtype, metadata=labels)
+
+
+def _restore_types(attributes: dict[str, Any], types: Mapping[str, str]) -> None:
+    """An attribute that has since been given a value which its old type cannot hold keeps that."""
+    for name, dtype in types.items():
+        with suppress(KeyError, TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+            typed = np.array(attributes[name], dtype)[()]
+            if np.array_equal(typed, attributes[name], equal_nan=True):
+                attributes[name] = typed
+
+
+def _encoding_of(variable: Any) -> dict[str, Any]:
+    encoding = variable.encoding
+    noted = {key: np.asarray(encoding[key]).tolist() for key in _NOTED_ENCODINGS if key in encoding}
+    labels = getattr(encoding.get("dtype"), "metadata", None) or {}
+    if "enum_name" in labels:
+        noted["enum"] = {label: int(value) for label, value in labels["enum"].items()}
+        noted["enum_name"] = labels["enum_name"]
+    return noted
 
 
 def _types_of(attributes: Mapping[str, Any]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A netCDF-4 file as a target. netCDF writes its metadata, and h5py then stores the chunks."""
 
+import json
 import os
 import posixpath
 import tempfile
@@ -16,11 +17,17 @@ import xarray
 from fastchunk._convert.files import without_values
 from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
 
-_KEPT_FOR_STRINGS = ("dtype", "char_dim_name", "_Encoding")
-
 
 class NetcdfTarget(Target):
     usual_compression = "deflate"
+
+    def require_fit(self, contents: Contents) -> None:
+        for path, variable in contents.variables.items():
+            if variable.dtype.kind == "V" or variable.dtype == "f2":
+                raise ValueError(
+                    f"xarray cannot write {path[1:]} to netCDF, because it has dtype "
+                    f"{variable.dtype}; choose the others with `variables`"
+                )
 
     def _require_replaceable(self) -> None:
         if os.path.isdir(self.location):
@@ -39,6 +46,7 @@ class NetcdfTarget(Target):
                 yield partial(_dataset_in, file, contents)
             check()
             if self._system is None:
+                self._keep_permissions(place)
                 os.replace(place, self.location)
             else:
                 self._system.put_file(place, self._path)
@@ -65,24 +73,58 @@ def _write_metadata(contents: Contents, place: str) -> None:
             dims = {dim for variable in variables.values() for dim in variable.dims}
             store = xarray.backends.NetCDF4DataStore(node, mode="a")  # type: ignore[no-untyped-call]
             unlimited = contents.unlimited[group] & dims
-            store.store(  # type: ignore[no-untyped-call]
-                variables, contents.attributes[group], writer=writer, unlimited_dims=unlimited
-            )
+            # xarray would give a dimension to a single character, such as a grid mapping often is.
+            single = {name for name, one in variables.items() if _is_single_character(one)}
+            others = {name: one for name, one in variables.items() if name not in single}
+            attributes = _for_netcdf(contents.attributes[group])
+            store.store(others, attributes, writer=writer, unlimited_dims=unlimited)  # type: ignore[no-untyped-call]
+            for name in sorted(single):
+                fill = variables[name].attrs.get("_FillValue")
+                node.createVariable(name, "S1", fill_value=fill)[...] = variables[name].values
             # xarray leaves out the attributes of bounds that equal those of their coordinate.
             for name, variable in variables.items():
                 for key in variable.attrs.keys() - {"_FillValue", *node[name].ncattrs()}:
                     node[name].setncattr(key, variable.attrs[key])
+                # Given in the encoding, this would have netCDF round the values again.
+                encoding = contents.variables[posixpath.join(group, name)].encoding
+                if (digit := encoding.get("least_significant_digit")) is not None:
+                    node[name].setncattr("least_significant_digit", digit)
+
+
+def _is_single_character(variable: Any) -> bool:
+    return variable.dtype == "S1" and not (variable.dims or "char_dim_name" in variable.encoding)
+
+
+def _for_netcdf(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Zarr's attributes can be any JSON. Those for which netCDF has no type become JSON text."""
+
+    def fits(value: Any) -> bool:
+        if not isinstance(value, list):
+            return not isinstance(value, bool | dict | None)
+        kinds = set(map(type, value))
+        return kinds <= {str} or kinds <= {int, float}
+
+    return {name: value if fits(value) else json.dumps(value) for name, value in attributes.items()}
+
+
+def _text(variable: Any, attributes: dict[str, Any], encoding: dict[str, Any]) -> Any:
+    values, old = variable.data, variable.encoding
+    encoding |= {key: old[key] for key in ("dtype", "char_dim_name") if key in old}
+    if "_Encoding" in old and "char_dim_name" in old:
+        # xarray would shorten the dimension of the characters to the longest string.
+        attributes["_Encoding"] = old["_Encoding"]
+        values = np.char.encode(values.astype(str), old["_Encoding"])
+        values = values.astype(f"S{max(values.itemsize, old.get('original_shape', [1])[-1])}")
+    return xarray.Variable(variable.dims, values, attributes, encoding)
 
 
 def _encoded(contents: Contents, path: str) -> Any:
     variable, (kind, level) = contents.variables[path], contents.compression
-    values, attributes, is_large = variable.data, dict(variable.attrs), path in contents.fills
+    values, is_large = variable.data, path in contents.fills
+    attributes = _for_netcdf(variable.attrs)
     encoding: dict[str, Any] = {} if "_FillValue" in attributes else {"_FillValue": None}
     if variable.dtype.kind in "OSUT":
-        encoding |= {
-            key: variable.encoding[key] for key in _KEPT_FOR_STRINGS if key in variable.encoding
-        }
-        return xarray.Variable(variable.dims, values, attributes, encoding)
+        return _text(variable, attributes, encoding)
 
     # xarray would make these changes of type by copying all the values.
     dtype = np.dtype(variable.encoding.get("dtype", variable.dtype))

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import shutil
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -81,6 +82,15 @@ class Target(ABC):
             return os.path.lexists(self.location)
         self._system.invalidate_cache()
         return bool(self._system.exists(self._path))
+
+    def _keep_permissions(self, place: str) -> None:
+        """A private target stays private when it is replaced."""
+        if self._system is None and self.exists():
+            shutil.copymode(self.location, place)
+
+    @abstractmethod
+    def require_fit(self, contents: Contents) -> None:
+        """Raises ValueError if the format cannot hold one of the variables."""
 
     @abstractmethod
     def _require_replaceable(self) -> None: ...

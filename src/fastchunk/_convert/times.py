@@ -10,34 +10,56 @@ import xarray
 from fastchunk._convert.files import File
 
 _PACKING = {"scale_factor", "add_offset", "_Unsigned"}
+_IN_OLD_UNITS = ("valid_min", "valid_max", "valid_range", "actual_range")
+_OTHER_NAMES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
+
+
+def calendar_of(variable: Any, usual: str = "standard") -> str:
+    """Returns one name for all the spellings of a calendar."""
+    name = str(variable.attrs.get("calendar", usual)).strip().lower()
+    return _OTHER_NAMES.get(name, name)
 
 
 def unify_units_of_time(files: list[File], large: set[str]) -> None:
     """Times that cannot be restated exactly stay as they are, and joining then refuses them."""
+    calendars = _calendars_of(files[0])
     for path, first in files[0].variables.items():
         units = first.attrs.get("units")
         if " since " not in str(units) or any(path not in file.variables for file in files):
             continue
         if all(file.variables[path].attrs.get("units") == units for file in files):
             continue
-        paths = [path, *_bounds_without_units(files[0], path)]
+        # Bounds that have no units of their own take those of their time.
+        bounds = _bounds_of(files[0], path)
+        paths = [path, *(one for one in bounds if "units" not in files[0].variables[one].attrs)]
         if not large.intersection(paths):
             with suppress(ValueError, KeyError, OverflowError, ImportError):
-                _restate_all(files, paths, units)
+                _restate_all(files, paths, units, calendars[path])
 
 
-def _bounds_without_units(file: File, path: str) -> list[str]:
-    """Such bounds take the units of their time."""
+def _bounds_of(file: File, path: str) -> list[str]:
     named = (file.variables[path].attrs.get(key) for key in ("bounds", "climatology"))
     bounds = [posixpath.join(posixpath.dirname(path), str(name)) for name in named if name]
-    return [p for p in bounds if p in file.variables and "units" not in file.variables[p].attrs]
+    return [one for one in bounds if one in file.variables]
 
 
-def _restate_all(files: list[File], paths: list[str], units: str) -> None:
+def _calendars_of(file: File) -> dict[str, str]:
+    """Bounds that name no calendar have that of their time."""
+    calendars = {path: calendar_of(variable) for path, variable in file.variables.items()}
+    for path in file.variables:
+        for bounds in _bounds_of(file, path):
+            calendars[bounds] = calendar_of(file.variables[bounds], calendars[path])
+    return calendars
+
+
+def _restate_all(files: list[File], paths: list[str], units: str, calendar: str) -> None:
     """The first path is that of the time. If this raises an error, it has changed nothing."""
-    time = paths[0]
+    old_units = [file.variables[paths[0]].attrs["units"] for file in files]
     restated = {
-        path: [_restated(file.variables[path], file.variables[time].attrs, units) for file in files]
+        path: [
+            _restated(file.variables[path], old, units, calendar)
+            for file, old in zip(files, old_units, strict=True)
+        ]
         for path in paths
     }
     for path, arrays in restated.items():
@@ -45,27 +67,29 @@ def _restate_all(files: list[File], paths: list[str], units: str) -> None:
         with np.errstate(invalid="ignore"):
             fits = all(np.array_equal(array.astype(dtype), array) for array in arrays)
         for file, array in zip(files, arrays, strict=True):
-            file.variables[path].values = array.astype(dtype if fits else "f8")
-            file.variables[path].encoding.pop("dtype", None)
+            variable = file.variables[path]
+            variable.values = array.astype(dtype if fits else "f8")
+            variable.encoding.pop("dtype", None)
+            for key in _IN_OLD_UNITS:
+                variable.attrs.pop(key, None)
     for file in files:
-        file.variables[time].attrs["units"] = units
+        file.variables[paths[0]].attrs["units"] = units
 
 
-def _restated(variable: Any, attributes: dict[str, Any], units: str) -> Any:
+def _restated(variable: Any, old_units: str, units: str, calendar: str) -> Any:
     """Raises ValueError unless xarray decodes the result to the same times."""
     marks = [variable.attrs.get(key) for key in ("_FillValue", "missing_value")]
     has_gaps = any(np.isin(variable.values, mark).any() for mark in marks if mark is not None)
     if has_gaps or _PACKING & variable.attrs.keys():
         raise ValueError
     coder = xarray.coders.CFDatetimeCoder()
-    calendar = {"calendar": attributes.get("calendar", "standard")}
 
     def decoded(values: Any, its_units: str) -> Any:
-        stored = xarray.Variable(variable.dims, values, {"units": its_units} | calendar)
+        stored = xarray.Variable(variable.dims, values, {"units": its_units, "calendar": calendar})
         return coder.decode(stored).values
 
-    times = decoded(variable.values, attributes["units"])
-    encoding = {"units": units, "dtype": np.dtype("f8")} | calendar
+    times = decoded(variable.values, old_units)
+    encoding = {"units": units, "dtype": np.dtype("f8"), "calendar": calendar}
     values = coder.encode(xarray.Variable(variable.dims, times, encoding=encoding)).values
     if not np.array_equal(decoded(values, units), times):
         raise ValueError

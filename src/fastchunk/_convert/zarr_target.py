@@ -13,7 +13,7 @@ import zarr
 from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 
-from fastchunk._convert.attribute_types import with_note
+from fastchunk._convert.netcdf_notes import with_notes
 from fastchunk._convert.options import Compression
 from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
 
@@ -22,6 +22,11 @@ _ROOTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 
 class ZarrTarget(Target):
     usual_compression = "zstd"
+
+    def require_fit(self, contents: Contents) -> None:
+        for path in contents.variables.keys() | contents.attributes.keys():
+            if path.endswith("/zarr.json"):
+                raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
 
     def _require_replaceable(self) -> None:
         if self._system is not None:  # A run that was killed may have left chunks alone.
@@ -59,6 +64,7 @@ class ZarrTarget(Target):
         for key in sorted(rest, key=lambda key: key == "zarr.json"):
             (path := Path(place, key)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(rest[key])
+        self._keep_permissions(place)
         old = place.removesuffix(".partial") + ".old"
         try:
             if self.exists():
@@ -100,8 +106,11 @@ class ZarrTarget(Target):
 
 def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
     writer = SmallValuesWriter(lambda array: array.name in contents.fills)
+    unchanged = dict(contents.groups(contents.variables.__getitem__))
     for group, variables in contents.groups(partial(_encoded, contents)):
-        attributes = with_note(contents.attributes[group], variables)
+        attributes = with_notes(
+            contents.attributes[group], unchanged[group], contents.unlimited[group]
+        )
         _opened_by_xarray(store, group).store(variables, attributes, writer=writer)
         for name, variable in variables.items():
             if variable.dtype.kind == "S" and (fill := variable.attrs.get("_FillValue")):

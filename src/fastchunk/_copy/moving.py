@@ -48,8 +48,9 @@ class Move:
 
     def _write(self, box: Box, slab: NDArray[Any]) -> None:
         array = self.target.array
-        # Scratch storage holds the bytes of any dtype as records without fields.
-        values = slab.view(array.dtype) if array.dtype == f"V{slab.itemsize}" else slab
+        # Scratch storage holds any dtype as records without fields, and netCDF booleans as int8.
+        is_raw = array.dtype == f"V{slab.itemsize}" or (slab.dtype == "?" and array.dtype == "i1")
+        values = slab.view(array.dtype) if is_raw else slab
         selection = Selection(box, array.shape)
         if not write_natively(array, selection, values, self.plan.threads, strict=False):
             libraries.write(array, selection, array.assignable(values))

@@ -106,8 +106,13 @@ def _least(shape: Shape, source: Side, target: Side) -> int:
     return math.prod(map(min, shape, target.unit)) * _for_element(source, target)
 
 
+def least_room(shape: Shape, source: Side, target: Side) -> int:
+    """Returns the bytes that one thread needs to move the smallest slab."""
+    return _least(shape, source, target) + _for_thread(source, target)
+
+
 def _require_room(shape: Shape, source: Side, target: Side, budget: Budget) -> None:
-    needed = _least(shape, source, target) + _for_thread(source, target)
+    needed = least_room(shape, source, target)
     if needed <= budget.for_values:
         return
     least = needed
