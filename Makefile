@@ -8,8 +8,8 @@ ARCHIVES := $(CURDIR)/build/archives
 PIP := MAKEFLAGS= $(BIN)/python -m pip --disable-pip-version-check --quiet
 CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
-.PHONY: demo build test lint format docs bench zarr-tests xarray-tests h5py-tests test-torch test-pythons \
-  test-oldest test-clang syntax-macos native tsan sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 \
+.PHONY: demo build test lint format docs bench bench-cores zarr-tests xarray-tests h5py-tests test-torch test-pythons \
+  test-oldest test-clang cross-macos syntax-macos native tsan sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 \
   wheel test-wheel test-system test-free-threaded conda-package
 
 demo: build
@@ -55,6 +55,9 @@ bench: build $(patsubst %,$(VENV)/%.group,test bench $(PEERS))
 	  --benchmark-json=build/bench.json $(BENCH)
 	PYTHONPATH=tests $(BIN)/python bench/report.py build/bench.json $(or $(REPORT),build/report)
 
+bench-cores: build $(VENV)/test.group $(VENV)/bench.group
+	PYTHONPATH=tests $(BIN)/python bench/many_cores.py $(or $(REPORT),build/report)
+
 # Other projects' own tests, with fastchunk switched on.
 zarr-tests: build $(VENV)/test.group $(VENV)/zarr-tests.group
 	$(BIN)/python tests/suites/run.py zarr $(BUILD)/suites
@@ -90,14 +93,24 @@ test-pythons:
 test-clang:
 	CC=clang CXX=clang++ $(MAKE) test VENV=.venv-clang
 
-# Zig's Clang comes with the headers of macOS. Nothing is linked or run. The upstream codecs and
-# Python contribute only their headers, which `build` has unpacked or found.
-MACOS_SOURCES := $(filter-out cpp/kernels/avx%,$(filter cpp/%.cpp,$(CPP)))
-syntax-macos: build $(VENV)/macos.group
-	includes=$$(grep -m 1 '"command".*binding/module.cpp' $(BUILD)/compile_commands.json | grep -o -- '-isystem [^ ]*'); \
-	mkdir -p build/macos && cd build/macos && printf '%s\n' $(abspath $(MACOS_SOURCES)) | xargs -n 1 -P $$(getconf _NPROCESSORS_ONLN) \
-	  $(BIN)/python -m ziglang c++ -target aarch64-macos.13.3 -std=c++20 -Wall -Wextra -Wpedantic -Wshadow -Werror \
-	  -O0 -g0 -fno-sanitize=undefined -I$(CURDIR)/cpp $$includes -c
+# Zig's Clang comes with the headers and the link stubs of macOS. Python contributes only the headers
+# that it has on this system. Nothing that is built can be run here.
+# $(call for_macos,CPU,FOLDER,OPTIONS) configures the whole extension in build/FOLDER.
+for_macos = MAKEFLAGS= $(BIN)/cmake -S . -B build/$(2) -G Ninja --log-level=WARNING \
+  --toolchain .ci/packaging/macos.cmake -DCMAKE_SYSTEM_PROCESSOR=$(1) -DPython_EXECUTABLE=$(BIN)/python \
+  -Dpybind11_DIR=$$($(BIN)/python -m pybind11 --cmakedir) -DSKBUILD=2 \
+  -DPython_INCLUDE_DIR=$$($(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))") \
+  -DFASTCHUNK_ARCHIVES=$(ARCHIVES) -DFASTCHUNK_WERROR=ON $(3)
+
+cross-macos: cross-macos-aarch64 cross-macos-x86_64
+
+cross-macos-%: $(VENV)/build.group $(VENV)/macos.group
+	$(call for_macos,$*,macos-$*,-DCMAKE_BUILD_TYPE=Release)
+	MAKEFLAGS= $(BIN)/cmake --build build/macos-$* -- --quiet
+
+syntax-macos: $(VENV)/build.group $(VENV)/macos.group
+	$(call for_macos,aarch64,$@,-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-O0 -g0 -fno-sanitize=undefined')
+	cd build/$@ && MAKEFLAGS= $(BIN)/ninja --quiet $$($(BIN)/ninja -t inputs all | grep '/cpp/.*\.cpp\.o$$')
 
 # These need micromamba, and take everything from conda-forge.
 wheel test-wheel test-system test-free-threaded conda-package:
@@ -114,9 +127,10 @@ SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBC
 build/samples: tests/native/samples.py | build $(VENV)/test.group
 	rm -rf $@ && PYTHONPATH=tests $(BIN)/python $< $@
 
+# Threads on macOS have stacks of 512 KiB, so the checks must pass with those.
 native: build/samples
 	$(call cmake,native)
-	build/native/tests/native/check build/samples
+	ulimit -s 512 && build/native/tests/native/check build/samples
 
 # Compiling takes longer than the checks do, so only our own code is instrumented, at -O1.
 tsan: build/samples
