@@ -127,9 +127,14 @@ void run_together(std::span<const Job> jobs, const Runtime& runtime) {
     work = std::min(work + std::min(schedule.work(), SIZE_MAX / 4) + kCostOfChunk, SIZE_MAX / 4);
     held = std::max(held, job.encoding.chunk_size());
   }
+  if (small.empty()) return;
+  // A few jobs cannot keep all threads busy, so each of those may bring in threads of its own.
+  const bool are_few = small.size() < kTasksToBalance * runtime.most_working();
   const auto run_some = [&](Tasks& tasks) {
-    const Runtime alone{runtime.kernels, 1, [&] { tasks.checkpoint(); }};
-    while (const auto task = tasks.take()) run_with(small[*task], alone);
+    Runtime its_runtime = runtime.within_tasks(small.size());
+    if (!are_few) its_runtime.threads = 1;
+    its_runtime.poll = [&] { tasks.checkpoint(); };
+    while (const auto task = tasks.take()) run_with(small[*task], its_runtime);
   };
   share(small.size(), threads_for(work, runtime, {held, true, 1}), std::cref(run_some),
         runtime.poll);
