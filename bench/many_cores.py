@@ -44,7 +44,7 @@ def patches(folder):
 
 def points(folder):
     places = np.random.default_rng(0).integers(0, WORKLOADS["field_blosc"].shape, (500_000, 3))
-    return partial(opened(folder, "field_blosc").points, places)
+    return partial(opened(folder, "field_blosc").points, places.T.copy())
 
 
 def zarr_write(folder):

@@ -191,3 +191,10 @@ def test_the_thread_count_follows_the_environment(monkeypatch):
 def test_errors_survive_pickling():
     error = pickle.loads(pickle.dumps(fastchunk.DecodeError("cause", (1, 2))))
     assert (str(error), error.chunk) == ("cause", (1, 2))
+
+
+def test_a_codec_that_is_changed_between_calls():
+    values, codec = np.arange(64, dtype="u4"), numcodecs.Shuffle()
+    for codec.elementsize in 4, 2, 4:
+        out = fastchunk.decode_into([codec.encode(values)], np.empty_like(values), codec=codec)
+        assert np.array_equal(out, values)

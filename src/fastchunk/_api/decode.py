@@ -21,6 +21,7 @@ from fastchunk._plan.queries import as_shape
 from fastchunk._plan.results import require_distinct_elements, require_shape
 
 Out = TypeVar("Out", bound=NDArray[Any])
+_PLAIN = frozenset((str, int, bool, type(None)))
 
 
 def decode_into(
@@ -72,7 +73,8 @@ def decode_into(
     if not differ_in_byte_order_at_most(stored, out.dtype):
         raise TypeError(f"stored {stored} and out's {out.dtype} may differ in byte order only")
     described = _chunk_shape(chunk_shape, shape), stored, fill_bytes(fill_value, stored), order
-    encoding = (_kept_encoding if type(codec) is str else _encoding)(codec, *described)
+    key = _key_of(codec)
+    encoding = _encoding(codec, *described) if key is None else _kept_encoding(key, *described)
     destination = Destination(out, converting(stored, out.dtype, Conversion.astype), threads)
     reading = Reading(encoding, chosen.targets(encoding.core), destination)
     if chunk_shape is None:
@@ -88,8 +90,20 @@ def _encoding(codec: Any, chunk_shape: Shape, dtype: DType, fill: bytes, order: 
     return Encoding(chunk_shape, dtype, steps, filters=filters, fill=fill, order=axes)
 
 
-# Planning takes longer than decoding a small chunk. Only a name cannot change between calls.
-_kept_encoding = lru_cache(maxsize=64)(_encoding)
+def _key_of(codec: Any) -> str | tuple[Any, ...] | None:
+    """A codec can be changed between calls, so its present settings stand for it."""
+    if type(codec) is str:
+        return codec
+    if isinstance(codec, str | list | tuple):
+        return None
+    config = config_of(codec)
+    return tuple(config.items()) if _PLAIN.issuperset(map(type, config.values())) else None
+
+
+# Planning takes longer than decoding a small chunk.
+@lru_cache(maxsize=64)
+def _kept_encoding(key: str | tuple[Any, ...], *described: Any) -> Encoding:
+    return _encoding(key if isinstance(key, str) else dict(key), *described)
 
 
 def _parse(codec: Any) -> tuple[Sequence[Config], list[Step]]:
