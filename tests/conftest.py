@@ -1,3 +1,5 @@
+# This must come before netCDF4, which would have h5py load netCDF's filters in place of these.
+import hdf5plugin  # noqa: F401
 import pytest
 from hypothesis import HealthCheck, settings
 
