@@ -15,7 +15,7 @@ class Arena {
   uint8_t* take(size_t size);
   size_t used() const { return used_; }
   void reset();
-  // Also frees what unusually large chunks needed, so that an idle thread keeps one slab.
+  // Resets, and frees what unusually large chunks needed. An idle thread keeps only one slab.
   void trim();
 
  private:

@@ -14,7 +14,7 @@ inline constexpr size_t kHugePage = 2 * kMiB;
 // Returns the most bytes that are kept. Throws std::invalid_argument for a malformed setting.
 size_t limit();
 
-// Returns memory that starts on a huge page, or null if the system has none.
+// Returns memory that is aligned to a huge page, or null if the system is out of memory.
 void* take(size_t size) noexcept;
 // Keeps the memory as a spare if `limit` allows that, and otherwise returns it to the system.
 void give_back(void* memory) noexcept;

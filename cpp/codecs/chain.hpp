@@ -53,7 +53,7 @@ class ChunkReader {
 
   bool exhausted() const { return exhausted_; }
   size_t position() const { return position_; }
-  // Known from the start if the size is exact or stated, and otherwise once `exhausted`.
+  // Valid at once if the caller or a header gave the exact size, and otherwise once `exhausted`.
   size_t size() const { return expected_.exact ? expected_.size : position_; }
   bool unfinished() const { return decoder_->unfinished(); }
   size_t granule() const { return decoder_->granule(); }

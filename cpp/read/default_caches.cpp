@@ -45,7 +45,7 @@ void note_use(Cache& cache) {
   all.entries.splice(all.entries.begin(), all.entries, found->second);
   const size_t bytes = cache.counts().bytes;
   all.bytes += bytes - std::exchange(found->second->bytes, bytes);
-  // No budget is over the bound, so this stops before it reaches the first entry.
+  // One cache alone never exceeds the bound, so the one that was just used is never emptied.
   while (all.bytes > bound()) {
     all.entries.back().cache->clear();
     all.remove(all.entries.back().cache);

@@ -6,9 +6,9 @@
 
 namespace fastchunk {
 
-// Maps the memory of a new result ahead of the writes. Left to page faults, it would be mapped a
-// page at a time, and threads that touch the same huge page would each clear one, all but one in
-// vain. Mapping it beforehand is up to 1.7 times faster.
+// Has the system provide the pages of a new result before they are written, which is up to 1.7
+// times faster. Otherwise every page costs a fault. And when several threads fault on the same huge
+// page, the system zeroes a page for each of them, and then keeps only one.
 class NewPages {
  public:
   explicit NewPages(const Job& job);

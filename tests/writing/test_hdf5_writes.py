@@ -112,6 +112,21 @@ def test_threads_that_share_a_chunk_and_a_read_only_file(path):
             fastchunk.write(file["d"], 0)
 
 
+@pytest.mark.parametrize("cache", [0, 1 << 20])
+def test_threads_that_share_a_chunk_with_h5py(path, cache):
+    def write_row(row):
+        if row % 2:
+            dataset[row] = row
+        else:
+            fastchunk.write(dataset, row, row, strict=True)
+
+    with h5py.File(path, "w", rdcc_nbytes=cache) as file, ThreadPoolExecutor(4) as pool:
+        dataset = file.create_dataset("d", (64, 999), "i4", chunks=(64, 999), compression="gzip")
+        list(pool.map(write_row, range(64)))
+    with h5py.File(path) as file:
+        assert file["d"][:, -1].tolist() == list(range(64))
+
+
 def test_rows_of_variable_length(path):
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("d", (5,), h5py.vlen_dtype("i4"))

@@ -45,7 +45,7 @@ template <class Isa>
     copy_past<Vector>(out, out - offset, length);
     return;
   }
-  // A near match is a repeating pattern: build it once, and never read what was just written.
+  // A short offset repeats a pattern. It is built once, since loading a recent store would stall.
   const Vector pattern = offset <= 16
                              ? Isa::pick(out - offset, load<Vector>(kRepeats.indices[offset]))
                              : load<Vector>(out - offset);

@@ -1,4 +1,4 @@
-"""What the two formats of target have in common."""
+"""The parts of writing a conversion's result that Zarr and netCDF share."""
 
 import os
 import posixpath

@@ -15,7 +15,7 @@ Indices = NDArray[np.int64]
 
 
 class Boxes(NamedTuple):
-    """Stacked along a new first axis; or, each with its own length, joined along axis 0."""
+    """Boxes are stacked along a new first axis. With `lengths`, they are joined along axis 0."""
 
     shape: Shape  # of the result
     starts: Indices

@@ -72,7 +72,7 @@ def is_worth_writing(values: Any) -> bool:
 
 
 def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
-    """Returns False if h5py must do the write. As in h5py, no other call comes in between."""
+    """Returns False if h5py must do the write. Like h5py, it makes other threads' calls wait."""
     with internals.lock:
         if _GATE in dataset.__dict__ or (source := _source_for(dataset)) is None:
             return False

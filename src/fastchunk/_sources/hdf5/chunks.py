@@ -126,7 +126,7 @@ class StoredChunks:
     def _batch(
         self, dataset: h5d.DatasetID, corners: Indices, extents: Extents, room: Any
     ) -> tuple[Extents, list[Any]]:
-        """Fetches at least the first of these chunks, and returns their extents and blobs."""
+        """Fetches as many of the chunks as fit in `room`, and always at least the first one."""
         blobs = [room]
         if self._is_chunked:
             extents = extents[: internals.fetch_chunks(dataset, corners, extents, room)]

@@ -13,7 +13,8 @@ _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
 _LZF, _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD, _BLOSC2 = 32000, 32001, 32004, 32008, 32015, 32026
 _BITSHUFFLE_FORMATS = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
 _BLOSC2_FILTERS = {3: "delta"}
-# These plugins add the size of an element as their third setting.
+# When a dataset is created, these plugins fill in at least this many settings, of which the third
+# is the size of an element. If those are missing, the plugin was not there to do it.
 _LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
 
 

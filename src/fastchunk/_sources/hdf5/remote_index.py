@@ -1,4 +1,4 @@
-"""Walks the index of a dataset in a remote file, without fetching a block of data for each node."""
+"""Reads the chunk index of a remote file in small requests, rather than fsspec's large blocks."""
 
 import io
 from concurrent.futures import Future

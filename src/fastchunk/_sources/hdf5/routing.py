@@ -108,8 +108,8 @@ class Routing:
         size = touched * self.chunk_size
         is_deflated = h5z.FILTER_DEFLATE in self._filters
         is_tiny = size < (_TINY_DEFLATED_WRITE if is_deflated else _TINY_WRITE)
-        # HDF5 compresses a cached chunk once, however often it is changed. It also changes a part
-        # of a small chunk in less time than fetching and storing that through h5py would take.
+        # HDF5 compresses a cached chunk once, however often it is changed. It is also faster at
+        # changing part of a small chunk, which we would have to read and store again through h5py.
         merges_faster = size <= self.cache_size or (
             not is_deflated and self.chunk_size < _TINY_READ
         )
