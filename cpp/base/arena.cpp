@@ -12,7 +12,7 @@
 namespace fastchunk {
 namespace {
 
-// Holds any ordinary strip. Pages that are never touched cost nothing.
+// A slab is large enough for any ordinary strip. Pages that are never touched cost nothing.
 constexpr size_t kSlabSize = 6 * kMiB;
 
 // Buffers are often powers of two long. A gap keeps those that are read side by side out of each

@@ -11,7 +11,7 @@ namespace fastchunk {
 // after another is decoded in memory that is already mapped and in cache.
 class Arena {
  public:
-  // Uninitialised, aligned to a cache line, and valid until `reset`.
+  // Returns memory that is uninitialised, aligned to a cache line, and valid until `reset`.
   uint8_t* take(size_t size);
   size_t used() const { return used_; }
   void reset();

@@ -17,8 +17,8 @@ using Bytes = std::span<const uint8_t>;
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
 #ifdef __aarch64__
-inline constexpr size_t kCacheLine =
-    128;  // Apple's CPUs have such lines, and most others 64 bytes.
+// Apple's CPUs have lines of this size, and most other Arm CPUs have 64 bytes.
+inline constexpr size_t kCacheLine = 128;
 #else
 inline constexpr size_t kCacheLine = 64;
 #endif

@@ -19,7 +19,7 @@ struct Failure : std::exception {
   Kind kind;
   std::string message;
   int error_number;  // errno, when the system refused
-  // Set by the engine: formats do not know which chunk they decode.
+  // The engine sets these, because formats do not know which chunk they decode.
   size_t chunk = 0;
   size_t blob = 0;
   size_t job = 0;  // among those that run together

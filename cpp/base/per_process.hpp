@@ -39,7 +39,8 @@ class PerProcess {
   std::atomic<Owned*> current_ = nullptr;
 };
 
-// The process's one State. Never destroyed, since threads may still use it during the exit.
+// This is the process's one State. It is never destroyed, since threads may still use it during the
+// exit.
 template <class State>
 inline PerProcess<State>& kOnly = *new PerProcess<State>;
 

@@ -6,11 +6,13 @@
 
 namespace fastchunk {
 
-// Made at load time: a lazy static could be half-initialised when another thread forks.
+// This is made at load time, because a lazy static could be half initialised when another thread
+// forks.
 template <class Value>
 inline const system::ThreadSlot kSlotOf([](void* value) { delete static_cast<Value*>(value); });
 
-// This thread's Value. When memory runs out this throws, where thread_local would end the process.
+// Returns this thread's Value. When memory runs out this throws, whereas thread_local would end the
+// process.
 template <class Value>
 Value& per_thread() {
   if (void* value = kSlotOf<Value>.get()) return *static_cast<Value*>(value);

@@ -23,7 +23,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Prompt to a person, and rare enough that waiting for Python's lock costs little.
+// At this interval, Ctrl-C seems prompt to a person and waiting for Python's lock costs little.
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
 // Waking a sleeping thread takes about this long, so spinning for it costs at most as much again.
@@ -93,7 +93,8 @@ struct Call {
     return {task_count * seat / seats.size(), task_count * (seat + 1) / seats.size()};
   }
 
-  // Admitted threads sit evenly spread, and the caller has the first seat. One must be free.
+  // Returns a free seat, of which there must be one. The caller has the first seat, and the other
+  // threads are spread evenly over the rest.
   size_t take_seat() {
     while (true) {
       last_seated = last_seated % (admitted - 1) + 1;

@@ -11,7 +11,7 @@ namespace fastchunk {
 // One thread's access to the tasks of a `share` call.
 class Tasks {
  public:
-  // A task that nobody has taken, next to this thread's last if possible.
+  // Returns a task that nobody has taken, next to this thread's last one if possible.
   virtual std::optional<size_t> take() = 0;
   // Throws when the call is to end early. Call this often, but never while holding a lock: it may
   // run a signal handler, which may start another job.
@@ -39,7 +39,7 @@ struct Threads {
 void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>& work,
            const std::function<void()>& poll);
 
-// The same for brief tasks, which need no state of their own and are not interrupted.
+// Works like `share`, for brief tasks that need no state of their own and are not interrupted.
 void share_each(size_t task_count, Threads threads, const std::function<void(size_t)>& task);
 
 }  // namespace fastchunk

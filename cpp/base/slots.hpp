@@ -18,7 +18,7 @@ class Slots : public std::enable_shared_from_this<Slots> {
   std::shared_ptr<uint8_t[]> take();
 
  private:
-  // Lies in the slot itself, so that freeing allocates nothing.
+  // This record is kept in the freed slot itself, so that freeing allocates nothing.
   struct Freed {
     Freed* next;
   };

@@ -185,8 +185,9 @@ void give_back(void* memory) noexcept {
     // A forked child forgets the spares, so it must not inherit their memory.
     if (is_kept) system::set_inherited(freed, size, false);
     std::unique_lock lock(spares.mutex);
-    while (spares.bytes + size > most || spares.count == spares.kept.size())
+    while (spares.bytes + size > most || spares.count == spares.kept.size()) {
       spares.release(0, lock);
+    }
     if (is_kept) {
       if (!configured && !spares.has_timer) {
         std::thread(&Spares::release_as_they_expire, &spares).detach();

@@ -9,7 +9,8 @@ namespace {
 
 Tuning for_caches(system::Caches caches) {
   return {
-      // The planes that a piece is made from pass through the same cache.
+      // A piece takes half of the cache, because the planes that it is made from pass through it
+      // too.
       .piece = std::min(caches.level1 / 2, kLargestPiece),
       // The stored bytes and LZ4's history share the cache with a block.
       .block = std::clamp(caches.level2 / 2, 64 * kKiB, 512 * kKiB),

@@ -4,7 +4,7 @@
 
 namespace fastchunk {
 
-// The most that is unshuffled at a time.
+// No more than this many bytes are unshuffled at a time.
 inline constexpr size_t kLargestPiece = 32 * kKiB;
 
 // Sizes that affect speed and never results.
@@ -15,8 +15,8 @@ struct Tuning {
   size_t streaming_from;  // the smallest destination that is written past the cache
 };
 
-// Derived from this CPU's caches. While no job is running, tests shrink it so that small arrays
-// cross every boundary, and benchmarks switch features off.
+// Returns the sizes, which are derived from this CPU's caches. While no job is running, tests
+// shrink them so that small arrays cross every boundary, and benchmarks switch features off.
 Tuning& tuning();
 
 }  // namespace fastchunk

@@ -105,8 +105,9 @@ Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<
       (!operations.empty() && operations.back().to_size() != element_size)) {
     throw py::value_error("the fill value and the filters must give whole elements");
   }
-  for (const py::handle level : shards)
+  for (const py::handle level : shards) {
     encoding.shards.push_back(sharding_of(level, encoding.grid));
+  }
   for (size_t axis = 0; axis < chunk_shape.size() && !shards.empty(); ++axis) {
     const Sharding::Axis& outermost = encoding.shards[0].axes[axis];
     encoding.grid.chunks_per_blob.push_back(outermost.chunks_per_entry * outermost.entries);
@@ -119,8 +120,9 @@ Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<
 std::vector<Step> HeldChain::steps_for(size_t element_size) const {
   std::vector<Step> settled = steps;
   for (Step& step : settled) {
-    if (step.options.element_size == 0)
+    if (step.options.element_size == 0) {
       step.options.element_size = std::max<size_t>(element_size, 1);
+    }
   }
   return settled;
 }

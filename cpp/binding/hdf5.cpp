@@ -148,11 +148,11 @@ std::vector<size_t> store_chunks(const std::array<uintptr_t, 3>& functions, int6
       const size_t old_size = may_have_masks ? chunks.size_of(nth) : 0;
       uint32_t skipped = 0;
       arena.reset();
-      const bool is_plain =
+      const bool skipped_no_filter =
           old_size == 0 ||
           (old_size <= UINT32_MAX && chunks.read(nth, skipped, arena.take(old_size), old_size) &&
            skipped == 0);
-      if (!is_plain || !chunks.write(nth, buffers[nth].bytes())) left.push_back(nth);
+      if (!skipped_no_filter || !chunks.write(nth, buffers[nth].bytes())) left.push_back(nth);
     }
   });
   return left;

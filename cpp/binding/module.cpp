@@ -17,7 +17,8 @@ py::dict describe() {
                   py::arg("blosclz") = upstream::blosclz_version());
 }
 
-// Python knows what to call the chunk, and makes the public exception out of this one.
+// The core's Failure becomes a private exception. Python turns that into the public one, because
+// only Python knows the chunk's name.
 void register_failure(py::module_& module) {
   static const py::handle type = py::exception<Failure>(module, "Failure").release();
   py::register_local_exception_translator([](std::exception_ptr error) {
@@ -53,7 +54,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   module.def("describe", describe);
   module.def("usable_memory", system::usable_memory);
 
-  // For tests and benchmarks.
+  // The rest is only for tests and benchmarks.
   module.def("swap_tuning", [](const std::array<size_t, 4>& sizes) {
     const Tuning old =
         std::exchange(tuning(), {std::min(sizes[0], kLargestPiece), sizes[1], sizes[2], sizes[3]});

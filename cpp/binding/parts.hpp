@@ -27,7 +27,8 @@ struct FieldName {
   constexpr FieldName(const char (&given)[N]) { std::copy_n(given, N, text); }
 };
 
-// As `record.attr(Name)`, whose new string for each lookup would be a tenth of a small read.
+// Returns `record.attr(Name)`, but makes the name's string only once. Making it for each lookup
+// would take a tenth of the time of a small read.
 template <FieldName Name>
 py::object field(py::handle record) {
   static const py::handle name = PyUnicode_InternFromString(Name.text);
@@ -38,7 +39,7 @@ py::object field(py::handle record) {
 struct HeldChain {
   std::vector<Step> steps;
 
-  // An element size that was described as 0 becomes this one.
+  // Returns the steps, with this element size in each step whose own was given as 0.
   std::vector<Step> steps_for(size_t element_size) const;
 };
 
@@ -54,8 +55,9 @@ struct HeldSelection : Selection {
 };
 
 HeldSelection selection_of(py::handle key, std::span<const int64_t> shape);
-// True if the key has only integers, rising slices and an ellipsis, which every way in reads alike.
-bool is_plain(py::handle key);
+// True if the key has only integers, slices with a positive step, and an ellipsis. NumPy, h5py and
+// fastchunk all read such a key alike.
+bool is_basic_key(py::handle key);
 
 struct HeldTargets {
   py::object owners;  // of what the targets refer to

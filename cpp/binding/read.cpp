@@ -15,7 +15,7 @@ void run_end_to_end_without_gil(Job& job) {
   }
   if (job.table.blobs.empty() && job.out_size() != 0) throw py::value_error("there are no chunks");
   if (job.out_size() != 0) return without_gil(job.runtime, [&] { run_end_to_end(job); });
-  // One element of no bytes, so that any chunk that is not empty is refused.
+  // The result is empty. Expecting one element of no bytes refuses any chunk that is not empty too.
   const Encoding nothing{.grid{}, .element_size = 0, .chain = job.encoding.chain};
   const Selection all;
   const auto targets = targets_of(nothing.grid, all);
@@ -24,7 +24,7 @@ void run_end_to_end_without_gil(Job& job) {
   without_gil(empty.runtime, [&] { run_end_to_end(empty); });
 }
 
-// A job, with the Python objects that it looks into.
+// A job, which keeps alive the Python objects whose memory it uses.
 class HeldJob {
  public:
   HeldJob(const Encoding& encoding, const Targets& targets, py::handle described,
@@ -88,10 +88,10 @@ py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle
     run_end_to_end_without_gil(job);
     return py::none();
   }
-  std::vector<int64_t> not_at_hand;
-  without_gil(job.runtime, [&] { not_at_hand = run(job); }, meanwhile);
-  if (not_at_hand.empty()) return py::none();
-  return py::array_t<int64_t>(std::ssize(not_at_hand), not_at_hand.data());
+  std::vector<int64_t> unavailable;
+  without_gil(job.runtime, [&] { unavailable = run(job); }, meanwhile);
+  if (unavailable.empty()) return py::none();
+  return py::array_t<int64_t>(std::ssize(unavailable), unavailable.data());
 }
 
 }  // namespace

@@ -52,7 +52,8 @@ Picks picks_of_slice(py::handle slice, int64_t length) {
   return {{start + (count - 1) * step, -step}, {count - 1, -1}, count};
 }
 
-// Evenly spaced picks become long copies; listed ones are copied one by one.
+// Returns the values as a start and a step if they are evenly spaced, and otherwise as a list.
+// Evenly spaced picks become long copies, whereas listed ones are copied one by one.
 Sequence sequence_of(std::unique_ptr<int64_t[]> values, int64_t count, HeldSelection& owner) {
   const Sequence even{values[0], count > 1 ? values[1] - values[0] : 1};
   int64_t i = 1;
@@ -62,8 +63,9 @@ Sequence sequence_of(std::unique_ptr<int64_t[]> values, int64_t count, HeldSelec
 }
 
 Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
-  if (list.ndim() != 1)
+  if (list.ndim() != 1) {
     throw SelectionError("a list or mask in a selection must have one dimension");
+  }
   const char kind = list.dtype().kind();
   if (kind == 'b') {
     if (list.size() != length) {
@@ -104,7 +106,7 @@ Selection::Axis axis_of(py::handle item, int64_t length, HeldSelection& owner) {
   return {{.indices{checked_index(item, length)}, .count = 1}, true};
 }
 
-// An integer, a range or an array for each axis: the indices in the order of the result.
+// Returns an integer, a range or an array for each axis, with the indices in the result's order.
 py::list items_of(const HeldSelection& selection) {
   const py::handle range(reinterpret_cast<PyObject*>(&PyRange_Type));
   py::list items;
@@ -154,7 +156,8 @@ size_t chunks_touched(const HeldSelection& selection, const std::vector<int64_t>
   return chunks;
 }
 
-// A chunk at the edge counts as covered if all is selected that the array can ever have of it.
+// Returns how many chunks are selected in full. For a chunk at the edge, that means all of it that
+// lies within the largest shape that the array can have.
 size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_shape,
                       const py::tuple& largest_shape) {
   size_t chunks = 1;
@@ -185,7 +188,7 @@ struct Gate {
 
   // A key that is wrong is stopped too, since the library must raise its own error for it.
   bool stops(py::handle key) const {
-    if (!is_plain(key)) return false;
+    if (!is_basic_key(key)) return false;
     try {
       const HeldSelection selection = selection_of(key, shape);
       size_t elements = 1;
@@ -230,7 +233,7 @@ HeldSelection selection_of(py::handle key, std::span<const int64_t> shape) {
   return selection;
 }
 
-bool is_plain(py::handle key) {
+bool is_basic_key(py::handle key) {
   for (const py::handle item : items_in(key)) {
     if (!is_integer(item) && !is_rising_slice(item) && item.ptr() != Py_Ellipsis) return false;
   }
@@ -256,7 +259,7 @@ void define_selection(py::module_& module) {
   py::class_<Gate>(module, "Gate")
       .def(py::init<std::vector<int64_t>, std::vector<int64_t>, size_t, size_t>())
       .def("stops", &Gate::stops);
-  module.def("is_plain", is_plain);
+  module.def("is_basic_key", is_basic_key);
 }
 
 }  // namespace fastchunk::binding

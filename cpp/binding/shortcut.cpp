@@ -1,5 +1,5 @@
-// A whole small read in one call: the key is parsed, the result made, and the same job run that
-// Python would have put together in ten times as long.
+// Does a whole small read in one call: it parses the key, makes the result, and runs the job.
+// Python would take ten times as long to put the same job together.
 #include <numeric>
 
 #include "binding/gil.hpp"
@@ -22,7 +22,7 @@ class Shortcut {
   };
 
   // The dataset is a part of a virtual one, to which the keys then refer.
-  struct Part {
+  struct VirtualPart {
     std::string path;
     Version version;
     std::vector<int64_t> virtual_shape;
@@ -44,7 +44,7 @@ class Shortcut {
     }
   }
 
-  void set_part(Part part, const FileIndex* index) {
+  void set_part(VirtualPart part, const FileIndex* index) {
     if (part.mapping.size() != shape_.size() || part.virtual_shape.size() != shape_.size()) {
       throw py::value_error("the mapping has another number of axes");
     }
@@ -55,7 +55,7 @@ class Shortcut {
   // Returns None if the read is not small, or needs more than is known here. Python then does it,
   // and also reports any failure, since it knows the names of the chunks.
   py::object read(py::handle key, Cache* cache, py::handle threads) const {
-    if (!is_plain(key)) return py::none();
+    if (!is_basic_key(key)) return py::none();
     HeldSelection selection = selection_of(key, part_ ? part_->virtual_shape : shape_);
     const std::vector<int64_t> shape = selection.shape();
     const size_t size =
@@ -82,7 +82,7 @@ class Shortcut {
   }
 
  private:
-  static bool move_into(const Part& part, Selection& selection) {
+  static bool move_into(const VirtualPart& part, Selection& selection) {
     for (size_t axis = 0; axis < part.mapping.size(); ++axis) {
       Picks& picks = selection.axes[axis].picks;
       const auto [start, stop, shift] = part.mapping[axis];
@@ -146,7 +146,7 @@ class Shortcut {
   int64_t generation_;
   std::optional<OpenFile> file_;  // A Python file object may have no descriptor.
   const FileIndex* index_;        // Without this, only the cache is asked.
-  std::optional<Part> part_;
+  std::optional<VirtualPart> part_;
 };
 
 }  // namespace

@@ -87,7 +87,8 @@ py::array whole_blobs(const HeldTargets& held) {
   return extents;
 }
 
-// The numbers of the blocks of a chunk, of stored bytes before any filter, that a target wants.
+// Returns the numbers of the chunk's blocks that any target wants. The blocks divide the chunk as
+// it is after decompressing, before any filter is undone.
 std::vector<size_t> wanted_blocks(const HeldTargets& held, size_t chunk, size_t element_size,
                                   size_t block_size) {
   const Targets& targets = *held.targets;
@@ -117,8 +118,9 @@ void enter_shard(const Encoding& encoding, const HeldTargets& held, py::handle r
     Arena arena;
     sharding.decode_index(input, index.data(), arena, selected_kernels());
     for (Extent& extent : extents) {
-      if (static_cast<size_t>(extent.chunk) >= chunks.size())
+      if (static_cast<size_t>(extent.chunk) >= chunks.size()) {
         throw py::index_error("no such chunk");
+      }
       // The shard's size is not known. A reply that is short shows an entry beyond it.
       const auto inner =
           sharding.look_up(index.data(), sharding.entry_of(chunks[extent.chunk]), INT64_MAX / 2);
@@ -138,8 +140,9 @@ FileIndex file_index_of(const py::array& positions, py::handle rows) {
   const auto rank = static_cast<size_t>(positions.shape(1));
   if (coordinates.size() != extents.size() * rank) throw py::value_error("the lengths differ");
   FileIndex index(rank);
-  for (size_t i = 0; i < extents.size(); ++i)
+  for (size_t i = 0; i < extents.size(); ++i) {
     index.add(coordinates.subspan(i * rank, rank), extents[i]);
+  }
   return index;
 }
 

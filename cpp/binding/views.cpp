@@ -10,7 +10,7 @@ namespace {
 
 constexpr unsigned kMostThreads = 1024;
 
-// The addresses from an array's lowest byte to just after its highest.
+// Returns the addresses from an array's lowest byte to just after its highest.
 Range bounds_of(const py::array& array) {
   const auto data = reinterpret_cast<uintptr_t>(array.data());
   Range bounds{data, data + array.itemsize()};

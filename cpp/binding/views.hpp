@@ -7,7 +7,7 @@
 
 namespace fastchunk::binding {
 
-// A C-contiguous array of exactly this type, which is never converted or copied.
+// Returns the elements of a C-contiguous array of exactly this type. It never converts or copies.
 template <class Value>
 std::span<Value> span_of(py::handle object) {
   if (!py::isinstance<py::array_t<std::remove_const_t<Value>, py::array::c_style>>(object)) {
@@ -30,7 +30,7 @@ class Buffer {
   Py_buffer view_{};
 };
 
-// A ChunkTable, with the Python objects that it looks into.
+// A ChunkTable, which keeps alive the Python objects whose memory it uses.
 class HeldTable {
  public:
   // `described` is Python's ChunkTable. None of its chunks may overlap `array`.
@@ -47,13 +47,13 @@ class HeldTable {
   std::vector<py::object> owners_;
 };
 
-// Refuses an array that has not the shape of the targets, or holds Python objects.
+// Throws if the array does not have the shape of the targets, or if it holds Python objects.
 View view_of(const py::array& array, const Targets& targets);
 
-// Whether the array is contiguous, in any order of axes, in memory that NumPy allocated.
+// True if the array is contiguous, in any order of axes, in memory that NumPy allocated.
 bool is_dense_heap(const py::array& array);
 
-// The conversion, once it is seen to lead from elements of one size to those of the other.
+// Returns the conversion, after checking that it leads from elements of one size to the other.
 Conversion conversion_between(size_t from_size, size_t to_size, py::handle held);
 
 // `threads` is None for the default. Throws if it, or an environment variable, is wrong.

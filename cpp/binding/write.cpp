@@ -23,13 +23,13 @@ class MemorySink final : public Sink {
     return {nullptr, slots.at(blob).old, slots.at(blob).skipped};
   }
 
-  void store(size_t blob, std::span<const Part> parts) override {
-    if (parts.empty()) return;
+  void store(size_t blob, std::span<const Segment> segments) override {
+    if (segments.empty()) return;
     Slot& slot = slots.at(blob);
-    for (const Part& part : parts) slot.size += part.size();
+    for (const Segment& segment : segments) slot.size += segment.size();
     slot.bytes = std::make_unique_for_overwrite<uint8_t[]>(slot.size);
     uint8_t* to = slot.bytes.get();
-    for (const Part& part : parts) to = std::ranges::copy(part.memory, to).out;
+    for (const Segment& segment : segments) to = std::ranges::copy(segment.memory, to).out;
   }
 
   std::map<size_t, Slot> slots;

@@ -1,5 +1,5 @@
-// HDF5's bitshuffle filter, 32008. Whole blocks come first, then one of the remaining eights of
-// elements, then the last few elements as they are.
+// HDF5's bitshuffle filter, 32008. Full blocks come first. Then comes a shorter block with a
+// multiple of eight elements, and then the last few elements as they are.
 #include <algorithm>
 
 #include "codecs/hdf5_blocks.hpp"

@@ -12,7 +12,8 @@ bool Block::is_known_zero() const {
          std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
 }
 
-// `part` counts from the block's start. It begins at a whole group, and ends at one or at the end.
+// `part` counts from the block's start. It begins between two groups of elements, and ends between
+// two groups or at the end of the block.
 void Block::unshuffle(Range part, uint8_t* out, const Kernels& kernels) const {
   const size_t elements = range.size() / element_size;
   const size_t first = part.begin / element_size;

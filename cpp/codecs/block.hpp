@@ -27,10 +27,12 @@ struct Block {
   size_t constant_size() const;
 
   bool is_shuffled() const { return form == Form::byte_shuffled || form == Form::bit_shuffled; }
-  // Whether all bytes are zero, as far as that shows without reading them all.
+  // True if the block is known to hold only zeros. This does not read all of it, so it may miss
+  // that.
   bool is_known_zero() const;
 
-  // The plain bytes of `piece`: where they lie, or else in `stage`, of kStageSize bytes.
+  // Returns the plain bytes of `piece`. They are used where they lie if possible, and are otherwise
+  // written to `stage`, which has kStageSize bytes.
   static constexpr size_t kStageSize = kLargestPiece + 16 * kLargestElement;
   const uint8_t* view(Range piece, uint8_t* stage, const Kernels& kernels) const;
 

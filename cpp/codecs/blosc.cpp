@@ -121,7 +121,8 @@ class BloscDecoder final : public Decoder {
     return streams;
   }
 
-  // Among rows of bits, only two bytes also make a constant plane.
+  // After a bit shuffle, a run of one byte stands for a constant plane only if that byte is 0 or
+  // 255.
   static bool is_constant(const Block& block, const Stream& plane) {
     return plane.run &&
            (block.form != Block::Form::bit_shuffled || *plane.run == 0 || *plane.run == UINT8_MAX);
@@ -141,7 +142,8 @@ class BloscDecoder final : public Decoder {
     return are_all;
   }
 
-  // A block of one element needs no unshuffling, and the next is likely to hold the same.
+  // Returns a block that repeats one element, and so needs no unshuffling. Its memory is kept,
+  // because the next block is likely to hold the same element.
   Block repeated(const Block& block) {
     const size_t size = block.element_size;
     const size_t length = std::min(kLargestPiece, largest_block()) + size;
@@ -154,9 +156,9 @@ class BloscDecoder final : public Decoder {
     return {block.range, repeats_, Block::Form::repeated, size};
   }
 
-  // For a block whose streams are its planes. Typical data has planes of noise, which are stored
-  // raw and used where they lie, and constant planes, which are never written out in full.
-  // False if the block is one plain stream that is neither.
+  // Decodes a block whose streams are its planes. Typical data has planes of noise, which are
+  // stored raw and used where they lie, and constant planes, which are never written out in full.
+  // Returns false if the block is one unshuffled stream that is neither raw nor constant.
   bool decode_as_planes(Block& block, const Streams& stored) {
     const size_t size = block.range.size() / block.element_size;
     block.planes = planes_.data();

@@ -36,7 +36,7 @@ struct Header {
   bool is_blosc2() const { return version > kBlosc1Version; }
   size_t own_size() const { return is_blosc2() ? 2 * kHeaderSize : kHeaderSize; }
 
-  // Both are about a block of `length` bytes.
+  // These return the form, and the number of streams, of a block of `length` bytes.
   Block::Form form_of(size_t length) const;
   size_t streams_in(size_t length) const;
   // Throws Failure unless the sizes make sense, for a chunk in `available` bytes.

@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kChecksumSize = 4;
 
-// Two sums of big-endian 16-bit words, in ones' complement: a multiple of 65535 is 65535, not 0.
+// Returns two sums of big-endian 16-bit words. They are in ones' complement, in which a multiple of
+// 65535 is 65535 rather than 0.
 uint32_t fletcher32(Bytes data) {
   const auto fold = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % 65535 + 1; };
   constexpr size_t kBytesBeforeOverflow = kMiB;
@@ -36,7 +37,7 @@ std::optional<size_t> size_of_data(Input& input, const Options& /*options*/) {
   return input.size() - kChecksumSize;
 }
 
-// `matches(data, stored checksum)` does the sum.
+// `matches(data, checksum)` returns whether the stored checksum is right for the data.
 template <class Matches>
 std::unique_ptr<Decoder> open_verified(Decoding decoding, const Matches& matches) {
   const Bytes stored = decoding.input.load();

@@ -18,7 +18,7 @@ class Operation {
   size_t from_size() const;
   size_t to_size() const;
   bool is_running_sum() const { return arithmetic_.kind == Arithmetic::Kind::running_sum; }
-  // What a running sum starts from.
+  // Returns the value that a running sum starts from.
   uint64_t first_total() const { return arithmetic_.first; }
   void apply(const uint8_t* from, size_t count, uint8_t* to, uint64_t& total,
              const Kernels& kernels) const;
@@ -29,7 +29,7 @@ class Operation {
   size_t swap_unit_ = 0;  // set if `places_` merely reverses units of this size
 };
 
-// Operations in turn. None leaves elements as they are.
+// The operations are applied in turn. An empty conversion leaves the elements as they are.
 using Conversion = std::vector<Operation>;
 
 // Throws std::invalid_argument unless each operation takes what the one before it gives.
@@ -49,7 +49,7 @@ class Converter {
   std::vector<uint64_t> totals_;  // of each operation that is a running sum
 };
 
-// Whether every element depends on those before it in its chunk.
+// True if every element depends on those before it in its chunk.
 bool is_sequential(const Conversion& conversion);
 
 }  // namespace fastchunk

@@ -5,20 +5,22 @@
 
 namespace fastchunk {
 
-// One chunk as blocks of converted elements, which is what all offsets and sizes here count.
-// Without a conversion, these are the ChunkReader's own blocks.
+// Reads one chunk as blocks of converted elements. All offsets and sizes here count the bytes after
+// the conversion. Without a conversion, the blocks are the ChunkReader's own.
 class ElementReader {
  public:
   ElementReader(Chain chain, uint32_t skipped, const Conversion& conversion, const Input& input,
                 Expected expected, uint8_t* direct, Arena& arena, const Kernels& kernels);
 
-  // The next block, which may end before `wanted` begins. Not to be called once `exhausted`.
+  // Returns the next block, which may end before `wanted` begins. Requires `!exhausted()`.
   Block next(Range wanted);
   bool exhausted() const { return converter_ ? ended_ : reader_.exhausted(); }
-  // Decodes on if the blocks so far are not yet known to be sound. False once they are.
+  // Decodes a little further if that is needed to verify the blocks so far. Returns false once they
+  // are verified.
   bool verify_more();
 
-  // Known from the start if the size is exact or stated, and otherwise once `exhausted`.
+  // Returns the converted size. It is known at once if the decoded size is, and otherwise only when
+  // the chunk is exhausted.
   size_t size() const { return reader_.size() / from_size_ * to_size_; }
   size_t granule() const;
   // Decodes all of the chunk into `direct`.

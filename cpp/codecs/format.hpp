@@ -34,20 +34,23 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   virtual ~Decoder() = default;
 
-  // The next block, valid until the next call. Blocks that end before `wanted` may be skipped.
+  // Returns the next block, which is valid until the next call. Blocks that end before `wanted` may
+  // be skipped.
   virtual Block next(Range wanted) = 0;
 
-  // Whether decoding must go on, wanted or not, for the blocks so far to be known as sound.
+  // True if the blocks so far cannot be trusted until more has been decoded, even if no more is
+  // wanted.
   virtual bool unfinished() const { return false; }
 
-  // Decoding can start at any multiple of this. Zero if it can start only at the beginning.
+  // Decoding can start at any multiple of this size. It is zero if decoding can start only at the
+  // beginning.
   virtual size_t granule() const { return 0; }
 
-  // Whether more blocks can be had, though decoding need not go on.
+  // True if `next` can return further blocks, even when `unfinished` is false.
   virtual bool can_go_on() const { return granule() != 0; }
 
  protected:
-  // Where a block of plain bytes, of at most `largest`, should be decoded.
+  // Returns the memory to decode a block of plain bytes into. No block is longer than `largest`.
   uint8_t* room_for(Range block, size_t largest) {
     return decoding_.direct != nullptr ? decoding_.direct + block.begin : scratch(largest);
   }
@@ -76,9 +79,9 @@ struct Format {
   // format that is only read.
   Bytes (*encode)(const Packing& packing) = nullptr;
 
-  // The decoded size, if this chunk states it.
+  // Returns the decoded size, if this chunk states it.
   std::optional<size_t> (*stated_size)(Input& input, const Options& options) = nullptr;
-  // Whether a chunk looks like this format. Formats that have this take part in "auto".
+  // True if a chunk looks like this format. Only formats that have this test take part in "auto".
   bool (*recognises)(Input& input) = nullptr;
   // This is a weaker test than `recognises`. It serves only to suggest the format in an error.
   bool (*resembles)(Input& input) = nullptr;
@@ -87,7 +90,7 @@ struct Format {
   // The most stored bytes for each decoded byte, if a writer's options can make a chunk much larger
   // than its data. This bounds what the next compressor of a chain may decode to.
   size_t most_expansion = 1;
-  // Whether threads can decode parts of one chunk without repeating each other's work.
+  // True if threads can decode parts of one chunk without repeating each other's work.
   bool divisible = false;
   // True if a block is found only by going through all the blocks before it.
   bool has_linked_blocks = false;
@@ -97,8 +100,8 @@ struct Format {
 
 std::span<const Format* const> all_formats();
 
-// The format that a chunk's header describes. Throws unless there is exactly one; a size that is
-// known to be expected settles a tie.
+// Returns the format that a chunk's header describes, and throws unless there is exactly one. If
+// two formats fit, the expected size decides between them.
 const Format& recognise(Input& input, std::optional<size_t> expected_size);
 
 }  // namespace fastchunk

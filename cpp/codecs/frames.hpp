@@ -5,7 +5,7 @@
 
 namespace fastchunk {
 
-// The offset of the first frame, from `offset` on, that is not skippable.
+// Returns the offset of the first frame, from `offset` on, that is not skippable.
 inline size_t skip_skippable(Input& input, size_t offset) {
   constexpr size_t kHeaderSize = 8;
   while (input.size() - offset >= kHeaderSize &&

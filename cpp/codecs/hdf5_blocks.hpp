@@ -44,7 +44,8 @@ class Hdf5Blocks {
 
   static size_t block_size(Input& input) { return input.big<uint32_t>(8); }
 
-  // Where block `index` is stored. Indices must not go backwards, as there is no table of offsets.
+  // Returns where block `index` is stored. The index must rise from call to call, because there is
+  // no table of offsets.
   Range find(Input& input, size_t index) {
     Range stored;
     for (; next_index_ <= index; ++next_index_) {
@@ -56,7 +57,7 @@ class Hdf5Blocks {
     return stored;
   }
 
-  // Where the bytes after the first `count` blocks are stored.
+  // Returns the offset of the stored bytes that follow the first `count` blocks.
   size_t end_of(Input& input, size_t count) {
     if (count != 0) find(input, count - 1);
     return offset_;

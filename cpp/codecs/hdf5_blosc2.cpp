@@ -31,7 +31,7 @@ class ZerosDecoder final : public Decoder {
   size_t granule() const override { return 1; }
 };
 
-// Blosc2 lists filters where Blosc 1 has flags.
+// Returns the flag of Blosc 1 for the shuffle that a chunk of Blosc2 lists among its filters.
 uint8_t shuffle_flag(Input& input) {
   constexpr size_t kFiltersAt = 16;
   constexpr size_t kSettingsAt = 24;
@@ -73,7 +73,7 @@ std::unique_ptr<Decoder> open_chunk(Decoding decoding) {
   return blosc::open_blocks(decoding, header);
 }
 
-// The frame's one chunk. Its offset is itself stored as a chunk, after the data.
+// Opens the frame's only chunk. The chunk's offset is itself stored as a chunk, after the data.
 std::unique_ptr<Decoder> open_only_chunk(const Decoding& frame, size_t size, uint8_t* direct) {
   Input input = frame.input;
   const size_t start = input.big<uint32_t>(kHeaderLengthAt);
@@ -149,7 +149,8 @@ std::optional<Tiling> tiling_of(Input& input) {
   return std::nullopt;
 }
 
-// Yields slabs: the least sets of tiles that together are one stretch of the decoded chunk.
+// Yields a block for each slab. A slab is the smallest set of tiles that together make one
+// contiguous stretch of the decoded chunk.
 class TileDecoder final : public Decoder {
  public:
   TileDecoder(const Decoding& decoding, Tiling tiling)
@@ -207,7 +208,8 @@ class TileDecoder final : public Decoder {
     }
   }
 
-  // Copies `rows.count` steps along `axis` of the `nth` of the `tiles` that the later axes span.
+  // Copies `rows.count` steps along `axis` from a tile into the slab. Across the later axes there
+  // are `tiles` tiles, and this is the `nth` of them.
   void place(Rows rows, size_t axis, Strides strides, size_t nth, size_t tiles) const {
     if (axis + 1 == tiling_.tile.size()) return void(std::copy_n(rows.from, rows.count, rows.to));
     const size_t length = tiling_.shape[axis + 1];

@@ -57,7 +57,7 @@ bool recognises(Input& input) {
   return offset != 0 && offset <= literals;
 }
 
-// Its first sequences copy only from what came before, and none runs past the end.
+// True if the first sequences copy only from what came before them, and none runs past the end.
 bool resembles_bare_block(Input& input) {
   const Bytes head = input.view(0, std::min(input.size(), 64 * kKiB));
   size_t at = 0;

@@ -22,7 +22,7 @@ struct Frame {
   std::optional<size_t> content_size;
   size_t largest_block = 0;
 
-  // Parses the header at `offset`, and moves that past it.
+  // Parses the header at `offset`, and moves `offset` past it.
   Frame(Input& input, size_t& offset) {
     const auto magic = input.little<uint32_t>(offset);
     if (magic == kLegacyMagic) unsupported("the legacy LZ4 frame format");

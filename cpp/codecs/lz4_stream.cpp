@@ -39,7 +39,8 @@ size_t Lz4Stream::take_length(Input& input, size_t nibble) {
   for (size_t length = nibble;; length += 255) {
     const size_t byte = take_byte(input);
     if (byte != 255) return length + byte;
-    // A long match has thousands of these.
+    // The length of a long match goes on for thousands of bytes of 255, so they are taken in
+    // eights.
     while (stored_.size() >= 8 && input.little<uint64_t>(stored_.begin) == UINT64_MAX) {
       stored_.begin += 8;
       length += 8 * 255;
@@ -84,7 +85,8 @@ size_t Lz4Stream::decode(Input& input, std::span<uint8_t> room, size_t history,
   const uint8_t* const earliest = out - history;
   while (step_ != Step::finished) {
     if (step_ == Step::token) {
-      // Asking for a few sequences' worth moves a file's window on before the kernel starves.
+      // Asking for several sequences at once moves a file's window on before the inner loop runs
+      // out of input.
       const Bytes in = input.at_least(stored_.begin, std::min(stored_.size(), kKiB));
       Lz4Cursor cursor{in.data(), in.data() + std::min(in.size(), stored_.size()), out,
                        out + std::min<size_t>(end - out, capacity_ - promised_), earliest};
@@ -143,7 +145,8 @@ std::span<uint8_t> Lz4Window::room(size_t most) {
     std::memmove(buffer_.data(), buffer_.data() + filled_ - history_, history_);
     filled_ = history_;
   }
-  // Even with all the room, blocks stay short so that Ctrl-C is seen between them.
+  // Blocks stay short even when there is room for the whole chunk, so that Ctrl-C is noticed
+  // between them.
   return buffer_.subspan(
       filled_, std::min({most, buffer_.size() - filled_, size_ - position_, 8 * block_size_}));
 }
@@ -174,7 +177,8 @@ void decode_lz4(Bytes stored, std::span<uint8_t> out, const Kernels& kernels) {
   stream.require_size(out.size());
 }
 
-// One literal, a match at offset 1 whose length goes on in 255s, and the five last literals.
+// liblz4 writes a constant block as one literal, a match at offset 1 whose length goes on in bytes
+// of 255, and five last literals.
 std::optional<uint8_t> lz4_constant(Bytes stored, size_t size) {
   constexpr size_t kWithoutExtension = 1 + 15 + kShortestMatch + kLastLiterals;
   if (size < kWithoutExtension) return std::nullopt;

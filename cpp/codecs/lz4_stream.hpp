@@ -38,15 +38,15 @@ class Lz4Stream {
   Step step_ = Step::token;
 };
 
-// Where streams are decoded: the destination itself, or else a buffer that stays in cache and keeps
-// the 64 KiB that a match can reach.
+// The memory that streams are decoded into. It is the destination itself if possible. Otherwise it
+// is a buffer that stays in cache and keeps the last 64 KiB, which a match can reach.
 class Lz4Window {
  public:
   explicit Lz4Window(const Decoding& decoding);
 
-  // Room for the next block, of at most `most` bytes.
+  // Returns room for the next block, of at most `most` bytes.
   std::span<uint8_t> room(size_t most = SIZE_MAX);
-  // The first `count` bytes of the room are now decoded.
+  // Returns the first `count` bytes of the room, which the caller has decoded, as a block.
   Block commit(size_t count);
   Block decode(Lz4Stream& stream, Decoding& decoding);
 
@@ -67,7 +67,7 @@ class Lz4Window {
 // Decodes a block that must fill `out` exactly.
 void decode_lz4(Bytes stored, std::span<uint8_t> out, const Kernels& kernels);
 
-// The value, if this block is one byte repeated `size` times, written the way that liblz4 does.
+// Returns the byte that this block repeats `size` times, if it is written as liblz4 writes that.
 std::optional<uint8_t> lz4_constant(Bytes stored, size_t size);
 
 }  // namespace fastchunk

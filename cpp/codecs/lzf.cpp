@@ -10,7 +10,7 @@ constexpr size_t kLongestRun = 32;
 constexpr size_t kLongestMatch = 264;
 constexpr size_t kStep = 16;
 
-// Copies up to a step more than `length`.
+// Copies a match, and may write up to kStep bytes past its end.
 void copy_match_past(uint8_t* out, size_t offset, size_t length) {
   size_t done = 0;
   if (offset == 1) {
@@ -19,7 +19,8 @@ void copy_match_past(uint8_t* out, size_t offset, size_t length) {
     }
     return;
   }
-  // Each step gets `offset` bytes right. Twice that is a period too, once there is enough of it.
+  // Each step gets `offset` bytes right. Once the pattern has been written twice, the offset can be
+  // doubled.
   while (done < length) {
     std::memmove(out + done, out + done - offset, kStep);
     done += std::min(offset, kStep);

@@ -7,7 +7,7 @@ namespace fastchunk {
 
 // What a codec's configuration can add to its name.
 struct Options {
-  // Both as Blosc numbers them.
+  // Both enums have the numbers that Blosc gives to these choices.
   enum class Compressor : uint8_t { blosclz, lz4, lz4hc, snappy, zlib, zstd };
   enum class Shuffle : uint8_t { none, bytes, bits };
 

@@ -11,7 +11,8 @@ namespace fastchunk {
 // The plain bytes of a chunk, which need not lie anywhere until they are asked for.
 class Supply {
  public:
-  // The bytes of `range`: where they lie, or else in `room`, which is as long.
+  // Returns the bytes of `range`. They are used where they lie if possible, and are otherwise
+  // written to `room`, which is as long as the range.
   virtual const uint8_t* view(Range range, uint8_t* room) = 0;
   // Calls `use` with a supply of the same bytes. Several threads may do this at once.
   virtual void lend(Arena& /*arena*/, const std::function<void(Supply&)>& use) { use(*this); }
@@ -46,7 +47,8 @@ class Shuffler {
  public:
   explicit Shuffler(const Packing& packing);
 
-  // The bytes of `range` in this form: where they lie, or else in `room`.
+  // Returns the bytes of `range` in this form. They are written to `room`, unless they can be used
+  // where they lie.
   const uint8_t* view(Range range, Block::Form form, uint8_t* room) const;
 
  private:

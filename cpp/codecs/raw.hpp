@@ -7,7 +7,7 @@ namespace fastchunk {
 
 extern const Format kRaw;
 
-// The stated size of a format that neither compresses nor adds anything.
+// Returns the decoded size for a format that neither compresses nor adds anything.
 std::optional<size_t> stored_size(Input& input, const Options& options);
 
 // Yields the `decoding.size` stored bytes that start at `offset`.

@@ -24,16 +24,17 @@ struct Sharding {
 
   size_t index_size() const;
   size_t stored_index_size() const;
-  // The word at which the entry for a chunk, at this position in the array's grid, begins.
+  // Returns the word of the index at which a chunk's entry begins. `position` is the chunk's
+  // position in the array's grid.
   size_t entry_of(std::span<const int64_t> position) const;
 
-  // The stored index. Throws Failure if the shard is too short to hold one.
+  // Returns the stored index. Throws Failure if the shard is too short to hold one.
   Input find_index(const Input& shard) const;
-  // Verifies it, and writes its `index_size` bytes to `index`.
+  // Verifies the stored index, and writes its `index_size` bytes to `index`.
   void decode_index(const Input& stored, uint8_t* index, Arena& arena,
                     const Kernels& kernels) const;
-  // Where an entry's inner chunk lies, or nothing if it is absent. Throws Failure if the entry
-  // reaches beyond `shard_size`.
+  // Returns where an entry's inner chunk lies, or nothing if it is absent. Throws Failure if the
+  // entry reaches beyond `shard_size`.
   std::optional<Range> look_up(const uint8_t* index, size_t entry, size_t shard_size) const;
   void enter(uint8_t* index, size_t entry, Range stored) const;
 };

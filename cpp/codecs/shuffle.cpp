@@ -16,7 +16,7 @@ class ShuffleDecoder final : public Decoder {
     if (element_size <= Block::kLargestElement) {
       return {whole, stored.data(), Block::Form::byte_shuffled, element_size};
     }
-    // Long strings and records: too many planes for a Block.
+    // Long strings and records have more planes than a Block can hold, so they are unshuffled here.
     uint8_t* room = room_for(whole, whole.size());
     const size_t count = stored.size() / element_size;
     for (size_t i = 0; i < stored.size(); ++i) {

@@ -13,7 +13,7 @@
 namespace fastchunk::upstream {
 namespace {
 
-// A library's working state, made once for each thread.
+// Returns a library's working state, which is made once for each thread.
 template <auto Create, auto Destroy>
 auto* context() {
   using State = std::remove_pointer_t<decltype(Create())>;
@@ -39,8 +39,8 @@ std::optional<size_t> inflate(Bytes& stored, std::span<uint8_t> out) {
   return produced;
 }
 
-// A thread may have several frames under way. Making a state asks the CPU what it can do, which in
-// a virtual machine takes as long as decoding a block.
+// States are kept for reuse, because making one asks the CPU what it can do, which in a virtual
+// machine takes as long as decoding a block. A thread may need several at once.
 using IdleZstdStates = std::array<Owned<ZSTD_DCtx, ZSTD_freeDCtx>, 8>;
 
 ZSTD_DCtx* take_zstd_state() {

@@ -12,7 +12,8 @@ struct ZSTD_DCtx_s;
 
 namespace fastchunk::upstream {
 
-// These return the decoded size, or nothing if `out` is too small. Damage throws.
+// These return the decoded size, or nothing if `out` is too small. They throw if the bytes are
+// damaged.
 using Decode = std::optional<size_t> (*)(Bytes stored, std::span<uint8_t> out);
 std::optional<size_t> zstd(Bytes stored, std::span<uint8_t> out);
 std::optional<size_t> gzip(Bytes stored, std::span<uint8_t> out);
@@ -21,13 +22,13 @@ std::optional<size_t> blosclz(Bytes stored, std::span<uint8_t> out);
 
 void decode_exactly(Decode decode, Bytes stored, std::span<uint8_t> out);
 
-// The sum of the frames' sizes, if all of them state one.
+// Returns the sum of the frames' decoded sizes, if all of them state one.
 std::optional<size_t> zstd_stated_size(Bytes stored);
 
-// Decodes one frame into `out`, a block at a time. Damage throws.
+// Decodes one frame into `out`, a block at a time, and throws if it is damaged.
 class ZstdFrame {
  public:
-  // Whether `stored` is a single frame, which states this size.
+  // True if `stored` is a single frame that states this decoded size.
   static bool is_all_of(Bytes stored, size_t size);
 
   ZstdFrame(Bytes stored, std::span<uint8_t> out);
@@ -59,7 +60,8 @@ size_t compress_gzip(Bytes plain, std::span<uint8_t> out, int level);
 size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checksum);
 size_t compress_blosclz(Bytes plain, std::span<uint8_t> out, int level, bool is_split);
 
-// Set in a build that can reach BloscLZ only by having c-blosc write the whole Blosc chunk.
+// This is null, except in a build that can reach BloscLZ only by having c-blosc write the whole
+// Blosc chunk.
 using EncodeChunk = size_t (*)(Bytes plain, std::span<uint8_t> out, const Options& options);
 extern const EncodeChunk blosclz_chunk;
 

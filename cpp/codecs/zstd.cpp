@@ -15,7 +15,7 @@ class FrameDecoder final : public Decoder {
  public:
   explicit FrameDecoder(const Decoding& decoding)
       : Decoder(decoding),
-        // A match may reach back to the start.
+        // The room holds the whole chunk, because a match may reach back to its start.
         room_(room_for({0, decoding.size}, decoding.size)),
         frame_(decoding_.input.load(), {room_, decoding.size}) {}
 

@@ -10,7 +10,8 @@ namespace fastchunk {
 
 // Something that holds a chunk, a shard, or many of them.
 struct Blob {
-  // An unfetched blob is not at hand: the cache serves its chunks, or else they are left undone.
+  // The bytes of an unfetched blob have not been given. The cache serves its chunks if it can, and
+  // otherwise they are left undone.
   enum class Kind : uint8_t { absent, unfetched, memory, path, file };
 
   Kind kind = Kind::absent;
@@ -45,7 +46,7 @@ class Cache;
 struct ChunkTable {
   std::span<const Blob> blobs;
   const Folder* folder = nullptr;  // in place of `blobs`
-  // Without these, every chunk of the Targets lies in the whole of its blob.
+  // If there are no extents, every chunk of the Targets takes up the whole of its blob.
   std::optional<std::span<const Extent>> extents;
   size_t shards_entered = 0;  // levels of sharding that the extents have already looked through
   bool paths_may_be_missing = false;
@@ -69,7 +70,7 @@ class FileIndex {
   explicit FileIndex(size_t rank) : positions_(rank) {}
 
   void add(Position position, const Extent& extent);
-  // A row for each chunk, in blob 0 or absent.
+  // Returns an extent for each of the targets' chunks. It is either in blob 0, or absent.
   std::vector<Extent> find(const Targets& targets) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace fastchunk {
 
-// Above any address space, and low enough that no offset within a chunk can overflow.
+// This size exceeds any address space, but is low enough that no offset in a chunk can overflow.
 inline constexpr size_t kLargestChunk = size_t{1} << 56;
 
 // How the chunks of an array are stored.

@@ -8,7 +8,8 @@
 namespace fastchunk {
 namespace {
 
-// Extra threads for storage that makes them wait, and the bytes that they may hold together.
+// These limit the extra threads that join when storage is slow, and the bytes that they may hold
+// together.
 constexpr size_t kUsualExtraThreads = 30;
 constexpr size_t kExtraThreadsBudget = 256 * kMiB;
 // Small chunks are nearly all waiting, so more threads help while they hold this little together.

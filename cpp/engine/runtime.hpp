@@ -11,9 +11,10 @@ namespace fastchunk {
 
 struct Runtime {
   const Kernels* kernels = nullptr;
-  // The most for this call. 0 means one for each core, and more while they wait for storage.
+  // The call uses at most this many threads. 0 means one for each core, and more while they wait
+  // for storage.
   unsigned threads = 0;
-  // Called now and then on the calling thread, and may throw to end the call.
+  // The calling thread calls this now and then. It may throw to end the call.
   std::function<void()> poll{};
   unsigned cores = 0;          // that all calls share, or 0 for the usable CPUs
   bool polls_at_once = false;  // for a poll that has work to do while helpers do the call's
@@ -26,7 +27,7 @@ struct Runtime {
 // Opening a chunk takes about as long as decoding this much.
 inline constexpr size_t kCostOfChunk = 8 * kKiB;
 
-// What each thread of a call takes.
+// The memory and the descriptors that each thread of a call needs.
 struct Needs {
   size_t bytes = 0;
   bool uses_files = false;

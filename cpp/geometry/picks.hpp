@@ -27,13 +27,13 @@ struct Picks {
   int64_t count = 0;
 
   bool evenly_spaced() const { return indices.listed == nullptr && positions.listed == nullptr; }
-  // How many different indices there are.
+  // Returns how many different indices there are.
   int64_t distinct() const;
-  // How many have an index below `index`.
+  // Returns how many picks have an index below `index`.
   int64_t count_below(int64_t index) const;
-  // Those in the chunk, of this length, at this coordinate.
+  // Returns the picks in the chunk at this coordinate, where chunks have this length.
   Picks in_chunk(int64_t coordinate, int64_t length) const;
-  // The coordinates of the chunks that hold a pick.
+  // Returns the coordinates of the chunks that hold a pick.
   std::vector<int64_t> chunks(int64_t length) const;
 };
 

@@ -6,7 +6,8 @@
 namespace fastchunk {
 namespace {
 
-// Stable, so that of two values written to one element the later wins, and linear in the count.
+// The sort takes linear time. It is stable, so that of two values written to one element the later
+// one wins.
 void sort_by_offset(std::vector<Hop>& hops) {
   constexpr size_t kFew = 256;
   constexpr unsigned kDigitBits = 10;

@@ -30,24 +30,27 @@ class Placement {
   void start(uint8_t* out, size_t element_size);
   void add_axis(const Picks& picks, int64_t chunk_length, int64_t out_stride);
   void finish();
-  // Or by `start` and this. A point's `from` counts elements, and its `to` counts `out_stride`s.
+  // Or it is built by `start` and then this call. A point's `from` counts elements of the chunk,
+  // and its `to` counts steps of `out_stride` bytes.
   void set_points(std::span<const Hop> points, int64_t out_stride);
 
   size_t run_size() const { return run_; }
   size_t runs() const { return runs_; }
   bool has_hops() const { return !hops_.empty(); }
-  // From the first selected byte to just after the last.
+  // Returns the range from the first selected byte to just after the last.
   Range selected() const { return {size_t(first_), size_t(first_ + extent(0))}; }
-  // The first selected byte at or after `offset`, or else the end of `selected`.
+  // Returns the first selected byte at or after `offset`, or else the end of `selected`.
   size_t next_selected(size_t offset) const;
-  // Where the selected bytes from `within.begin` on, which is one, give way to a long gap.
+  // Returns where the first long gap in the selected bytes starts, or else where they or `within`
+  // end. The byte at `within.begin` must be selected.
   size_t end_of_cluster(Range within, size_t long_gap) const;
-  // The distance between units in the chunk, or 1 if there is a single unit.
+  // Returns the distance between units in the chunk, or 1 if there is a single unit.
   size_t row_stride() const { return loops_.empty() ? 1 : loops_.back().stride; }
 
-  // Where `range` goes, if all of it goes to one place. Otherwise null.
+  // Returns where `range` goes if all of it goes to one place, and otherwise null.
   uint8_t* contiguous(Range range) const;
-  // Whether `other` selects the same evenly spaced runs, and puts each `lanes` runs further on.
+  // True if `other` selects the same evenly spaced runs, and puts each of them `lanes` runs further
+  // on in the destination.
   bool is_continued_by(const Placement& other, size_t lanes) const;
 
   // Calls `emit(Runs)` for all that is selected of `range`. Runs are cut at its ends.
@@ -62,7 +65,8 @@ class Placement {
     }
   }
 
-  // The same, with units that are single runs. Of two for one element, the later comes last.
+  // Works like `scatter`, but each unit is a single run. If two runs are for the same element, the
+  // one that was given later is emitted later.
   template <class Emit>
   void each_run(Range range, const Emit& emit) const {
     scatter(range, [&](const Runs& runs) {
@@ -81,12 +85,12 @@ class Placement {
     int64_t out_stride;
     int64_t extent;  // from the first selected byte under this loop to just after the last
 
-    // Both count from pick 0.
+    // These return the offsets of pick i from pick 0, in the chunk and in the destination.
     int64_t offset_of(int64_t i) const { return (picks.indices[i] - picks.indices[0]) * stride; }
     int64_t out_of(int64_t i) const {
       return (picks.positions[i] - picks.positions[0]) * out_stride;
     }
-    // How many picks start before `offset`.
+    // Returns how many picks start before `offset`.
     int64_t count_before(int64_t offset) const {
       return offset <= 0 ? 0 : picks.count_below(picks.indices[0] + (offset - 1) / stride + 1);
     }
@@ -101,7 +105,7 @@ class Placement {
     return std::ranges::lower_bound(hops_, offset, {}, &Hop::from) - hops_.begin();
   }
 
-  // Just after the last run that starts before `offset`. There must be one.
+  // Returns the end of the last run that starts before `offset`. There must be such a run.
   int64_t end_of_last_run_before(int64_t offset) const;
 
   template <class Emit>

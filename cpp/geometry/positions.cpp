@@ -21,8 +21,9 @@ void Positions::push_back(Position position) {
 size_t Numbering::slot_of(Position position) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   uint64_t hash = 0;
-  for (const int64_t coordinate : position)
+  for (const int64_t coordinate : position) {
     hash = (std::rotl(hash, 29) ^ coordinate) * kGoldenRatio;
+  }
   const auto holds_another = [&](size_t slot) {
     const int64_t* held = positions_[slots_[slot] - 1].data();
     int64_t difference = 0;

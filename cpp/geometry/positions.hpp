@@ -30,8 +30,8 @@ class Positions {
   std::vector<int64_t> values_;
 };
 
-// Numbers distinct positions as they are met. A hash table, since a grid may have more cells than
-// an integer can count.
+// Numbers distinct positions as they are met. It uses a hash table, because a grid may have more
+// cells than an integer can count.
 class Numbering {
  public:
   explicit Numbering(size_t rank) : positions_(rank), slots_(16) {}
@@ -47,7 +47,7 @@ class Numbering {
   std::vector<size_t> slots_;  // a number plus one, or 0; at most half are taken
 };
 
-// The numbers of the positions, in C order of the positions.
+// Returns the numbers of the positions, sorted so that the positions are in C order.
 std::vector<size_t> in_c_order(const Positions& positions);
 
 // Calls `visit(position)` for every combination of `counts[axis]` values `at(axis, nth)`, where

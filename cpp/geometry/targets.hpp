@@ -35,20 +35,20 @@ class Targets {
   virtual ~Targets() = default;
 
   const Grid& grid() const { return grid_; }
-  // The shape that the View must have.
+  // Returns the shape that the View must have.
   const std::vector<int64_t>& shape() const { return shape_; }
   const Positions& chunks() const { return chunks_; }
   const Positions& blobs() const { return blob_of_.empty() ? chunks_ : blobs_; }
   size_t blob_of(size_t chunk) const { return blob_of_.empty() ? chunk : blob_of_[chunk]; }
 
-  // Whether the chunks form a grid that one selection cuts through.
+  // True if the targets come from one selection, rather than from boxes or points.
   virtual bool is_selection() const { return false; }
-  // Whether all of the chunk is selected, or all that lies within an array of `shape` if it is
-  // given.
+  // True if all of the chunk is selected. If `shape` is given, only the part of the chunk that lies
+  // within an array of that shape counts.
   virtual bool covers(size_t /*chunk*/, std::span<const int64_t> /*shape*/) const { return false; }
-  // How many selections, boxes or points touch the chunk.
+  // Returns how many selections, boxes or points touch the chunk.
   virtual size_t queries_in(size_t /*chunk*/) const { return 1; }
-  // How many targets it has. All of its points make one.
+  // Returns how many targets the chunk has. All of its points together make one target.
   virtual size_t count_in(size_t /*chunk*/) const { return 1; }
   virtual void place(size_t chunk, size_t nth, const View& view, Placement& placement) const = 0;
 
@@ -57,7 +57,7 @@ class Targets {
 
   // Takes the distinct chunks, reorders them if shards call for it, and numbers their blobs.
   void set_chunks(Positions chunks, bool are_in_c_order);
-  // A chunk's number in the list that `set_chunks` was given.
+  // Returns a chunk's number in the list that `set_chunks` was given.
   size_t as_given(size_t chunk) const { return as_given_.empty() ? chunk : as_given_[chunk]; }
 
   const Grid& grid_;

@@ -7,7 +7,7 @@
 
 namespace fastchunk {
 
-// Equal versions mean equal stored bytes.
+// If a file has the same version at two times, it had the same bytes at both.
 using Version = std::array<int64_t, 4>;
 
 // A file's inode, its size, and its modification time in nanoseconds.

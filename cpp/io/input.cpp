@@ -7,7 +7,7 @@
 namespace fastchunk {
 namespace {
 
-// Long enough to amortise the system call, short enough to waste little on a partial read.
+// A read of this length is worth its system call, and wastes little if only a part is wanted.
 constexpr size_t kShortestRead = 64 * kKiB;
 
 }  // namespace

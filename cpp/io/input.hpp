@@ -18,7 +18,7 @@ class Input {
   size_t size() const { return size_; }
   bool in_memory() const { return file_ == nullptr; }
 
-  // The bytes from `offset` on that are at hand, at least `count` of them.
+  // Returns all the bytes from `offset` on that are in memory, after reading at least `count`.
   Bytes at_least(size_t offset, size_t count) {
     const size_t skipped = offset - window_offset_;  // wraps around when before the window
     if (skipped > window_.size() || count > window_.size() - skipped) return fetch(offset, count);
@@ -40,7 +40,7 @@ class Input {
     return big_endian<Integer>(view(offset, sizeof(Integer)).data());
   }
 
-  // A file is read straight into place.
+  // Copies bytes to `into`. From a file they are read straight into place, bypassing the window.
   void copy(size_t offset, size_t count, uint8_t* into);
 
   void require(size_t offset, size_t count) const;

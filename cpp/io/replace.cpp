@@ -55,28 +55,29 @@ void flush(int descriptor, std::vector<iovec>& vectors) {
          left = left.subspan(1)) {
       count -= static_cast<ssize_t>(left[0].iov_len);
     }
-    if (count > 0)
+    if (count > 0) {
       left[0] = {static_cast<char*>(left[0].iov_base) + count, left[0].iov_len - count};
+    }
   }
   vectors.clear();
 }
 
-void write_parts(int descriptor, std::span<const Part> parts, size_t size) {
+void write_segments(int descriptor, std::span<const Segment> segments, size_t size) {
   constexpr size_t kMostVectors = 1024;
   constexpr size_t kLargestWrite = 1024 * kMiB;  // macOS refuses 2 GiB
-  const bool copies = std::ranges::any_of(parts, &Part::file);
+  const bool copies = std::ranges::any_of(segments, &Segment::file);
   const size_t most = std::min(size, copies ? kCopyBufferSize : kLargestWrite);
   const auto buffer = copies ? std::make_unique_for_overwrite<uint8_t[]>(most) : nullptr;
   std::vector<iovec> vectors;
   size_t pending = 0;  // bytes in the vectors
-  for (const Part& part : parts) {
-    for (size_t done = 0; done < part.size();) {
-      const size_t count = std::min(part.size() - done, most - pending);
-      if (part.file != nullptr) {
-        part.file->read(part.in_file.begin + done, count, &buffer[pending]);
+  for (const Segment& segment : segments) {
+    for (size_t done = 0; done < segment.size();) {
+      const size_t count = std::min(segment.size() - done, most - pending);
+      if (segment.file != nullptr) {
+        segment.file->read(segment.in_file.begin + done, count, &buffer[pending]);
         vectors.push_back({&buffer[pending], count});
       } else {
-        vectors.push_back({const_cast<uint8_t*>(&part.memory[done]), count});
+        vectors.push_back({const_cast<uint8_t*>(&segment.memory[done]), count});
       }
       done += count;
       pending += count;
@@ -91,15 +92,15 @@ void write_parts(int descriptor, std::span<const Part> parts, size_t size) {
 
 }  // namespace
 
-void replace_file(const std::string& path, std::span<const Part> parts) {
+void replace_file(const std::string& path, std::span<const Segment> segments) {
   size_t size = 0;
-  for (const Part& part : parts) size += part.size();
+  for (const Segment& segment : segments) size += segment.size();
   const auto temporary = concatenate(path, ".", kOnly<TemporaryNames>.get().next++, ".partial");
   const int error = noting_waits(size, [&] {
     const int descriptor = create(temporary);
     if (descriptor < 0) return errno;
     try {
-      write_parts(descriptor, parts, size);
+      write_segments(descriptor, segments, size);
     } catch (...) {
       close(descriptor);
       unlink(temporary.c_str());

@@ -8,7 +8,7 @@
 namespace fastchunk {
 
 // A stretch of new contents. It is either in memory, or still to be copied from another file.
-struct Part {
+struct Segment {
   Bytes memory{};
   const File* file = nullptr;
   Range in_file{};
@@ -16,12 +16,12 @@ struct Part {
   size_t size() const { return file != nullptr ? in_file.size() : memory.size(); }
 };
 
-// Parts of other files are copied through a buffer of at most this size.
+// Segments of other files are copied through a buffer of at most this size.
 constexpr size_t kCopyBufferSize = 512 * kKiB;
 
-// Writes the parts to a temporary file, making any missing folders, and then renames it. If this
+// Writes the segments to a temporary file, making any missing folders, and then renames it. If this
 // throws, the temporary file has been removed.
-void replace_file(const std::string& path, std::span<const Part> parts);
+void replace_file(const std::string& path, std::span<const Segment> segments);
 
 // The file need not exist.
 void remove_file(const std::string& path);

@@ -31,11 +31,11 @@ struct Hop {
   int64_t to;
 };
 
-// As NumPy abbreviates them.
+// The types of numbers, with NumPy's abbreviations.
 enum class Number : uint8_t { b1, i1, i2, i4, i8, u1, u2, u4, u8, f2, f4, f8 };
 
-// Something done to each number. Only a cast may have `to` differ from `from`. A float16 is cast
-// only to float32, and only from float32 or float64; a boolean is only ever the result of a cast.
+// An operation on each number. Only in a cast may `to` differ from `from`. A float16 is cast only
+// to float32, and only from float32 or float64. A boolean is only ever the result of a cast.
 struct Arithmetic {
   enum class Kind : uint8_t {
     cast,      // as in C, and so in NumPy
@@ -69,7 +69,7 @@ struct Kernels {
   // Bit b of out[i] = bit i of row b, for eight rows of `row_size` bytes.
   void (*unshuffle_bits)(const uint8_t* rows, size_t row_stride, size_t row_size, uint8_t* out);
 
-  // The inverses of those two. Planes lie `stride` apart.
+  // These are the inverses of the two above. The planes lie `stride` bytes apart.
   void (*shuffle_bytes)(const uint8_t* from, size_t element_size, size_t count, uint8_t* planes,
                         size_t stride);
   void (*shuffle_bits)(const uint8_t* from, size_t row_size, uint8_t* rows, size_t row_stride);
@@ -79,10 +79,11 @@ struct Kernels {
   void (*copy_rows)(const Rows& rows);
   void (*stream_rows)(const Rows& rows);
   void (*finish_streaming)();
-  // `copy_rows` for a source that is not in cache.
+  // Works like `copy_rows`, for a source that is not in cache.
   void (*fetch_rows)(const Rows& rows);
 
-  // Copies a run of `rows.size` bytes for each hop in each row. `rows` points at the first hop's.
+  // Copies a run of `rows.size` bytes for each hop in each row. `rows` points at the first hop's
+  // run.
   void (*copy_hops)(const Rows& rows, const Hop* hops, size_t count);
 
   // `total` carries a running sum from call to call.
@@ -95,10 +96,11 @@ struct Kernels {
   uint32_t (*crc32c)(const uint8_t* data, size_t size);
 };
 
-// The tables that this CPU can run, slowest first.
+// Returns the tables that this CPU can run, slowest first.
 std::span<const Kernels* const> supported_kernels();
 
-// The table that FASTCHUNK_ISA names, else the fastest. Throws std::invalid_argument.
+// Returns the table that FASTCHUNK_ISA names, or else the fastest. Throws std::invalid_argument if
+// this CPU has no table of that name.
 const Kernels& selected_kernels();
 
 extern const Kernels kPortableKernels;

@@ -14,14 +14,15 @@
 
 namespace fastchunk {
 
-// Decoded bytes within a budget, dropped least recently used first. Any threads may share one.
+// Holds decoded bytes within a budget, and evicts the least recently used first. Several threads
+// may share a cache.
 class Cache {
  public:
-  // Null for a chunk that is absent. Whoever holds one keeps it alive, even once it is dropped.
+  // This is null for a chunk that is absent. Holding it keeps the bytes alive after their eviction.
   using Data = std::shared_ptr<const uint8_t[]>;
   using Fill = std::function<void(uint8_t*)>;
 
-  // What an entry held at one moment. This does not keep its bytes from being dropped.
+  // What an entry held at one moment. This does not keep its bytes from being evicted.
   struct Sighting {
     bool is_held = false;  // in some version, which may be out of date or still being filled
     bool is_absent = false;

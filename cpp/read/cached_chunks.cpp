@@ -70,7 +70,7 @@ std::optional<Cache::Data> CachedChunks::get(size_t row, bool is_scattered,
   const bool is_left_to_system = input && !input->in_memory() && is_uncompressed(encoding.chain) &&
                                  encoding.filters.empty() &&
                                  !(cache->is_default() && (is_scattered || cache->trail.repeats()));
-  if (is_left_to_system || !opened.is_at_hand) {
+  if (is_left_to_system || !opened.is_available) {
     // Another thread may have been filling the entry.
     return sightings_[row].is_held ? cache->find(key_at(row), *opened.version) : std::nullopt;
   }

@@ -1,4 +1,4 @@
-// When a job's cache stands in for a chunk's stored bytes.
+// Decides when a job takes a chunk from its cache rather than from storage.
 #pragma once
 
 #include "read/open_blobs.hpp"
@@ -8,8 +8,8 @@ namespace fastchunk {
 std::string_view key_of(Position chunk);
 
 // Returns whether a read of `selected` bytes from so many chunks should use the cache. A default
-// cache serves only the reads that it can speed up: those whose chunks all fit in it, and that are
-// small or leave much of those chunks for later reads.
+// cache serves only the reads that it can speed up. All their chunks must fit in it, and they must
+// be small or leave much of those chunks for later reads.
 bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t selected);
 bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets);
 

@@ -89,9 +89,9 @@ std::vector<int64_t> run(const Job& job) {
     if (job.cache != nullptr && job.cache->is_default()) default_caches::note_use(*job.cache);
   };
   try {
-    std::vector<int64_t> not_at_hand = restarting_if_stale(job, run_once);
+    std::vector<int64_t> unavailable = restarting_if_stale(job, run_once);
     note_use_of_cache();
-    return not_at_hand;
+    return unavailable;
   } catch (...) {
     note_use_of_cache();
     throw;

@@ -15,7 +15,8 @@ struct Job {
   ChunkTable table{};
   Conversion conversion{};  // from the array's dtype to that of `out`
   View out{};
-  // The elements fill the memory from `out` on, and that is no mapped file, which may exceed RAM.
+  // True if the elements fill the memory from `out` on, and that memory is not a mapped file, which
+  // may be larger than RAM.
   bool out_is_dense_heap = false;
   bool out_is_zeroed = false;  // so that absent chunks and empty background may cost nothing
   Cache* cache = nullptr;      // of decoded chunks
@@ -23,14 +24,14 @@ struct Job {
 
   size_t rows() const { return table.rows(targets); }
   Extent row(size_t nth) const { return table.row(targets, nth); }
-  // Both in bytes of `out`.
+  // These return the sizes of a chunk and of the result, in bytes of the result's type.
   size_t chunk_size() const { return encoding.grid.elements() * out.element_size; }
   size_t out_size() const;
 };
 
-// Decodes the job's chunks. When it returns or throws, no thread is using the job any more.
-// Returns the chunks whose blob was not at hand: missing files, which have taken the fill value,
-// and unfetched blobs that the cache could not stand in for.
+// Decodes the job's chunks. When it returns or throws, no thread is using the job any more. Returns
+// the chunks whose blob was not available: those of missing files, which have taken the fill value,
+// and those of unfetched blobs that were not in the cache.
 std::vector<int64_t> run(const Job& job);
 
 // Runs jobs that write to different elements, as one call. Those that cannot keep all threads busy

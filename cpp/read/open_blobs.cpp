@@ -53,8 +53,8 @@ OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
     opened.version = file->version();
     if (!file->exists() && !table.paths_may_be_missing) file->report_absence();
   }
-  opened.is_at_hand = blob.kind != Blob::Kind::unfetched && (file == nullptr || file->exists());
-  if (!opened.is_at_hand || blob.kind == Blob::Kind::absent) return opened;
+  opened.is_available = blob.kind != Blob::Kind::unfetched && (file == nullptr || file->exists());
+  if (!opened.is_available || blob.kind == Blob::Kind::absent) return opened;
 
   Input whole = file != nullptr ? Input(*file, {0, file->size()}, arena) : Input(blob.memory);
   opened.input = extent.size == Extent::kWhole ? whole : whole.part(extent.offset, extent.size);

@@ -25,7 +25,7 @@ class OpenBlobs {
     Lease lease{};
     std::optional<Input> input{};      // the chunk's stored bytes, unless it is absent
     std::optional<Version> version{};  // if it can be cached
-    bool is_at_hand = true;            // false for a missing file or an unfetched blob
+    bool is_available = true;          // false for a missing file or an unfetched blob
   };
 
   // Each row will be opened `uses` times.
@@ -39,7 +39,7 @@ class OpenBlobs {
     std::mutex mutex;
     std::optional<File> file;
     std::string path;
-    // By level of sharding, and by the shard's offset and size in the blob.
+    // The key is the level of sharding, and the shard's offset and size in the blob.
     std::map<std::array<size_t, 3>, Cache::Data> indexes;
     // Once these are set, a shard's inner chunks are found without the mutex.
     std::atomic<const File*> open_file = nullptr;

@@ -7,7 +7,7 @@ namespace {
 
 // Unshuffling this much that is not wanted costs about as much as starting a new piece.
 constexpr size_t kLongGap = 2 * kKiB;
-// Unshuffling is so much faster than picking single bytes from the planes.
+// Unshuffling this many bytes takes about as long as picking a single byte from the planes.
 constexpr size_t kUnshuffledPerPick = 128;
 
 bool is_worth_picking(const Placement& placement, const Block& block) {
@@ -54,7 +54,7 @@ void Scatter::write(const Placement& placement, std::span<const Block> lanes, Ra
   }
 }
 
-// Cuts between rows if it can.
+// Returns where the next piece ends, which is between two rows if possible.
 size_t Scatter::end_of_piece(const Placement& placement, std::span<const Block> lanes,
                              Range left) const {
   size_t most = tuning().piece;
@@ -77,7 +77,7 @@ const uint8_t* Scatter::bytes_of(const Block& block, Range piece) {
 
 void Scatter::write_lane(const Placement& placement, const uint8_t* bytes, Range piece) {
   placement.scatter(piece, [&](const Placement::Runs& runs) {
-    // Of a unit that is cut, only the hops lead into the piece.
+    // If a unit starts before the piece, only its hops lead into the piece.
     const Hop first = runs.hops.empty() ? Hop{} : runs.hops.front();
     const uint8_t* from = bytes + (runs.offset + first.from - piece.begin);
     Rows rows{runs.to + first.to, runs.to_stride,     from,

@@ -103,7 +103,7 @@ std::vector<int64_t> Schedule::each(size_t count, Threads threads, size_t uses,
     }
   };
   share(std::max(count, mappers), threads, std::cref(work), job_.runtime.poll);
-  return shared.not_at_hand();
+  return shared.unavailable();
 }
 
 }  // namespace fastchunk

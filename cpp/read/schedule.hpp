@@ -16,8 +16,8 @@ class Schedule {
   Threads threads() const { return threads_; }
   bool streaming() const { return streaming_; }
 
-  // Calls `task(worker, i)` for every i below `count`, with `uses` tasks opening each row.
-  // Returns the chunks that were not at hand.
+  // Calls `task(worker, i)` for every i below `count`, with `uses` tasks opening each row. Returns
+  // the chunks whose blob was not available.
   std::vector<int64_t> each(size_t count, Threads threads, size_t uses,
                             const std::function<void(Worker&, size_t)>& task) const;
 

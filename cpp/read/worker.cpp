@@ -6,7 +6,7 @@
 namespace fastchunk {
 namespace {
 
-// Written between checkpoints, when a block is longer.
+// A longer block is written in steps of this size, with a checkpoint after each.
 constexpr size_t kLongestWrite = 4 * kMiB;
 // Reading or converting this much that is not wanted costs about as much as starting anew.
 constexpr size_t kLongGap = 4 * kKiB;
@@ -22,21 +22,22 @@ Worker::Shared::Shared(const Job& its_job, const CachedChunks& its_cached, bool 
       streaming(is_streaming),
       blobs(job, uses),
       conversion(job.encoding.filters),
-      is_not_at_hand(job.rows()) {
+      is_unavailable(job.rows()) {
   conversion.insert(conversion.end(), job.conversion.begin(), job.conversion.end());
   check_sizes(conversion);
 }
 
-std::vector<int64_t> Worker::Shared::not_at_hand() const {
+std::vector<int64_t> Worker::Shared::unavailable() const {
   std::vector<int64_t> chunks;
-  for (size_t row = 0; row < is_not_at_hand.size(); ++row) {
-    if (is_not_at_hand[row]) chunks.push_back(job.row(row).chunk);
+  for (size_t row = 0; row < is_unavailable.size(); ++row) {
+    if (is_unavailable[row]) chunks.push_back(job.row(row).chunk);
   }
   std::ranges::sort(chunks);
   return chunks;
 }
 
-// Taken rather than borrowed, because a signal handler may start a job in the middle of another.
+// The workspace is moved out of the thread's slot while it is in use, because a signal handler may
+// start a job in the middle of another.
 std::unique_ptr<Worker::Workspace> Worker::take_workspace() {
   auto& idle = per_thread<std::unique_ptr<Workspace>>();
   return idle ? std::move(idle) : std::make_unique_for_overwrite<Workspace>();
@@ -68,7 +69,7 @@ void Worker::decode_strips(Range rows) {
       widen = row + 1 < rows.end && continues_strip(row + 1, lanes);
       Lane& lane = open(row);
       auto& input = lane.opened.input;
-      if (!lane.opened.is_at_hand) shared_.is_not_at_hand[row] = true;
+      if (!lane.opened.is_available) shared_.is_unavailable[row] = true;
       if (input && (widen || lanes > 1) && input->size() <= kStripBudget / 4) input->load();
       if (!input || input->in_memory()) lane.opened.lease.reset();
       start_reader(lane, true);
@@ -89,9 +90,9 @@ void Worker::decode_part(size_t row, Range stretch, Part part) {
   lane.cached = std::move(unchanged);
   const auto& input = lane.opened.input;
   if (!lane.cached && !use_cache(lane)) {
-    if (!lane.opened.is_at_hand) {
+    if (!lane.opened.is_available) {
       // Every part reports this, because the cache may have served the chunk's other parts.
-      shared_.is_not_at_hand[row] = true;
+      shared_.is_unavailable[row] = true;
       if (!job_.table.paths_may_be_missing) return;
     }
     if (shared_.divides_after_checksums && input) {
@@ -153,7 +154,7 @@ Worker::Lane& Worker::open(size_t row) {
   return space_->lanes.emplace_back(Lane{row, shared_.blobs.open(job_.row(row), space_->arena)});
 }
 
-// Whether the cache has stood in for the lane's stored bytes.
+// Returns true if the lane's chunk has come from the cache, and so needs no decoding.
 bool Worker::use_cache(Lane& lane) {
   if (job_.cache == nullptr) return false;
   const Placement& last = space_->placement;
@@ -223,7 +224,8 @@ Range Worker::share_of(Part part) const {
   return {boundary(part.index), boundary(part.index + 1)};
 }
 
-// What is worth reading or converting in one go, for decoders that can stop anywhere.
+// Returns the range that is worth reading or converting in one go, for decoders that can stop
+// anywhere.
 Range Worker::wanted_from(const Pending& next, size_t end) {
   const size_t limit = std::min(end, next.offset + std::max(tuning().block, kLongGap));
   size_t stop = place(next.target).end_of_cluster({next.offset, limit}, kLongGap);
@@ -240,7 +242,7 @@ void Worker::advance(size_t lane, Range wanted) {
     const size_t origin = stretch_.begin;
     current_row_ = space_->lanes[lane].row;
     block = reader->next({wanted.begin - origin, wanted.end - origin});
-    // Unless it is to be streamed, a shuffled block need not stop on its way.
+    // A shuffled block is unshuffled straight into the destination, unless that is to be streamed.
     if (direct_ != nullptr && !shared_.streaming && block.is_shuffled()) {
       block.copy_to(direct_, *job_.runtime.kernels);
       block = {block.range, direct_ + block.range.begin};

@@ -9,7 +9,7 @@
 
 namespace fastchunk {
 
-// The scratch that the lanes of a strip may take together. It keeps a thread under 8 MiB.
+// The lanes of a strip may take this much scratch together, which keeps a thread under 8 MiB.
 inline constexpr size_t kStripBudget = 3 * kMiB;
 
 // Share `index` of `count` equal shares of a chunk.
@@ -25,8 +25,8 @@ class Worker {
   struct Shared {
     Shared(const Job& its_job, const CachedChunks& its_cached, bool is_streaming, size_t uses);
 
-    // Returns the chunks whose blob was not at hand, in order.
-    std::vector<int64_t> not_at_hand() const;
+    // Returns the chunks whose blob was not available, in order.
+    std::vector<int64_t> unavailable() const;
 
     const Job& job;
     const CachedChunks& cached;
@@ -34,7 +34,7 @@ class Worker {
     bool divides_after_checksums = false;
     OpenBlobs blobs;
     Conversion conversion;  // the encoding's filters, then the job's conversion
-    std::vector<std::atomic<bool>> is_not_at_hand;  // for each row
+    std::vector<std::atomic<bool>> is_unavailable;  // for each row
   };
 
   Worker(Shared& shared, Tasks& tasks);
@@ -42,17 +42,17 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // Rows of the table, in strips as far as their chunks lie side by side.
+  // Decodes these rows of the table. Chunks that lie side by side are decoded together, as strips.
   void decode_strips(Range rows);
 
   // `stretch` is the whole of a grid's chunk, or where a blob lies among those laid end to end.
   void decode_part(size_t row, Range stretch, Part part);
 
-  // An end-to-end blob that fills some first part of `room`. Returns its size.
+  // Decodes an end-to-end blob of unknown size into the start of `room`, and returns its size.
   size_t decode_unsized(size_t row, Range room);
   std::optional<size_t> stated_size_of(size_t row);
 
-  // The row whose stored bytes were last used, and so the one that a Failure is about.
+  // Returns the row whose stored bytes were last used, which is the one that a Failure is about.
   size_t current_row() const { return current_row_; }
 
  private:
@@ -106,7 +106,7 @@ class Worker {
   size_t placed_ = 0;  // its target that the workspace's placement is of
   Range selected_;     // by all of its targets together
   Range stretch_;      // of the placement's offsets, which the lanes cover
-  // Where the stretch goes if that is one contiguous place, so that it can be decoded there.
+  // If the stretch goes to one contiguous place, this is that place, and it is decoded there.
   uint8_t* direct_ = nullptr;
 };
 

@@ -22,7 +22,8 @@ bool are_all_nan(Bytes elements, bool is_big_endian, Bits infinity) {
 
 }  // namespace
 
-// The arena is taken rather than borrowed: a signal handler may start a job inside another.
+// The arena is moved out of the thread's slot while it is in use, because a signal handler may
+// start a job in the middle of another.
 ChunkEncoder::ChunkEncoder(const WriteJob& job, Threads threads)
     : job_(job),
       threads_(threads),

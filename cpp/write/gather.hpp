@@ -12,18 +12,18 @@ namespace fastchunk {
 // All ranges here count bytes of stored elements.
 class Gather final : public Supply {
  public:
-  // The placement's offsets count bytes of the caller's elements, which the conversion takes.
+  // The placement's offsets count bytes of the caller's elements, before the conversion.
   Gather(const Placement& placement, const Conversion& conversion, Arena& arena,
          const Kernels& kernels);
 
-  // For a placement that selects the whole chunk.
+  // This requires a placement that selects the whole chunk.
   const uint8_t* view(Range range, uint8_t* room) override;
   void lend(Arena& arena, const std::function<void(Supply&)>& use) override;
   // Writes what is selected at its offsets in `chunk`, and leaves the rest as it is.
   void overlay(uint8_t* chunk);
 
  private:
-  // Both take a range of the placement's offsets, of which `to` holds the first.
+  // Both take a range of the placement's offsets. The first byte of that range goes to `to[0]`.
   void collect(Range range, uint8_t* to) const;
   void convert(Range range, uint8_t* to);
 

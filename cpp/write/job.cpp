@@ -12,7 +12,7 @@ namespace {
 // Decoding is about this much faster than encoding.
 constexpr size_t kDecodesPerEncode = 4;
 
-// How many of a blob's chunks lie within the array.
+// Returns how many of a blob's chunks lie within the array.
 size_t chunks_within(const WriteJob& job, Position blob) {
   const Grid& grid = job.encoding.grid;
   size_t count = 1;
@@ -67,9 +67,9 @@ OldBlob FileSink::open(size_t blob) {
   return file->exists() ? OldBlob{std::move(file)} : OldBlob{};
 }
 
-void FileSink::store(size_t blob, std::span<const Part> parts) {
+void FileSink::store(size_t blob, std::span<const Segment> segments) {
   const std::string path = table_.path_of(targets_, blob);
-  parts.empty() ? remove_file(path) : replace_file(path, parts);
+  segments.empty() ? remove_file(path) : replace_file(path, segments);
 }
 
 WritePlan::WritePlan(const WriteJob& job)
@@ -82,8 +82,9 @@ WritePlan::WritePlan(const WriteJob& job)
     ++starts_[targets.blob_of(chunk)];
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (size_t chunk = chunks_.size(); chunk-- > 0;)
+  for (size_t chunk = chunks_.size(); chunk-- > 0;) {
     chunks_[--starts_[targets.blob_of(chunk)]] = chunk;
+  }
   for (size_t blob = 0; blob < covered.size(); ++blob) {
     needs_old_.push_back(covered[blob] != chunks_within(job, targets.blobs()[blob]));
   }
@@ -93,8 +94,8 @@ void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Task
   const auto lock = sink.lock(blob, tasks);
   const OldBlob old = needs_old(blob) ? sink.open(blob) : OldBlob{};
   const auto stored = encoder.encode(chunks_of(blob)[0], old.input(encoder.arena()), old.skipped);
-  const Part part{stored.value_or(Bytes())};
-  sink.store(blob, std::span(&part, stored ? 1 : 0));
+  const Segment segment{stored.value_or(Bytes())};
+  sink.store(blob, std::span(&segment, stored ? 1 : 0));
 }
 
 // Inner chunks are encoded before the shard is locked. All threads can then share the work, and a
@@ -124,8 +125,9 @@ void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncod
     for (size_t nth = 0; nth < chunks_of(blob).size(); ++nth) {
       const size_t chunk = chunks_of(blob)[nth];
       arena.reset();
-      if (is_covered_[chunk] || (base != nullptr && base->has_same(chunk, current, arena)))
+      if (is_covered_[chunk] || (base != nullptr && base->has_same(chunk, current, arena))) {
         continue;
+      }
       shard.set(nth, encoder.encode(chunk, current.chunk(chunk, arena)));
     }
   }
@@ -163,8 +165,9 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
           continue;
         }
         // A shard's only chunk is merged under the lock, which saves opening the shard twice.
-        if (is_covered_[chunk] || chunks.size() > 1)
+        if (is_covered_[chunk] || chunks.size() > 1) {
           encode_ahead(blobs[nth], *task - firsts[nth], shards[nth], sink, encoder);
+        }
         if (++shards[nth].tasks_done == chunks.size()) {
           write_shard(blobs[nth], shards[nth], sink, encoder, tasks);
         }

@@ -11,7 +11,7 @@ namespace fastchunk {
 
 // The Encoding has no filters, and at most one level of shards.
 struct WriteJob {
-  // Which chunks are left out of storage, as holding only the fill value.
+  // Says how to recognise a chunk that holds only the fill value, and so is not stored.
   enum class Empty : uint8_t { none, same_bytes, nan, big_endian_nan };
 
   const Encoding& encoding;
@@ -39,8 +39,8 @@ class Sink {
   // Keeps other writers away from the blob, unless the sink's user has already done so.
   virtual std::optional<BlobLock> lock(size_t /*blob*/, Tasks& /*tasks*/) { return std::nullopt; }
   virtual OldBlob open(size_t blob) = 0;
-  // A blob without parts is removed.
-  virtual void store(size_t blob, std::span<const Part> parts) = 0;
+  // A blob without segments is removed.
+  virtual void store(size_t blob, std::span<const Segment> segments) = 0;
   virtual bool uses_files() const { return false; }
 
  protected:
@@ -54,7 +54,7 @@ class FileSink final : public Sink {
 
   std::optional<BlobLock> lock(size_t blob, Tasks& tasks) override;
   OldBlob open(size_t blob) override;
-  void store(size_t blob, std::span<const Part> parts) override;
+  void store(size_t blob, std::span<const Segment> segments) override;
   bool uses_files() const override { return true; }
 
  private:
@@ -72,7 +72,7 @@ class WritePlan {
   explicit WritePlan(const WriteJob& job);
 
   size_t blobs() const { return needs_old_.size(); }
-  // Whether some of what the blob holds now must be kept.
+  // True if some of what the blob holds now must be kept.
   bool needs_old(size_t blob) const { return needs_old_[blob]; }
   // When this returns or throws, no thread is using the job or the sink any more.
   void run(std::span<const size_t> blobs, Sink& sink, const Runtime& runtime) const;

@@ -5,7 +5,7 @@
 namespace fastchunk {
 namespace {
 
-// Whether a comes before b along the Z-order curve, which keeps neighbours close in the shard.
+// True if a comes before b along the Z-order curve, which keeps neighbours close in the shard.
 bool is_earlier(Position a, Position b) {
   size_t deciding = 0;
   for (size_t axis = 1; axis < a.size(); ++axis) {
@@ -15,7 +15,7 @@ bool is_earlier(Position a, Position b) {
   return !a.empty() && a[deciding] < b[deciding];
 }
 
-// The entries of a shard, in the order in which their chunks are stored.
+// Returns the entries of a shard, in the order in which their chunks are stored.
 std::vector<size_t> entries_in_order(const Sharding& sharding, const Grid& grid) {
   Positions positions(grid.rank());
   each_position(
@@ -57,7 +57,7 @@ std::optional<Input> OldShard::chunk(size_t chunk, Arena& arena) const {
   return input->part(range->begin, range->size());
 }
 
-Part OldShard::part(Range range) const {
+Segment OldShard::segment(Range range) const {
   if (blob_.memory) return {blob_.memory->subspan(range.begin, range.size())};
   return {{}, blob_.file.get(), range};
 }
@@ -106,7 +106,8 @@ const OldShard* NewShard::base(const Sink& sink) const {
   return base_has_failed || may_be_torn ? nullptr : base_.get();
 }
 
-std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, Arena& arena) const {
+std::vector<Segment> NewShard::assemble(const WriteJob& job, const OldShard& old,
+                                        Arena& arena) const {
   const Sharding& sharding = job.encoding.shards[0];
   const std::vector<size_t> entries = entries_in_order(sharding, job.encoding.grid);
   std::vector<const std::vector<uint8_t>*> new_bytes(2 * entries.size());  // by word of the index
@@ -116,33 +117,33 @@ std::vector<Part> NewShard::assemble(const WriteJob& job, const OldShard& old, A
   uint8_t* index = arena.take(sharding.index_size());
   std::memset(index, 0xFF, sharding.index_size());
   size_t offset = sharding.at_start ? sharding.stored_index_size() : 0;
-  std::vector<Part> parts;
+  std::vector<Segment> segments;
   for (const size_t entry : entries) {
-    Part part;
+    Segment segment;
     if (const auto* bytes = new_bytes[entry]) {
       if (bytes->empty()) continue;
-      part = {*bytes};
+      segment = {*bytes};
     } else if (const auto range = old.find(entry)) {
-      part = old.part(*range);
+      segment = old.segment(*range);
     } else {
       continue;
     }
-    sharding.enter(index, entry, {offset, offset + part.size()});
-    offset += part.size();
+    sharding.enter(index, entry, {offset, offset + segment.size()});
+    offset += segment.size();
     // Chunks that are neighbours in the old file are copied together.
-    if (part.file != nullptr && !parts.empty() && parts.back().file == part.file &&
-        parts.back().in_file.end == part.in_file.begin) {
-      parts.back().in_file.end = part.in_file.end;
+    if (segment.file != nullptr && !segments.empty() && segments.back().file == segment.file &&
+        segments.back().in_file.end == segment.in_file.begin) {
+      segments.back().in_file.end = segment.in_file.end;
     } else {
-      parts.push_back(part);
+      segments.push_back(segment);
     }
   }
-  if (parts.empty()) return parts;
+  if (segments.empty()) return segments;
   MemorySupply supply(index);
   const Bytes stored_index =
       encode_chain(sharding.chain, supply, sharding.index_size(), arena, *job.runtime.kernels);
-  parts.insert(sharding.at_start ? parts.begin() : parts.end(), Part{stored_index});
-  return parts;
+  segments.insert(sharding.at_start ? segments.begin() : segments.end(), Segment{stored_index});
+  return segments;
 }
 
 }  // namespace fastchunk

@@ -16,7 +16,7 @@ class OldShard {
   std::optional<Range> find(size_t entry) const;
   std::optional<Input> chunk(size_t chunk, Arena& arena) const;
 
-  Part part(Range range) const;
+  Segment segment(Range range) const;
   // True if both are known to be the same version, without comparing any bytes.
   bool is_same_blob(const OldShard& other) const;
   // True if both versions store the same bytes for this inner chunk.
@@ -43,9 +43,9 @@ class NewShard {
   // The rest is for the thread that stores the shard.
   // Returns null if there is no base, or if it may have changed in place while it was being read.
   const OldShard* base(const Sink& sink) const;
-  // Returns the parts of the shard, or none if all its chunks are empty. Chunks that the
+  // Returns the segments of the shard, or none if all its chunks are empty. Chunks that the
   // write does not touch are taken from `old` without being decoded.
-  std::vector<Part> assemble(const WriteJob& job, const OldShard& old, Arena& arena) const;
+  std::vector<Segment> assemble(const WriteJob& job, const OldShard& old, Arena& arena) const;
   void release();
 
   std::atomic<size_t> tasks_done = 0;

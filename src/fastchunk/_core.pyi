@@ -171,7 +171,7 @@ def read_together(reads: tuple[tuple[Encoding, Targets, Any, Any], ...], /) -> N
 def indices_from_start(indices: _Indices, length: int, threads: int | None, /) -> _Indices | None:
     """Returns a flat copy without negative indices, or None if one is out of range."""
 
-def is_plain(key: Any, /) -> bool:
+def is_basic_key(key: Any, /) -> bool:
     """True if the key has only integers, rising slices and an ellipsis."""
 
 def version_at(path: bytes, /) -> list[int] | None:

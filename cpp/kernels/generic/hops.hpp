@@ -6,8 +6,8 @@
 namespace fastchunk {
 namespace {
 
-// Rows of at most 16 bytes, which the runs fill on the destination's side, are rearranged several
-// at a time with one byte lookup. Returns how many rows that did.
+// Rearranges several rows at a time with one byte lookup. That needs rows of at most 16 bytes,
+// whose runs leave no gaps in the destination. Returns how many rows were done.
 template <class Isa>
 size_t look_up_rows(const Rows& rows, const Hop* hops, size_t count) {
   constexpr ptrdiff_t kLane = 16;
@@ -28,7 +28,7 @@ size_t look_up_rows(const Rows& rows, const Hop* hops, size_t count) {
           i / size * rows.from_stride + hops[j].from - hops[0].from + i % size);
     }
   }
-  // Loads and stores reach into later rows, so the last ones are left.
+  // Loads and stores reach into later rows, so the last few rows are left to the caller.
   uint8_t* to = rows.to + (lowest - hops[0].to);
   const Rows groups{to,
                     together * rows.to_stride,

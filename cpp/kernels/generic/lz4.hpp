@@ -24,7 +24,8 @@ struct Repeats {
   }
 };
 
-// Copies up to two vectors more than `size`, from at least one vector away.
+// Copies `size` bytes, and may write up to two vectors past them. `from` must be at least one
+// vector away from `to`.
 template <class Vector, bool FromMemory = false>
 [[gnu::always_inline]] inline void copy_past(uint8_t* to, const uint8_t* from, size_t size) {
   size_t done = 0;
@@ -36,7 +37,7 @@ template <class Vector, bool FromMemory = false>
   } while (done < size);
 }
 
-// Copies a match of any length and offset, and up to two vectors more.
+// Copies a match of any length and offset, and may write up to two vectors past its end.
 template <class Isa>
 [[gnu::always_inline]] inline void copy_match(uint8_t* out, size_t offset, size_t length) {
   using Vector = typename Isa::Vector;
@@ -58,7 +59,7 @@ template <class Isa>
   } while (done < length);
 }
 
-// Adds the bytes that continue a length. False if they run up to `limit`.
+// Adds the bytes that continue a length. Returns false if they run up to `limit`.
 [[gnu::always_inline]] inline bool extend(size_t& length, const uint8_t*& in,
                                           const uint8_t* limit) {
   size_t byte = 0;
@@ -134,7 +135,8 @@ template <class Isa, bool NearStart>
 
 template <class Isa>
 void decode_lz4(Lz4Cursor& cursor) {
-  // 14 literals and an 18-byte match, which need no further checks, plus the longest overrun.
+  // The margin holds 14 literals and an 18-byte match, which are copied without further checks, and
+  // the longest overrun.
   constexpr ptrdiff_t kMargin = 32 + 2 * sizeof(typename Isa::Vector);
   constexpr ptrdiff_t kReach = UINT16_MAX;
   if (cursor.in_end - cursor.in <= kMargin || cursor.out_end - cursor.out <= kMargin) return;

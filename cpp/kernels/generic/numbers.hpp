@@ -86,7 +86,7 @@ template <class To, class From>
   }
 }
 
-// HDF5's rule for a float that is out of range.
+// Converts a float as HDF5 does, which clamps a value that is out of range.
 template <class To, class From>
 [[gnu::always_inline]] inline To saturate(From value) {
   constexpr bool kToFloat = std::is_floating_point_v<To>;

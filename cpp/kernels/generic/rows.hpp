@@ -92,8 +92,9 @@ void fetch_rows(const Rows& rows) {
   const ptrdiff_t ahead =
       static_cast<ptrdiff_t>(kBytesAhead / (size + kLine) + 1) * rows.from_stride;
   each_row(rows, [=](uint8_t* to, const uint8_t* from) {
-    for (size_t i = 0; i < size + kLine; i += kLine)
+    for (size_t i = 0; i < size + kLine; i += kLine) {
       prefetch(from, ahead + static_cast<ptrdiff_t>(i));
+    }
     copy_row<Vector>(to, from, size);
   });
 }

@@ -21,7 +21,7 @@ using Vector16 = uint8_t __attribute__((vector_size(16)));
 using Vector32 = uint8_t __attribute__((vector_size(32)));
 using Vector64 = uint8_t __attribute__((vector_size(64)));
 
-// The vector of 64-bit words that has the same width, for use in decltype.
+// Returns a vector of 64-bit words that has the same width. It is only for use in decltype.
 template <class Vector>
 auto as_words(Vector /*bytes*/) {
   // NOLINTNEXTLINE(modernize-use-using): GCC ignores a dependent size in an alias
@@ -49,7 +49,7 @@ template <class Value>
 // Stored bytes come from memory, and the CPU's own prefetcher stops at the end of each page.
 constexpr ptrdiff_t kReadAhead = 2048;
 
-// A hint, so the address need not be ours, or even mapped.
+// This is only a hint to the CPU, so the address need not be ours, or even mapped.
 template <bool ForWriting = false>
 [[gnu::always_inline]] inline void prefetch(const uint8_t* base, ptrdiff_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
@@ -73,13 +73,13 @@ constexpr size_t zipped_bytes(size_t i, size_t width) {
   return i % 2 * width + i / 16 * 16 + Half * 8 + i % 16 / 2;
 }
 
-// The even (0) or odd (1) lanes of a, then those of b.
+// Picks the even (0) or odd (1) lanes of a, then those of b.
 template <size_t Parity>
 constexpr size_t unzipped_lanes(size_t i, size_t /*width*/) {
   return (i / 16 * 2 + Parity) * 16 + i % 16;
 }
 
-// The inverse of `unzipped_lanes`: the first (0) or second (1) half of a and b's lanes in turn.
+// Undoes `unzipped_lanes`: it alternates lanes of a and b, from their first (0) or second (1) half.
 template <size_t Half>
 constexpr size_t zipped_lanes(size_t i, size_t width) {
   const size_t lane = (Half * width + i) / 16;
@@ -121,8 +121,9 @@ template <size_t N, class Vector>
   constexpr auto kBytes = std::make_index_sequence<sizeof(Vector)>{};
   Vector next[N];
 #pragma GCC unroll 4
-  for (size_t round = 1; round < N; round *= 2)
+  for (size_t round = 1; round < N; round *= 2) {
     zip_halves<zipped_bytes<0>, zipped_bytes<1>>(vectors);
+  }
 #pragma GCC unroll 2
   for (size_t lanes = 1; lanes < sizeof(Vector) / 16; lanes *= 2) {
 #pragma GCC unroll 8

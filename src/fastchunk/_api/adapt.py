@@ -41,7 +41,9 @@ def new_source(given: Any) -> LibraryArray:
 
 
 def source_for(given: Any) -> LibraryArray:
-    """Repeated calls on one array share what has been learnt about it."""
+    """Returns the array's adapter. Repeated calls on one array share what has been learnt
+    about it.
+    """
     known = _adapters.get(id(given))
     source = (known and known.updated_for(given)) or new_source(given)
     if source is not known and not (source.is_overridden or isinstance(given, str | os.PathLike)):

@@ -56,7 +56,7 @@ class Array:
         self.chunks: tuple[int, ...] | None = adapted.chunks
         kept = adapted.default_cache() if budget is None and chunk_size else None
         kept = _core.Cache(budget, chunk_size) if budget else kept
-        self._target = None if isinstance(source, str | os.PathLike) else source
+        self._given = None if isinstance(source, str | os.PathLike) else source
         self._opened: Reader[LibraryArray] | None = Reader(adapted, threads, strict, kept)
 
     @property
@@ -69,7 +69,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        """The size of the decoded values."""
+        """The size of the decoded values in bytes."""
         return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:
@@ -98,7 +98,7 @@ class Array:
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
         """Writes as `fastchunk.write` does, to the elements that indexing would read."""
         reader = self._reader
-        target = reader.source if self._target is None else source_for(self._target)
+        target = reader.source if self._given is None else source_for(self._given)
         assign_as_numpy(target, self.shape, key, values, reader.threads, reader.strict)
 
     def read(
@@ -170,7 +170,7 @@ class Array:
     def close(self) -> None:
         """Lets go of the cache and the source. A file that you have opened stays open."""
         self.clear_cache()
-        self._opened = self._target = None
+        self._opened = self._given = None
 
     def __enter__(self) -> Self:
         return self

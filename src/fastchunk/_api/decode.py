@@ -91,7 +91,9 @@ def _encoding(codec: Any, chunk_shape: Shape, dtype: DType, fill: bytes, order: 
 
 
 def _key_of(codec: Any) -> str | tuple[Any, ...] | None:
-    """A codec can be changed between calls, so its present settings stand for it."""
+    """Returns a key made of the codec's present settings, because those can change between
+    calls.
+    """
     if type(codec) is str:
         return codec
     if isinstance(codec, str | list | tuple):
@@ -100,7 +102,7 @@ def _key_of(codec: Any) -> str | tuple[Any, ...] | None:
     return tuple(config.items()) if _PLAIN.issuperset(map(type, config.values())) else None
 
 
-# Planning takes longer than decoding a small chunk.
+# The encodings are kept, because planning takes longer than decoding a small chunk.
 @lru_cache(maxsize=64)
 def _kept_encoding(key: str | tuple[Any, ...], *described: Any) -> Encoding:
     return _encoding(key if isinstance(key, str) else dict(key), *described)

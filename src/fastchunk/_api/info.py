@@ -16,5 +16,7 @@ class Info:
 
 
 def info() -> Info:
-    """The instruction set in use and all that the CPU can run, the threads, and codec versions."""
+    """Returns the instruction set in use and all that the CPU can run, the number of threads, and
+    the versions of the codec libraries.
+    """
     return Info(**_core.describe())

@@ -70,7 +70,9 @@ def _are_points(items: tuple[Any, ...], shape: Shape) -> bool:
 
 
 def _checked(key: tuple[Any, ...]) -> tuple[list[Any], list[int], list[int]]:
-    """Returns the items, the places of those that NumPy calls advanced, and those of the lists."""
+    """Returns the key's items, the positions of those that NumPy calls advanced indices, and the
+    positions of the lists among them.
+    """
     items = [i if i is None or type(i) in _BASIC else np.asarray(i) for i in key]
     advanced = [n for n, item in enumerate(items) if isinstance(item, int | np.ndarray)]
     lists = [n for n in advanced if np.ndim(items[n])]

@@ -20,7 +20,9 @@ def read_padded(
     out: Any,
     dtype: DTypeLike | None,
 ) -> NDArray[Any]:
-    """Each box is moved inside the array, so that one call reads them all, and then moved back."""
+    """Moves each box inside the array, so that one call reads them all, and then shifts its values
+    back and pads them.
+    """
     source = reader.source
     corners, box_shape = checked_boxes(len(source.shape), starts, shape)
     result, dtype = destination_of(source, (len(corners), *box_shape), out, dtype)

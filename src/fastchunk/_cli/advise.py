@@ -1,4 +1,4 @@
-"""Whether fastchunk helps the arrays at a given path."""
+"""Tells the user whether fastchunk helps the arrays at a given path."""
 
 import math
 from typing import Any
@@ -41,14 +41,14 @@ def _time(name: str, array: Any, library: str) -> None:
 
 
 def _rows(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Stands for the chunks of an array that has none."""
+    """Returns a shape to use in place of the chunks of an array that has none."""
     return (*[1] * (len(shape) - 2), *(min(length, 1024) or 1 for length in shape[-2:]))
 
 
 def _sample_shape(
     shape: tuple[int, ...], chunk_shape: tuple[int, ...], itemsize: int
 ) -> tuple[int, ...]:
-    """Whole chunks, at least one, taken along the last axes first."""
+    """Returns a shape of whole chunks, at least one, that are taken along the last axes first."""
     left = min(SAMPLE_BYTES // (math.prod(chunk_shape) * itemsize), SAMPLE_CHUNKS)
     sample: list[int] = []
     for length, chunk_length in reversed(list(zip(shape, chunk_shape, strict=True))):

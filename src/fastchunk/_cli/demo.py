@@ -1,4 +1,4 @@
-"""decode_into beside the naive loop, on chunks that are made in memory."""
+"""Times `decode_into` beside a plain loop, on chunks that are made in memory."""
 
 from collections.abc import Callable
 from typing import Any

@@ -14,7 +14,7 @@ from fastchunk._api.info import info
 ROUNDS = 5
 SECONDS = 10  # no round starts after this, so a slow store does not keep the user waiting
 
-Reader = Callable[[], NDArray[Any]]
+Read = Callable[[], NDArray[Any]]
 
 
 def print_machine() -> None:
@@ -25,7 +25,7 @@ def progress(text: str) -> None:
     print(text, end="", file=sys.stderr, flush=True)
 
 
-def race(rival_name: str, rival: Reader, ours: Reader) -> None:
+def race(rival_name: str, rival: Read, ours: Read) -> None:
     progress("  checking")
     expected = rival()
     if not _are_equal(ours(), expected):

@@ -13,7 +13,7 @@ Arrays = dict[str, Any]  # by name
 
 @contextmanager
 def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
-    """The name of the library that opens them, and the arrays."""
+    """Gives the name of the library that opens the arrays, and the arrays themselves."""
     if not os.path.isfile(path):
         yield "zarr", _zarr_arrays(path)
         return

@@ -18,7 +18,7 @@ from fastchunk._copy.slabs import Box, count_of
 from fastchunk._plan.conversion import differ_in_byte_order_at_most
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
-from fastchunk._sources.hdf5.structure import structure_of
+from fastchunk._sources.hdf5.structure import netcdf_names, structure_of
 from fastchunk._sources.reader import Reader
 
 _SIZE_OF_ENTRY, _SIZE_OF_STRUCTURE = 128, 8192  # in memory
@@ -77,12 +77,9 @@ class _FilePart(Part):
         """Returns None unless the core can read the variable straight from a local HDF5 file."""
         if (version := _core.version_at(os.fsencode(self._location))) is None:
             return None
-        # A variable with a dimension's name but not its shape is stored under another name.
-        group, name = posixpath.split(self._path)
-        names = [posixpath.join(group, f"_nc4_non_coord_{name}"), self._path]
         try:
             with open(self._location, "rb", buffering=0) as stream:
-                found = structure_of(stream, names)
+                found = structure_of(stream, netcdf_names(self._path))
         except NotNative:
             return None
         stored = np.dtype("i1") if self.dtype == bool else self.dtype

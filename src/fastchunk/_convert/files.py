@@ -27,7 +27,7 @@ AS_STORED: dict[str, Any] = {
     "create_default_indexes": False,
     **dict.fromkeys(("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords"), False),
 }
-# These attributes name other variables, without which one is not complete.
+# These attributes name other variables that must be converted along with this one.
 _REFERENCES = ("coordinates", "bounds", "grid_mapping", "climatology")
 _LARGEST_SMALL = 256 * 1024
 # The core reads a file only once a further change would get another timestamp, after 20 ms.

@@ -17,7 +17,7 @@ from fastchunk._copy.parts import Joined, Visit
 from fastchunk._copy.plan import Budget
 from fastchunk._copy.slabs import best_slab, boxes_of, lengths_of
 
-# These attributes say what the stored numbers mean.
+# These attributes say what the stored numbers mean, so all files must agree on them.
 _DECISIVE = (
     "scale_factor",
     "add_offset",
@@ -70,7 +70,9 @@ def join(
 
 
 def _joined_attributes(each: list[dict[str, Any]]) -> dict[str, Any]:
-    """Returns the first file's, with limits that let in the valid values of every file."""
+    """Returns the first file's attributes, with limits that let in the valid values of
+    every file.
+    """
     joined = dict(each[0])
     for key in joined.keys() & _LIMITS:
         limits = [np.asarray(attributes.get(key)) for attributes in each]

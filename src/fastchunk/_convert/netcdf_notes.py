@@ -47,7 +47,7 @@ def restore(stored: Mapping[str, Any], dataset: Any) -> None:
 
 
 def _restore_types(attributes: dict[str, Any], types: Mapping[str, str]) -> None:
-    """An attribute that has since been given a value which its old type cannot hold keeps that."""
+    """If an attribute now has a value that its old type cannot hold, it keeps its new type."""
     for name, dtype in types.items():
         with suppress(KeyError, TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
             typed = np.array(attributes[name], dtype)[()]

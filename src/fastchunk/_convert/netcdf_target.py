@@ -16,6 +16,7 @@ import xarray
 
 from fastchunk._convert.files import without_values
 from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
+from fastchunk._sources.hdf5.structure import netcdf_names
 
 
 class NetcdfTarget(Target):
@@ -56,9 +57,7 @@ class NetcdfTarget(Target):
 
 
 def _dataset_in(file: h5py.File, contents: Contents, path: str) -> h5py.Dataset:
-    group, name = posixpath.split(path)
-    dataset = file.get(posixpath.join(group, f"_nc4_non_coord_{name}"))
-    dataset = file[path] if dataset is None else dataset
+    dataset = file[next((name for name in netcdf_names(path) if name in file), path)]
     if dataset.shape != (shape := contents.variables[path].shape):  # It has an unlimited dimension.
         dataset.resize(shape)
     return dataset

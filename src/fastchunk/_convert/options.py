@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from fastchunk._plan.encoding import Shape, piece_of
+from fastchunk._plan.encoding import Shape, contiguous_chunk
 
 Lengths = dict[str, int]  # by dimension, with -1 for the whole
 
@@ -86,7 +86,7 @@ def layout_of(
     dims, encoding = variable.dims, variable.encoding
     shape, element_size = tuple(max(n, 1) for n in variable.shape), max(variable.dtype.itemsize, 1)
     if dims == (name,):  # xarray reads all of such a coordinate whenever it opens the dataset.
-        return piece_of(shape, element_size, _USUAL_CHUNK), None
+        return contiguous_chunk(shape, element_size, _USUAL_CHUNK), None
     asked = {
         dim: n if chunks[dim] == -1 else min(chunks[dim], n)
         for dim, n in zip(dims, shape, strict=True)
@@ -95,7 +95,7 @@ def layout_of(
     old = encoding.get("chunksizes") or encoding.get("chunks")
     if old is None or len(old) < len(dims):
         rest = tuple(1 if dim in asked else n for dim, n in zip(dims, shape, strict=True))
-        old = piece_of(rest, element_size * math.prod(asked.values()), _USUAL_CHUNK)
+        old = contiguous_chunk(rest, element_size * math.prod(asked.values()), _USUAL_CHUNK)
     chunk = tuple(
         asked.get(dim, min(length, n)) for dim, length, n in zip(dims, old, shape, strict=False)
     )

@@ -40,7 +40,7 @@ class Contents(NamedTuple):
 
 
 class SmallValuesWriter(NamedTuple):
-    """xarray hands every variable's values to a writer such as this. It leaves out the large."""
+    """xarray hands every variable's values to this writer, which leaves out the large variables."""
 
     is_large: Callable[[Any], bool]
 

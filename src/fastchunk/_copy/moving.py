@@ -23,7 +23,7 @@ Report = Callable[[int], object]  # This is told the number of elements of each 
 
 @dataclass
 class Move:
-    """This pickles, so that other processes can move some of its slabs."""
+    """One pass of a copy. It pickles, so that other processes can move some of its slabs."""
 
     source: Joined
     target: ArrayPart

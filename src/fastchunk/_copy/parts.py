@@ -14,7 +14,7 @@ from fastchunk._copy.plan import Side
 from fastchunk._copy.slabs import Box, lengths_of
 from fastchunk._core import Selection
 from fastchunk._plan.conversion import DType
-from fastchunk._plan.encoding import Encoding, Shape, piece_of
+from fastchunk._plan.encoding import Encoding, Shape, contiguous_chunk
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray, Source
@@ -92,7 +92,7 @@ class ArrayPart(Part):
 
 def side_of(source: Source | None, shape: Shape, dtype: DType, chunks: Shape | None) -> Side:
     size = _SIZE_OF_OBJECT if dtype.hasobject else max(dtype.itemsize, 1)
-    chunk = chunks or piece_of(tuple(max(n, 1) for n in shape), size)
+    chunk = chunks or contiguous_chunk(tuple(max(n, 1) for n in shape), size)
     if (encoding := encoding_of(source)) is None:
         return Side(chunk, chunk, size, _COST_OF_LIBRARY, _COPIES_OF_LIBRARY)
     return Side(chunk, chunk, size, encoding.core.decoding_cost)

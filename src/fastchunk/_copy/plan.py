@@ -48,7 +48,9 @@ class Budget(NamedTuple):
 
     @property
     def for_values(self) -> int:
-        """The rest is for indexes and for the libraries' own needs."""
+        """Returns the budget for values. The rest is for indexes and for the libraries' own
+        needs.
+        """
         return self.memory - self.for_indexes - min(self.memory // 8, 32 * _MIB)
 
 

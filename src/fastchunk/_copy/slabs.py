@@ -28,14 +28,15 @@ def count_of(shape: Shape, slab: Shape) -> int:
 
 
 def visits(shape: Shape, slab: Shape, grid: Shape) -> int:
-    """Returns how many chunks of `grid` all the slabs touch, counting each time."""
+    """Returns the number of chunks of `grid` that each slab touches, summed over the slabs."""
     return math.prod(map(_visits_along, shape, slab, grid))
 
 
 def best_slab(shape: Shape, unit: Shape, grid: Shape, most: int, enough: int) -> Shape:
-    """Returns the slab of at most `most` elements, or else one unit, that cuts `grid` least.
+    """Returns the shape of slab that cuts the fewest chunks of `grid`.
 
-    A slab that could be smaller is grown to about `enough` elements.
+    It has at most `most` elements, unless one unit is larger than that. A slab that could be
+    smaller is grown to about `enough` elements.
     """
     least = tuple(map(min, shape, unit))
     # For each size, only the shape with the fewest visits can be a part of the best one.
@@ -54,8 +55,8 @@ def best_slab(shape: Shape, unit: Shape, grid: Shape, most: int, enough: int) ->
     slab = list(front[-1][2])
     for axis in reversed(range(len(slab))):  # Long rows are the fastest to copy.
         factor = max(min(most, enough) // math.prod(slab), 1)
-        pieces = -(-shape[axis] // slab[axis])
-        slab[axis] = min(slab[axis] * -(-pieces // -(-pieces // factor)), shape[axis])
+        slabs = -(-shape[axis] // slab[axis])
+        slab[axis] = min(slab[axis] * -(-slabs // -(-slabs // factor)), shape[axis])
     return tuple(slab)
 
 

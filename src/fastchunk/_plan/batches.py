@@ -9,7 +9,9 @@ LARGEST_BATCH = 256 * 2**20
 
 
 def batch_lengths(count: int, chunk_size: int, threads: int | None) -> list[int]:
-    """The first batches are short, because nothing overlaps with the fetching of the first."""
+    """Returns the chunks in each batch. The first batches are short, because no decoding overlaps
+    with the fetching of the first one.
+    """
     if count * chunk_size <= _LEAST_BATCH // 4 or count <= 2:
         return [count]
     threads = threads or _core.describe()["threads"]

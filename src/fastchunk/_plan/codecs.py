@@ -52,7 +52,7 @@ def step_named(name: str) -> Step:
 
 
 def step_of(config: Config) -> Step:
-    """A step that can decode."""
+    """Returns a step that has only the settings that decoding needs."""
     if (name := config["id"]) not in NAMES:
         raise NotNative(f"the codec {name!r} is not supported")
     if name == "shuffle":  # as in numcodecs: 4 by default, and below 2 nothing is shuffled
@@ -67,7 +67,9 @@ def step_of(config: Config) -> Step:
 
 
 def with_settings(step: Step, config: Config) -> Step:
-    """A step that encodes as the configuration says. Odd settings must not hinder decoding."""
+    """Adds the settings for encoding. They are separate, so that odd ones cannot hinder
+    decoding.
+    """
     try:
         return step._replace(**_settings(step.format, config))
     except (KeyError, TypeError, ValueError):

@@ -30,13 +30,13 @@ class Reordering(NamedTuple):
 
 
 class Conversion(NamedTuple):
-    """Operations in turn. Each method adds some, or raises NotNative."""
+    """Operations that are applied in turn. Each method adds some, or raises NotNative."""
 
     dtype: DType  # of what comes out
     operations: tuple[Arithmetic | Reordering, ...] = ()
 
     def astype(self, dtype: DType) -> "Conversion":
-        """As NumPy converts."""
+        """Converts as NumPy does."""
         if differ_in_byte_order_at_most(self.dtype, dtype):
             return self._reordered(dtype)
         numbers = self._native()
@@ -47,7 +47,7 @@ class Conversion(NamedTuple):
         return numbers._cast(_name(dtype))._reordered(dtype)
 
     def saturated(self, dtype: DType) -> "Conversion":
-        """As HDF5 converts: what is out of range becomes the nearest that is not."""
+        """Converts as HDF5 does: a value that is out of range becomes the nearest one in range."""
         given = self.dtype
         if differ_in_byte_order_at_most(given, dtype) or not are_real(given, dtype):
             return self.astype(dtype)
@@ -86,7 +86,7 @@ class Conversion(NamedTuple):
         return self._native()._then("replace", old, new)
 
     def summed(self) -> "Conversion":
-        """A running sum from the start of each chunk."""
+        """Takes a running sum from the start of each chunk."""
         return self._native()._then("running_sum", -0.0 if self.dtype.kind == "f" else 0)
 
     @property
@@ -121,7 +121,7 @@ Rule = Callable[[Conversion, DType], Conversion]  # `astype` or `saturated`
 
 @lru_cache(maxsize=256)
 def converting(given: DType, wanted: DType, rule: Rule) -> _core.Conversion | None:
-    """None if the core cannot do it."""
+    """Returns None if the core cannot do the conversion."""
     try:
         return rule(Conversion(given), wanted).core
     except NotNative:

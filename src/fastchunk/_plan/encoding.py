@@ -14,8 +14,8 @@ from fastchunk._plan.filters import undoing
 
 Shape = tuple[int, ...]
 
-# Contiguous storage is treated as chunks of about this size where it cannot be read in place.
-PIECE_BYTES = 256 * 1024
+# Where contiguous storage cannot be read in place, it is treated as chunks of about this size.
+_CONTIGUOUS_CHUNK_BYTES = 256 * 1024
 # LZ4 and Blosc state sizes in 31 bits, and need some room to spare.
 _LARGEST_TO_ENCODE = 0x7E000000
 
@@ -60,7 +60,7 @@ class Encoding:
 
     @property
     def blob_shape(self) -> Shape:
-        """Of a shard, if there are any, or else of a chunk."""
+        """The shape of a shard if there are shards, and otherwise of a chunk."""
         if not self.shards:
             return self.chunk_shape
         outermost = self.shards[0]
@@ -97,14 +97,17 @@ class Encoding:
         return " + ".join(names) or "uncompressed"
 
 
-def piece_of(shape: Shape, element_size: int, size: int = PIECE_BYTES) -> Shape:
-    """A piece has whole trailing axes and part of one more, so it is one stretch of memory."""
-    piece: list[int] = []
+def contiguous_chunk(shape: Shape, element_size: int, size: int = _CONTIGUOUS_CHUNK_BYTES) -> Shape:
+    """Returns a chunk shape of about `size` bytes that is one stretch of the array in C order.
+
+    It has the whole of the last axes, and a part of the axis before those.
+    """
+    chunk: list[int] = []
     left = size // element_size
     for length in reversed(shape):
-        piece.insert(0, max(min(length, left), 1))
+        chunk.insert(0, max(min(length, left), 1))
         left //= length
-    return tuple(piece)
+    return tuple(chunk)
 
 
 def fill_bytes(value: Any, dtype: DType) -> bytes:

@@ -12,7 +12,7 @@ FILTERS = frozenset(("astype", "bitround", "delta", "fixedscaleoffset", "quantiz
 
 
 def split_filters(configs: Sequence[Config]) -> tuple[Sequence[Config], Sequence[Config]]:
-    """The filters of elements, and the codecs of bytes that follow them."""
+    """Returns the filters of elements, and the codecs of bytes that follow them."""
     count = sum(config["id"] in FILTERS for config in configs)
     for config in configs[count:]:
         if config["id"] in FILTERS:
@@ -21,14 +21,14 @@ def split_filters(configs: Sequence[Config]) -> tuple[Sequence[Config], Sequence
 
 
 def dtypes_of(config: Config) -> tuple[DType, DType]:
-    """What a filter stores, and what it decodes to."""
+    """Returns the dtype that a filter stores, and the one that it decodes to."""
     if config["id"] == "astype":
         return np.dtype(config["encode_dtype"]), np.dtype(config["decode_dtype"])
     return np.dtype(config.get("astype") or config["dtype"]), np.dtype(config["dtype"])
 
 
 def undoing(filters: Sequence[Config], dtype: DType) -> Conversion:
-    """From stored elements to those of `dtype`. `filters` are in the order of encoding."""
+    """Returns the conversion from stored elements to `dtype`. `filters` are in encoding order."""
     active = [config for config in filters if config["id"] != "bitround"]  # it only encodes
     conversion = Conversion(dtypes_of(active[-1])[0] if active else dtype)
     for config in reversed(active):

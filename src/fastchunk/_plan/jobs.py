@@ -18,7 +18,8 @@ Extents = NDArray[np.void]  # of `_core.EXTENT`: chunk, blob, offset, size, skip
 class ChunkTable:
     """Where the chunks are."""
 
-    # Buffers, paths, files, or None for what is absent. Without a list, only the cache is asked.
+    # Each blob is a buffer, a path, a file, or None if it is absent. If there are no blobs at all,
+    # only the cache is asked.
     blobs: list[Any] | _core.Folder | None
     extents: Extents | None = None  # without these, each chunk lies in the whole of its blob
     generation: int = 0  # stands for the version of blobs that are not paths
@@ -53,7 +54,9 @@ class Reading:
     def decode(
         self, table: ChunkTable, meanwhile: Callable[[], object] | None = None
     ) -> NDArray[np.int64] | None:
-        """Returns the numbers of any chunks that were not at hand."""
+        """Returns the numbers of any chunks whose file is missing, or that were asked of the cache
+        alone and are not in it.
+        """
         return _core.read(self.encoding.core, self.targets, table, self.destination, meanwhile)
 
     def decode_each(self, tables: Iterator[ChunkTable], rows: int, generation: int) -> None:
@@ -80,7 +83,7 @@ class Reading:
 
 
 class Empty(IntEnum):
-    """Which chunks are left out of storage, as holding only the fill value."""
+    """Says how to recognise a chunk that holds only the fill value, and so is not stored."""
 
     NONE = 0
     SAME_BYTES = 1

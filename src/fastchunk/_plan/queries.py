@@ -23,7 +23,7 @@ class Boxes(NamedTuple):
     lengths: Indices | None = None
 
     def one_by_one(self) -> Iterator[tuple[tuple[slice, ...], Any]]:
-        """Each box's place in the array, and its place in the result."""
+        """Yields each box's place in the array, and its place in the result."""
         done = 0
         for nth, start in enumerate(self.starts.tolist()):
             shape: Shape = self.box_shape
@@ -88,7 +88,7 @@ def ranges_in(array_shape: Shape, starts: ArrayLike, stops: ArrayLike) -> Boxes:
 def points_in(
     array_shape: Shape, indices: Iterable[ArrayLike], threads: int | None
 ) -> tuple[Points, Shape]:
-    """The points, and the shape that their indices broadcast to."""
+    """Returns the points, and the shape that their indices broadcast to."""
     axes = [_integers("indices", axis, copy=False) for axis in indices]
     if len(axes) != len(array_shape) or not axes:
         raise SelectionError(f"got indices for {len(axes)} axes, expected {len(array_shape)}")
@@ -111,7 +111,7 @@ def as_shape(argument: str, lengths: Any, *, least: int) -> Shape:
 
 
 def _integers(argument: str, values: ArrayLike, *, copy: bool = True) -> Indices:
-    """No other thread can change a copy once it has been checked."""
+    """The values are copied by default, so that no other thread can change them after the check."""
     array = np.asarray(values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{argument} must be integers, not {array.dtype}")

@@ -1,4 +1,4 @@
-"""Has an array's own library do any query. Libraries want rising indices, and few lists."""
+"""Answers any query through the array's own library, which wants rising indices and few lists."""
 
 import itertools
 from typing import Any

@@ -22,7 +22,7 @@ AnySource = TypeVar("AnySource", bound=Encoded, covariant=True)
 
 @dataclass(slots=True)
 class Reader(Generic[AnySource]):
-    """Each way in takes as many of these steps as it can.
+    """The steps of a read. Each entry point uses as many of them as it can.
 
     The xarray engine has xarray do the library's part, and the zarr pipeline awaits its store.
     """

@@ -11,7 +11,7 @@ from zarr.storage import FsspecStore
 from fastchunk import _core
 from fastchunk._plan.jobs import Reading
 from fastchunk._storage.etags import get_tagged, has_tags
-from fastchunk._storage.place import Bytes, Place, is_plain
+from fastchunk._storage.place import Bytes, Place, is_stock
 from fastchunk._storage.ranges import Span, merged
 from fastchunk._storage.shard_indexes import Tagged
 from fastchunk._storage.threads import for_each
@@ -27,7 +27,9 @@ _LARGEST_REQUEST = 4 * 1024 * 1024
 
 
 class _Unusable(Exception):
-    """The chunk is missing, odd, or was replaced meanwhile. One plain request settles each."""
+    """The chunk is missing, unusual, or was replaced meanwhile. It is then fetched in one
+    request.
+    """
 
 
 def is_worth_trying(store: Any, reading: Reading) -> bool:
@@ -41,7 +43,7 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
         and (
             has_tags(store)
             # fsspec's caches and archives have the whole file at hand, or must unpack it.
-            or (is_plain(store, FsspecStore) and not hasattr(store.fs, "sync_fs"))
+            or (is_stock(store, FsspecStore) and not hasattr(store.fs, "sync_fs"))
         )
     )
 

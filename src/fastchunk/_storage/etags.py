@@ -9,7 +9,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.storage import FsspecStore, ObjectStore
 
 from fastchunk._storage.forks import imported
-from fastchunk._storage.place import Bytes, get, is_plain
+from fastchunk._storage.place import Bytes, get, is_stock
 from fastchunk._storage.shard_indexes import Tagged
 
 _NOT_FOUND = (FileNotFoundError, IsADirectoryError, NotADirectoryError)  # as in zarr's ObjectStore
@@ -46,7 +46,7 @@ class UrlStore(ObjectStore):  # type: ignore[type-arg]
 
 
 def has_tags(store: Store) -> bool:
-    return type(store) is UrlStore or is_plain(store, ObjectStore)
+    return type(store) is UrlStore or is_stock(store, ObjectStore)
 
 
 def untagged(data: Bytes | None) -> Tagged | None:

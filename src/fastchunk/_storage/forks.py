@@ -18,7 +18,7 @@ os.register_at_fork(
 
 @cache
 def imported(module: str, extra: str = "") -> ModuleType:
-    """Imports on first use. Not for use during an import, whose own lock could then deadlock."""
+    """Imports a module on first use. Calling this during another import could deadlock."""
     with _importing:
         return required(module, extra)
 

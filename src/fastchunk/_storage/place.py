@@ -37,7 +37,7 @@ class Place:
         return public_error(failure, self.list_keys()[failure.blob])
 
 
-def is_plain(store: Store, kind: type) -> bool:
+def is_stock(store: Store, kind: type) -> bool:
     """True if the store is zarr's own class, unchanged. Any other may decrypt, count or cache."""
     if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
         return False

@@ -32,7 +32,7 @@ def merged(extents: Extents, largest_gap: int, largest_span: int) -> list[Span]:
 
 
 def joined(parts: list[Extents]) -> Extents:
-    """One table, in which part n lies in blob n."""
+    """Returns one table, in which the extents of `parts[n]` lie in blob n."""
     # NumPy is slow to join arrays of records, as it compares their fields.
     extents = np.concatenate([part.view(np.int64) for part in parts]).view(parts[0].dtype)
     extents["blob"] = np.repeat(np.arange(len(parts)), [len(part) for part in parts])

@@ -50,7 +50,9 @@ class RemoteFile:
 
     @staticmethod
     def fit_in_one_block(file: Any, extents: Extents) -> bool:
-        """If they do, the file's own `read` needs at most two requests, and caches the replies."""
+        """True if the extents fit in one of the file's blocks. Its own `read` then needs at most
+        two requests, and caches the replies.
+        """
         reach = (extents["offset"] + extents["size"]).max() - extents["offset"].min()
         return bool(reach <= file.blocksize)
 

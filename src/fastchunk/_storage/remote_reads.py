@@ -27,11 +27,11 @@ from fastchunk._storage.zarr_internals import merging_limits
 # This bounds what is requested and not yet decoded, counted at its decoded size. Two requests are
 # always allowed.
 BYTES_IN_FLIGHT = 1024 * 1024 * 1024
-# A store that never yields to the loop holds it up for this many.
+# If a store never yields to the event loop, the loop is held up for this many requests.
 REQUESTS_IN_FLIGHT = 256
-# No codec stores this much more than twice what it was given.
+# No codec stores more than twice what it was given plus this many bytes.
 _MOST_OVERHEAD = 1024 * 1024
-# A shard that keeps changing after its index was read is then fetched in one piece.
+# A shard that keeps changing after its index was read is then fetched whole.
 _TRIES_BY_INDEX = 3
 
 

@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_TRIES = 0.002
 
 
 async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
-    """Never needs the caller's thread, where a signal handler may be waiting for our locks."""
+    """This never needs the caller's thread, where a signal handler may be waiting for our locks."""
     store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
     names = names_of(store, keys)
     requests = concurrency_limit()
@@ -40,7 +40,8 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing)
     async def write_blob(blob: int) -> None:
         key, old = keys[blob], None
         try:
-            # A whole blob is locked too, or a partial write could put the old values back.
+            # Even a blob that is written whole is locked, or another thread's partial write could
+            # put the old values back.
             async with _locked(names[blob]):
                 if needs_old[blob]:
                     async with requests:

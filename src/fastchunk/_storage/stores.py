@@ -10,7 +10,7 @@ from zarr.storage import LocalStore, MemoryStore
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import ChunkTable, Reading
-from fastchunk._storage.place import Bytes, Place, get, is_plain
+from fastchunk._storage.place import Bytes, Place, get, is_stock
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import store_each, write_remote
 from fastchunk._storage.threads import REQUESTS_AT_ONCE, for_each, serving, wait_for
@@ -18,10 +18,10 @@ from fastchunk._storage.zarr_internals import event_loop
 
 
 def is_local(store: Store) -> bool:
-    return is_plain(store, LocalStore)
+    return is_stock(store, LocalStore)
 
 
-def is_at_hand(store: Store) -> bool:
+def can_read_without_loop(store: Store) -> bool:
     """True if the store can be read without an event loop."""
     return is_local(store) or _is_in_memory(store)
 
@@ -64,7 +64,7 @@ def set_blobs(place: Place, stored: list[Bytes | None]) -> None:
 
 
 def _is_in_memory(store: Store) -> bool:
-    return is_plain(store, MemoryStore) and hasattr(store, "get_sync")
+    return is_stock(store, MemoryStore) and hasattr(store, "get_sync")
 
 
 def _files(place: Place, root: str) -> list[str] | _core.Folder:

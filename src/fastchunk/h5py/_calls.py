@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk._api.adapt import source_for
-from fastchunk._core import Gate, Selection, is_plain
+from fastchunk._core import Gate, Selection, is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._plan.errors import DecodeError
 from fastchunk._sources.hdf5 import h5py_internals as internals
@@ -18,7 +18,8 @@ from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.writer import write_natively
 
-# h5py is done with a dataset of fewer elements, or a write of fewer bytes, before we have looked.
+# h5py finishes reading a dataset of fewer elements, or writing fewer bytes, in the time that
+# fastchunk needs to look at the call.
 LEAST_ELEMENTS, LEAST_WRITE = 8192, 16 * 1024
 
 # These are kept on a dataset: its gate if that cannot change, and otherwise its facts.
@@ -31,7 +32,9 @@ class DamagedChunkError(DecodeError, OSError):
 
 
 def source_to_read(dataset: h5py.Dataset, key: Any) -> Hdf5Source | None:
-    """Returns None if h5py is to do the read. This is all that a small read pays."""
+    """Returns None if h5py is to do the read. For a small read, this check is the only
+    added cost.
+    """
     gate = dataset.__dict__.get(_GATE) or _gate_of(dataset)
     return None if gate is _SHUT or gate.stops(key) else _source_for(dataset)
 
@@ -138,7 +141,7 @@ def _read_natively(reader: Reader[Hdf5Source], selection: Selection, out: Any, d
 def _selection_for(key: Any, source: Hdf5Source) -> Selection | None:
     """Returns None unless h5py takes the key too: it allows one list, whose indices must rise."""
     items = key if isinstance(key, tuple) else (key,)
-    lists = [item for item in items if not is_plain((item,))]
+    lists = [item for item in items if not is_basic_key((item,))]
     if len(lists) > 1 or not all(type(item) in (list, np.ndarray) for item in lists):
         return None
     try:
@@ -161,4 +164,6 @@ def _fits(values: NDArray[Any], selection: Selection, key: Any) -> bool:
         return True
     pairs = zip(values.shape[::-1], selection.shape[::-1], strict=False)
     is_short_enough = values.ndim <= len(selection.shape)
-    return is_plain(key) and is_short_enough and all(ours in (1, theirs) for ours, theirs in pairs)
+    return (
+        is_basic_key(key) and is_short_enough and all(ours in (1, theirs) for ours, theirs in pairs)
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from fastchunk._core import is_plain
+from fastchunk._core import is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.through_h5py import may_leave_gaps
@@ -128,7 +128,7 @@ def _part_of(array: Any, key: Any) -> Any:
     if not (isinstance(array, np.ndarray) and array.flags.c_contiguous):
         return None
     try:
-        part = np.asarray(array) if key is None else is_plain(key) and np.asarray(array)[key]
+        part = np.asarray(array) if key is None else is_basic_key(key) and np.asarray(array)[key]
     except (IndexError, TypeError):
         return None
     return part if isinstance(part, np.ndarray) else None

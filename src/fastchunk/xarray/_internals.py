@@ -25,7 +25,7 @@ __all__ = [
     "apply_indexer",
 ]
 
-# A step that a version lacks is merely not fused.
+# If this version of xarray lacks one of these functions, xarray does that step itself.
 APPLY_MASK = getattr(coding, "_apply_mask", None)
 SCALE_AND_OFFSET = getattr(coding, "_scale_offset_decoding", None)
 TO_NATIVE_ORDER = getattr(coding, "NativeEndiannessArray", None)

@@ -126,13 +126,11 @@ class NetcdfVariable(Source):
 
     def _copy_structure(self) -> "Structure | str":
         """Returns the structure, or the reason why the variable is not native."""
-        # A variable with a dimension's name but not its shape is stored under another name.
-        name = self._array.variable_name
-        names = [f"{self._group}/_nc4_non_coord_{name}", f"{self._group}/{name}"]
-        structure_of = imported("fastchunk._sources.hdf5.structure", "xarray").structure_of
+        structure = imported("fastchunk._sources.hdf5.structure", "xarray")
+        names = structure.netcdf_names(f"{self._group}/{self._array.variable_name}")
         with self._file.open() as stream:
             try:
-                found: Structure = structure_of(stream, names)
+                found: Structure = structure.structure_of(stream, names)
             except NotNative as obstacle:
                 return str(obstacle)
         if found.shape != self.shape:

@@ -54,7 +54,7 @@ def _masked(
 ) -> Conversion:
     conversion = conversion.astype(dtype := np.dtype(dtype))
     for value in encoded_fill_values:
-        # An integer that is compared as a float may equal many.
+        # An integer that is compared as a float may equal several different values.
         compared_as = np.result_type(dtype, np.asarray(value).dtype)
         if compared_as.kind != dtype.kind or np.ndim(value) != 0:
             raise NotNative

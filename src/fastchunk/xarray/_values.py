@@ -10,7 +10,8 @@ from fastchunk._sources.source import Source
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf import NetcdfVariable
 
-# Reading a variable's structure takes about a millisecond, which a smaller one may never win back.
+# Reading a variable's structure takes about a millisecond, which a variable smaller than this may
+# never win back.
 SMALL_VARIABLE = 1024 * 1024
 _COPIES_PER_DECODE = 8
 _COMPRESSORS = ("zlib", "zstd", "blosc")
@@ -61,7 +62,9 @@ class _NetcdfValues(Values):
 
 
 def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> str | None:
-    """Returns the reason, if a variable cannot gain. Such a variable is no cause for a log."""
+    """Returns the reason why a variable cannot gain, if there is one. It is not logged as a
+    fallback.
+    """
     if not array.shape:
         return "it is a scalar"
     if type(array) is internals.ZarrArrayWrapper:

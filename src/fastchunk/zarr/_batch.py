@@ -48,7 +48,7 @@ class Batch:
             self.query = _points_of(in_chunks, in_out, spec.shape[0])
 
     def fitted(self, array: NDArray[Any]) -> NDArray[Any]:
-        """A view with the query's shape, which differs at most in axes of length 1."""
+        """Returns a view with the query's shape, which differs at most in axes of length 1."""
         shape = self.query.shape
         if array.shape == shape:
             return array
@@ -58,7 +58,8 @@ class Batch:
 
     def place(self, shard_indexes: ShardIndexes | None = None) -> Place:
         shape = list(self._shape_of_grid())
-        # Only a chunk that is called complete though it is cut short shows where the array ends.
+        # Where the array ends shows only in a chunk that zarr calls complete although it is cut
+        # short.
         if isinstance(self.query, Selection) and any(self._are_complete):
             for axis, item in enumerate(self.query.items):
                 if isinstance(item, range) and self._ends_complete(axis):
@@ -69,7 +70,7 @@ class Batch:
         )
 
     def _ends_complete(self, axis: int) -> bool:
-        """Whether any of the last chunks along this axis is complete."""
+        """True if any of the last chunks along this axis is complete."""
         flags = self._are_complete
         stride = math.prod(self._grid[axis + 1 :])
         period = stride * self._grid[axis]
@@ -95,7 +96,7 @@ def _points_of(in_chunks: Sequence[Any], in_out: Sequence[Any], length: int) -> 
 def _grid_of(
     in_chunks: list[Any], in_out: list[Any], chunk_shape: Shape, drop_axes: tuple[int, ...]
 ) -> tuple[tuple[slice | Indices, ...], Shape]:
-    """What is selected along each axis, and the number of chunks along each."""
+    """Returns what is selected along each axis, and the number of chunks along each."""
     first = in_chunks[0]
     arrays = [item for item in first if isinstance(item, np.ndarray)]
     if arrays:
@@ -138,7 +139,7 @@ def _is_product(selections: list[Any], axes: list[list[Any]]) -> bool:
 
 
 def _is_open_mesh(selection: tuple[Any, ...]) -> bool:
-    """As from `np.ix_`: each array runs along its own axis."""
+    """True if each array runs along its own axis, as those from `np.ix_` do."""
     return all(
         np.ndim(item) == len(selection) and item.size == item.shape[axis]
         for axis, item in enumerate(selection)
@@ -164,7 +165,7 @@ def _join(sources: Sequence[_Share], targets: Sequence[_Share], length: int) -> 
 
 
 def _join_slices(sources: Sequence[Any], targets: Sequence[Any], length: int) -> slice | None:
-    """One slice, if the shares are slices that continue each other."""
+    """Returns one slice if the shares are slices that continue each other, and otherwise None."""
     if isinstance(sources[0], int):
         return slice(sources[0], sources[0] + 1)
     if not (isinstance(sources[0], slice) and isinstance(targets[0], slice)):

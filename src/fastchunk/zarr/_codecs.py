@@ -43,6 +43,7 @@ class LZ4Codec(_DecodesWithFastchunk, zarr.codecs.numcodecs.LZ4):
     _decoder = LZ4()
 
 
-# This only offers them: zarr's configuration keeps choosing the stock classes until it is changed.
+# Registering only offers the codecs. zarr chooses the stock classes until its configuration is
+# changed.
 register_codec("blosc", BloscCodec)
 register_codec("numcodecs.lz4", LZ4Codec)

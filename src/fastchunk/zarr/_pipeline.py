@@ -134,7 +134,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
             )
         place = batch.place(chunks.shard_indexes)
         reading = Reading(encoding, targets_of(batch.query, encoding, None), destination)
-        if not stores.is_at_hand(place.store):
+        if not stores.can_read_without_loop(place.store):
             return await RemoteRead(place, reading, in_thread).read()
         size = len(reading.targets) * encoding.chunk_size
         if size <= _READ_ON_LOOP and not stores.is_local(place.store):
@@ -161,7 +161,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
 
     def _zarrs_own(self, entries: list[Any]) -> Any:
         """The fused pipeline bypasses async methods, which a user's class may have overridden."""
-        if not (stores.is_at_hand(entries[0][0].store) and all(map(_is_zarrs, self))):
+        if not (stores.can_read_without_loop(entries[0][0].store) and all(map(_is_zarrs, self))):
             return super()
         chunks = self._chunks(entries)
         if chunks.fused_pipeline is None:

@@ -72,7 +72,7 @@ class StoredChunks:
             return
         stream = self._file.file_object(dataset)
         if isinstance(index, ContiguousIndex):
-            _require_size(stream, index.stop)  # The last piece is padded, which would hide this.
+            _require_size(stream, index.stop)  # The last chunk is padded, which would hide this.
         yield from self._from_file_object(stream, extents)
 
     def _remote_walk(self, dataset: h5d.DatasetID) -> Walk | None:
@@ -132,22 +132,22 @@ class StoredChunks:
             extents = extents[: internals.fetch_chunks(dataset, corners, extents, room)]
         else:
             extents["blob"] = _core.ABSENT
-        fetch = read_stored if self._is_chunked else self._read_piece
+        fetch = read_stored if self._is_chunked else self._read_contiguous
         for row in np.flatnonzero(extents["blob"] == _core.ABSENT).tolist():
             mask, stored = fetch(dataset, corners[row].tolist())
             extents[row] = extents[row][0], len(blobs), 0, _core.WHOLE, mask
             blobs.append(stored)
         return extents, blobs
 
-    def _read_piece(self, dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes]:
+    def _read_contiguous(self, dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes]:
         shape, space = self.encoding.chunk_shape, dataset.get_space()
-        piece, room = np.zeros(shape, self.encoding.dtype), h5s.create_simple(shape)
+        chunk, room = np.zeros(shape, self.encoding.dtype), h5s.create_simple(shape)
         if shape:
             count = tuple(np.minimum(shape, np.subtract(space.shape, corner)).tolist())
             space.select_hyperslab(tuple(corner), count)
             room.select_hyperslab((0,) * len(shape), count)
-        dataset.read(room, space, piece)
-        return 0, piece.tobytes()
+        dataset.read(room, space, chunk)
+        return 0, chunk.tobytes()
 
 
 def _require_size(stream: Any, least: int) -> None:

@@ -64,7 +64,9 @@ class Hdf5Source(LibraryArray):
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
-        """This is a twin, so that a source which is kept for a dataset does not keep it alive."""
+        """Returns a second handle, so that a source which is kept for the user's own dataset object
+        does not keep that object alive.
+        """
         return h5py.Dataset(self._id, readonly=not self.routing.may_change)
 
     @cached_property
@@ -125,8 +127,8 @@ class Hdf5Source(LibraryArray):
         require_open(self._id)
         if (stored := self._facts.stored) is None:
             file = FileAccess(self._id)
-            in_pieces = file.may_change or not file.has_descriptor
-            encoding = encoding_of(self._id, self.shape, in_pieces=in_pieces)
+            divided = file.may_change or not file.has_descriptor
+            encoding = encoding_of(self._id, self.shape, divided=divided)
             stored = StoredChunks(encoding, file, is_chunked=self.chunks is not None)
             self._facts.stored = stored
         if self.routing.is_virtual:

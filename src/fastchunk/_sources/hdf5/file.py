@@ -33,14 +33,15 @@ class FileAccess:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
             self.is_writable = bool(intent & h5f.ACC_RDWR)
-            # If it may, only HDF5 knows where the present values are, so it is never bypassed.
+            # If the file may change, only HDF5 knows where the present values are, so it is never
+            # bypassed.
             self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
             self.is_file_object = driver == h5fd.fileobj_driver
             if driver == h5fd.SEC2:
                 self._descriptor = file.get_vfd_handle()
             elif not self.is_file_object:
                 raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
-            self.has_descriptor = not self.is_file_object or _is_plain(self.file_object(dataset))
+            self.has_descriptor = not self.is_file_object or _is_raw_file(self.file_object(dataset))
             self.remote = None if self.has_descriptor else _remote_file(file)
 
     def file_object(self, dataset: h5d.DatasetID) -> Any:
@@ -92,14 +93,17 @@ def _remote_file(file: h5f.FileID) -> Any:
     return _remote_files.get(file.fileno, remote_files.RemoteFile) if is_remote else None
 
 
-def _is_plain(file: Any) -> bool:
-    """`gzip.open` and the like have a descriptor too, but it gives other bytes."""
+def _is_raw_file(file: Any) -> bool:
+    """False for `gzip.open` and the like, whose descriptor gives other bytes than they do."""
     raw = file.raw if type(file) is io.BufferedReader else file
     return type(raw) is io.FileIO and not vars(file).keys() & {"read", "readinto", "seek"}
 
 
 def files_open_for_writing() -> Callable[[int], bool]:
-    """Returns a test for inodes. HDF5 shares with its readers what a writer has not stored yet."""
+    """Returns a function that says whether this process has an inode open for writing.
+
+    That matters because HDF5 shares with its readers what a writer has not stored yet.
+    """
     with internals.lock:
         objects = internals.open_objects(_KINDS, _MOST_OBJECTS_TO_ASK)
         return _written_by(objects) if len(objects) < _MOST_OBJECTS_TO_ASK else lambda _: True

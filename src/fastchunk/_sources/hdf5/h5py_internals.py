@@ -46,7 +46,7 @@ def _call(function: str, subject: Any, *arguments: Any) -> bool:
 
 
 def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
-    """HDF5 does not record this in the chunks' masks of skipped filters."""
+    """True if chunks at the edge are stored unfiltered, which their masks do not record."""
     options = ctypes.c_uint()
     return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
 

@@ -31,7 +31,7 @@ _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
 
 
 class ContiguousIndex:
-    """Treats contiguous storage as one chunk, or as pieces if the encoding has those."""
+    """Treats contiguous storage as one chunk, or as several if the encoding divides it."""
 
     def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
         self._encoding, self._shape = encoding, dataset.shape

@@ -5,7 +5,7 @@ from typing import Any
 from h5py import h5d, h5p, h5t
 
 from fastchunk._plan.codecs import BLOSC_COMPRESSORS, ITEM_SIZE, Step, with_settings
-from fastchunk._plan.encoding import Encoding, Shape, piece_of
+from fastchunk._plan.encoding import Encoding, Shape, contiguous_chunk
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
@@ -18,7 +18,7 @@ _BLOSC2_FILTERS = {3: "delta"}
 _LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
 
 
-def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, in_pieces: bool) -> Encoding:
+def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, divided: bool) -> Encoding:
     properties, dtype, stored_type = dataset.get_create_plist(), dataset.dtype, dataset.get_type()
     if dtype.hasobject:
         raise NotNative("the elements are references, or of variable length")
@@ -30,7 +30,7 @@ def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, in_pieces: bool) -> Enc
     if layout != h5d.CHUNKED:
         whole = tuple(max(length, 1) for length in shape)
         return Encoding(
-            piece_of(whole, dtype.itemsize) if in_pieces else whole, dtype, (), fill=fill
+            contiguous_chunk(whole, dtype.itemsize) if divided else whole, dtype, (), fill=fill
         )
     steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
     if steps and internals.leaves_edge_chunks_unfiltered(properties):

@@ -31,7 +31,9 @@ class Comb(NamedTuple):
         return self.start + (self.count_ - 1) * self.stride + self.block
 
     def locate(self, indices: Indices) -> tuple[Any, Indices]:
-        """Returns a mask of the indices that it holds, and the rank of each among its own."""
+        """Returns a mask of the given indices that the comb holds, and the rank of each in the
+        comb.
+        """
         blocks, within = np.divmod(indices - self.start, self.stride)
         is_held = (blocks >= 0) & (blocks < self.count_) & (within < self.block)
         return is_held, blocks * self.block + within
@@ -65,9 +67,8 @@ def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
 
 
 def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, list[int]] | None:
-    """Gives each axis of the source that is longer than 1 the virtual axes that it is folded into.
-
-    Returns None for any other reshaping.
+    """Maps each axis of the source that is longer than 1 to the virtual axes that it is folded
+    into. Returns None for any other kind of reshaping.
     """
     ours = [n for n, comb in enumerate(virtual) if comb.length != 1]
     paired: dict[int, list[int]] = {}
@@ -82,7 +83,9 @@ def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, list[int]] |
 
 
 def are_disjoint(bounds: Indices) -> bool:
-    """Takes the start and the stop of each mapping along each axis. False may mean "not known"."""
+    """Takes the start and the stop of each mapping along each axis. Returns False if the mappings
+    overlap, or if there are too many to tell.
+    """
     for starts, stops in np.moveaxis(bounds, 0, -1):
         order = np.argsort(starts)
         if (stops[order][:-1] <= starts[order][1:]).all():

@@ -28,7 +28,7 @@ Afterwards = Callable[[], object] | None
 
 class Caches(OrderedDict[KnownPart, _core.Cache]):
     def of(self, part: KnownPart, whole: _core.Cache | None) -> _core.Cache | None:
-        """`whole` is the virtual dataset's own cache, which says only what is wanted."""
+        """Returns a default cache for the part, if the virtual dataset has one as `whole`."""
         if whole is None or not whole.is_default:
             return None
         kept = self.pop(part, None)

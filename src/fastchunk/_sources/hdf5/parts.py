@@ -36,7 +36,8 @@ class Locator:
         if (path := next(filter(os.path.exists, self._places_for(name)), None)) is not None:
             self._found[name] = path
         elif known is not None:
-            # HDF5 would still have the file open, so the fill value would be a wrong one.
+            # HDF5 would still have the file open and give its values, so the fill value would be
+            # wrong.
             raise FileNotFoundError(errno.ENOENT, "a part of the virtual dataset has gone", known)
         return path
 

@@ -15,11 +15,12 @@ from h5py import h5d, h5f, h5i, h5p, h5z
 from fastchunk._core import Gate, Selection
 from fastchunk._plan.encoding import Shape
 
-# h5py reads an unfiltered dataset of this size before its layout could be learnt.
+# h5py has read an unfiltered dataset of this size before fastchunk could learn its layout.
 _TINY_DATASET = 256 * 1024
 # In that time it also decodes this many bytes, or looks up this many chunks.
 _TINY_READ, _FEW_CHUNKS = 64 * 1024, 32
-# h5py compresses this many bytes before a native write has started, with deflate and with the rest.
+# Before a native write has started, h5py compresses this many bytes with deflate, and this many
+# with other filters.
 _TINY_DEFLATED_WRITE, _TINY_WRITE = 16 * 1024, 128 * 1024
 # These filters come with h5py, and they notice damage. Some plugins do not, and may crash on it.
 _CHECKED_FILTERS = frozenset(
@@ -59,7 +60,7 @@ class Routing:
         )
 
     def gate(self, shape: Shape) -> Gate:
-        """Returns a gate for the reads that h5py would end before a first native one had begun."""
+        """Returns a gate that stops the reads which are too small to repay a first native call."""
         if (known := self._gate) is None or known[0] != shape:
             known = self._gate = shape, self._new_gate(shape)
         return known[1]

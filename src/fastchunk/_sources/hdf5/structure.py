@@ -1,5 +1,6 @@
 """Copies a dataset's encoding and whole index, so that later reads need no call into HDF5."""
 
+import posixpath
 from contextlib import ExitStack, closing
 from typing import BinaryIO, NamedTuple
 
@@ -17,6 +18,15 @@ class Structure(NamedTuple):
     shape: Shape
     encoding: Encoding
     places: _core.FileIndex
+
+
+def netcdf_names(path: str) -> list[str]:
+    """Returns the HDF5 paths to try in turn for the netCDF variable at `path`.
+
+    A variable that has a dimension's name but not its shape is stored under another name.
+    """
+    group, name = posixpath.split(path)
+    return [posixpath.join(group, f"_nc4_non_coord_{name}"), path]
 
 
 def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
@@ -42,7 +52,7 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
 
 
 def copy_structure(dataset: h5d.DatasetID) -> Structure:
-    encoding = encoding_of(dataset, shape := dataset.shape, in_pieces=False)
+    encoding = encoding_of(dataset, shape := dataset.shape, divided=False)
     layout = dataset.get_create_plist().get_layout()
     if layout == h5d.CHUNKED and can_walk(dataset):
         return Structure(shape, encoding, walk(dataset, encoding))

@@ -116,7 +116,9 @@ def assign(dataset: h5py.Dataset, dtype: DType, items: Items, values: NDArray[An
 def _assign_in_halves(
     dataset: h5py.Dataset, dtype: DType, items: Items, values: NDArray[Any]
 ) -> None:
-    """Halves the first axis that is longer than 1, so that each half is contiguous on disk."""
+    """Assigns the values in two halves, which are cut along the first axis that is longer than 1 so
+    that each is contiguous on disk.
+    """
     kept = [axis for axis, item in enumerate(items) if not isinstance(item, int)]
     nth = next(n for n, length in enumerate(values.shape) if length > 1)
     if nth >= len(kept):  # That axis lies within one element.

@@ -234,7 +234,9 @@ class VirtualParts:
 def _read_share(
     mapping: _Mapping, part: _Part, places: Any, ranks: Any, out: NDArray[Any], reads: PartReads
 ) -> None:
-    """Reads what one mapping holds of a selection. It has these places and ranks on each axis."""
+    """Reads the part of a selection that one mapping holds. For each axis, `places` are its indices
+    in the result and `ranks` those in the mapping.
+    """
     key: list[Any] = [comb.start for comb in part.hyperslab]
     for axis, ours in part.folds.items():
         lengths = [mapping.virtual[n].length for n in ours]

@@ -39,7 +39,8 @@ class ZarrSource(LibraryArray):
         self._inner = inner = array.async_array
         self._metadata = metadata = inner.metadata
         self.is_overridden = _overrides(array, zarr.Array) or _overrides(inner, zarr.AsyncArray)
-        # A copy, which a resize does not reach, and which does not keep the caller's alive.
+        # This is a copy, so a resize does not reach it and it does not keep the caller's array
+        # alive.
         self._array = array if self.is_overridden else zarr.Array(copy(inner))
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)

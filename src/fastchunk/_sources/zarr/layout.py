@@ -1,4 +1,4 @@
-"""What zarr's parsed codecs mean to the core. An obstacle raises NotNative."""
+"""Translates zarr's parsed codecs for the core, or raises NotNative."""
 
 import math
 from collections.abc import Iterable, Sequence
