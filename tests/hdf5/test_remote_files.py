@@ -1,4 +1,4 @@
-"""HDF5 and netCDF over HTTP: exact ranges, side by side, from one version of the file."""
+"""HDF5 over HTTP: exact ranges, side by side, from one version of the file."""
 
 import threading
 
@@ -6,7 +6,6 @@ import fsspec
 import h5py
 import numpy as np
 import pytest
-import xarray
 from support.arrays import assert_same
 
 import fastchunk
@@ -97,10 +96,3 @@ def test_a_request_that_fails_is_an_error_and_the_next_read_works(server, datase
         fastchunk.read(dataset)
     server.statuses.clear()
     assert_same(fastchunk.read(dataset), VALUES)
-
-
-def test_the_engine_on_a_url(tmp_path, server):
-    encoding = {"t": {"zlib": True, "complevel": 1, "chunksizes": (2, 100, 25)}}
-    xarray.Dataset({"t": (("a", "b", "c"), VALUES)}).to_netcdf(tmp_path / "a.nc", encoding=encoding)
-    with xarray.open_dataset(f"{server.url}/a.nc", engine="fastchunk", strict=True) as opened:
-        assert_same(opened.t.values, VALUES)

@@ -5,6 +5,7 @@ import shutil
 from unittest import mock
 
 import h5py
+import numpy as np
 import pytest
 import xarray
 from support.arrays import assert_same, sample
@@ -76,6 +77,13 @@ def test_a_netcdf_url_with_any_name(tmp_path, server, name):
     with only_natively:
         assert_same(loaded(f"{server.url}/{name}"), VALUES)
         assert_same(loaded(f"file://{tmp_path}/{name}"), VALUES)
+
+
+def test_a_netcdf_url_that_is_larger_than_fsspecs_blocks(tmp_path, server):
+    values = np.random.default_rng(0).integers(0, 2**20, (300, 100, 100), "i4")
+    encoding = {"t": {"zlib": True, "complevel": 1, "chunksizes": (2, 100, 25)}}
+    xarray.Dataset({"t": (("a", "b", "c"), values)}).to_netcdf(tmp_path / "a.nc", encoding=encoding)
+    assert_same(loaded(f"{server.url}/a.nc", strict=True), values)
 
 
 def test_netcdfs_own_way_to_read_a_url_is_left_to_it(server):
