@@ -13,6 +13,7 @@ from support.routes import ROUTES, opened_by
 from zarr.storage import MemoryStore, WrapperStore
 
 import fastchunk
+from fastchunk._storage.zarr_internals import event_loop
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -154,3 +155,31 @@ def test_ctrl_c_is_raised_only_once_the_store_has_finished(tmp_path):
         print(plain[:].tolist())
     """
     assert run_program(program, tmp_path, prelude=SIGNALLING) == "[1, 0, 0] [1, 2, 0]"
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_ctrl_c_while_a_write_is_being_handed_to_the_event_loop(monkeypatch, has_started):
+    storing = threading.Event()
+
+    class Slow(WrapperStore):
+        async def set(self, key, value):
+            storing.set()
+            await asyncio.sleep(0.05)
+            await super().set(key, value)
+
+    class Interrupted:
+        is_first = True
+
+        def call_soon_threadsafe(self, callback):
+            is_first, self.is_first = self.is_first, False
+            if has_started or not is_first:
+                event_loop().call_soon_threadsafe(callback)
+            if is_first:
+                assert not has_started or storing.wait(30)
+                raise KeyboardInterrupt
+
+    plain = zarr.create_array({}, shape=(3,), dtype="i4")
+    monkeypatch.setattr("fastchunk._storage.stores.event_loop", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fastchunk.write(zarr.open_array(Slow(plain.store)), 1, 0, strict=True)
+    assert plain[:].tolist() == [int(has_started), 0, 0]

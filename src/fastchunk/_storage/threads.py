@@ -86,24 +86,44 @@ async def in_thread(
     return await _hand_over(_threads(for_files).submit, function, stop)
 
 
+class _OnLoop(Generic[Result]):
+    """A coroutine for another thread's event loop, which calls `notify` when it has ended.
+
+    This exists before the coroutine starts, so it can be cancelled wherever Ctrl-C strikes.
+    """
+
+    def __init__(
+        self, coroutine: Coroutine[Any, Any, Result], notify: Callable[[object], None]
+    ) -> None:
+        self._coroutine, self._notify = coroutine, notify
+        self._task: asyncio.Task[Result] | None = None
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._coroutine)
+        self._task.add_done_callback(self._notify)
+
+    def cancel(self) -> None:
+        """Notifies again, because the interrupt may have lost the first notice."""
+        if self._task is None:
+            self._coroutine.close()
+            return self._notify(None)
+        self._task.cancel()
+        self._task.add_done_callback(self._notify)
+
+    def result(self) -> Result:
+        assert self._task is not None
+        return self._task.result()
+
+
 def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Result]) -> Result:
     """Runs a coroutine on the loop. Ctrl-C cancels it, and is raised once it has ended."""
-    tasks: list[asyncio.Task[Result]] = []
-    ended: SimpleQueue[asyncio.Task[Result]] = SimpleQueue()
-
-    def start() -> None:
-        tasks.append(loop.create_task(coroutine))
-        tasks[0].add_done_callback(ended.put)
-
-    def cancel() -> None:
-        tasks[0].cancel()
-        tasks[0].add_done_callback(ended.put)  # The interrupt may have lost the first notice.
-
-    loop.call_soon_threadsafe(start)
+    ended: SimpleQueue[object] = SimpleQueue()
+    task = _OnLoop(coroutine, ended.put)
     try:
-        task = ended.get()
+        loop.call_soon_threadsafe(task.start)
+        ended.get()
     except BaseException:
-        loop.call_soon_threadsafe(cancel)
+        loop.call_soon_threadsafe(task.cancel)
         ended.get()
         raise
     return task.result()
@@ -126,14 +146,15 @@ def serving(
 ) -> Result:
     """Runs a coroutine on the loop, and whatever it hands back on this thread."""
     work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-    task = asyncio.run_coroutine_threadsafe(start(partial(_hand_over, work.put)), loop)
+    task = _OnLoop(start(partial(_hand_over, work.put)), lambda _: work.put(None))
     try:
-        task.add_done_callback(lambda _: work.put(None))
+        loop.call_soon_threadsafe(task.start)
         while (call := work.get()) is not None:
             call()
-        return task.result()
-    finally:
-        task.cancel()
+    except BaseException:
+        loop.call_soon_threadsafe(task.cancel)
+        raise
+    return task.result()
 
 
 async def _hand_over(
