@@ -34,7 +34,8 @@ print(counts, "zarr" in sys.modules, "h5py" in sys.modules)
 
 
 @on_linux
-def test_the_default_follows_the_affinity(tmp_path):
+def test_the_default_follows_the_affinity(tmp_path, monkeypatch):
+    monkeypatch.delenv("FASTCHUNK_NUM_THREADS", raising=False)
     program = (
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(fastchunk.info().threads)"
     )
