@@ -104,8 +104,10 @@ void define_read(py::module_& module) {
   py::class_<Cache>(module, "Cache")
       .def(py::init<size_t, size_t, bool>(), py::arg("budget"), py::arg("slot_size") = 0,
            py::arg("is_default") = false)
-      .def("admits", [](const Cache& self, const Encoding& encoding,
-                        const HeldTargets& held) { return admits(self, encoding, *held.targets); })
+      .def("is_of_use",
+           [](Cache& self, const Encoding& encoding, const HeldTargets& held) {
+             return is_of_use(self, encoding, *held.targets);
+           })
       .def("plan_read_ahead", read_ahead)
       .def_property_readonly("budget", &Cache::budget)
       .def_property_readonly("is_default", &Cache::is_default)

@@ -75,7 +75,7 @@ class Shortcut {
       if (const auto ahead = plan_read_ahead(*cache, encoding_, selection, shape_, runtime)) {
         run_job(*targets_of(encoding_.grid, *ahead), cache, runtime, &Shortcut::from_file);
       }
-      if (!admits(*cache, encoding_, *targets)) cache = nullptr;
+      if (!is_of_use(*cache, encoding_, *targets)) cache = nullptr;
     }
     return run_job(*targets, cache, runtime,
                    is_all_held() ? &Shortcut::from_cache : &Shortcut::from_file);

@@ -1,6 +1,7 @@
 #include "read/cached_chunks.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "base/tuning.hpp"
 #include "codecs/element_reader.hpp"
@@ -10,6 +11,13 @@ namespace {
 
 // Passing this much through a cache adds little to a read, because it stays in the CPU's cache.
 constexpr size_t kSmallRead = 8 * kMiB;
+// A job with a cache makes no strips, which is worth it if one in this many chunks is cached.
+constexpr size_t kChunksPerHit = 4;
+
+size_t selected_bytes(const Encoding& encoding, const Targets& targets) {
+  return std::accumulate(targets.shape().begin(), targets.shape().end(), encoding.element_size,
+                         saturating_product);
+}
 
 }  // namespace
 
@@ -28,14 +36,22 @@ bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t 
   return touched <= kSmallRead && (!is_shared || cache.trail.repeats());
 }
 
-bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets) {
-  const size_t selected = std::accumulate(targets.shape().begin(), targets.shape().end(),
-                                          encoding.element_size, saturating_product);
-  return admits(cache, encoding, targets.chunks().size(), selected);
+bool is_of_use(Cache& cache, const Encoding& encoding, const Targets& targets) {
+  const size_t chunks = targets.chunks().size();
+  const size_t selected = selected_bytes(encoding, targets);
+  if (admits(cache, encoding, chunks, selected)) return true;
+  // A loop's read that crosses into the next chunks may not fit, though half of it is cached.
+  const size_t enough = divide_up(chunks, kChunksPerHit);
+  if (enough > cache.room_for(encoding.chunk_size())) return false;
+  if (selected > saturating_product(encoding.chunk_size(), chunks) / 2) return false;
+  const auto seen = cache.survey(chunks, [&](size_t nth) { return key_of(targets.chunks()[nth]); });
+  return std::cmp_greater_equal(std::ranges::count(seen, true, &Cache::Sighting::is_held), enough);
 }
 
 CachedChunks::CachedChunks(const Job& job) : job_(job) {
   if (job.cache == nullptr) return;
+  may_fill_ = admits(*job.cache, job.encoding, job.targets.chunks().size(),
+                     selected_bytes(job.encoding, job.targets));
   sightings_ = job.cache->survey(job.rows(), [this](size_t row) { return key_at(row); });
 }
 
@@ -70,7 +86,7 @@ std::optional<Cache::Data> CachedChunks::get(size_t row, bool is_scattered,
   const bool is_left_to_system = input && !input->in_memory() && is_uncompressed(encoding.chain) &&
                                  encoding.filters.empty() &&
                                  !(cache->is_default() && (is_scattered || cache->trail.repeats()));
-  if (is_left_to_system || !opened.is_available) {
+  if (!may_fill_ || is_left_to_system || !opened.is_available) {
     // Another thread may have been filling the entry.
     return sightings_[row].is_held ? cache->find(key_at(row), *opened.version) : std::nullopt;
   }

@@ -7,11 +7,13 @@ namespace fastchunk {
 
 std::string_view key_of(Position chunk);
 
-// Returns whether a read of `selected` bytes from so many chunks should use the cache. A default
-// cache serves only the reads that it can speed up. All their chunks must fit in it, and they must
-// be small or leave much of those chunks for later reads.
+// True if a read of `selected` bytes from so many chunks should put them in the cache. A default
+// cache takes only chunks that it can gain from. They must all fit in it, and the read must be
+// small or leave much of them for later reads.
 bool admits(const Cache& cache, const Encoding& encoding, size_t chunks, size_t selected);
-bool admits(const Cache& cache, const Encoding& encoding, const Targets& targets);
+
+// True if a read should be given the cache, because that admits its chunks or already holds many.
+bool is_of_use(Cache& cache, const Encoding& encoding, const Targets& targets);
 
 // One job's use of its cache, if it has one. Chunks that were cached when the job started are found
 // without a lock.
@@ -35,6 +37,7 @@ class CachedChunks {
   std::string_view key_at(size_t row) const;
 
   const Job& job_;
+  bool may_fill_ = false;
   std::vector<Cache::Sighting> sightings_;  // for each row
 };
 

@@ -8,8 +8,10 @@ namespace {
 
 // A longer block is written in steps of this size, with a checkpoint after each.
 constexpr size_t kLongestWrite = 4 * kMiB;
-// Reading or converting this much that is not wanted costs about as much as starting anew.
-constexpr size_t kLongGap = 4 * kKiB;
+// Reading this much that is not wanted costs about as much as one more call to the system.
+constexpr size_t kLongGapToRead = 16 * kKiB;
+// Converting this much that is not wanted costs about as much as starting anew.
+constexpr size_t kLongGapToConvert = 4 * kKiB;
 // This many separate reads of a file take about as long as a library needs to find a cached chunk.
 constexpr size_t kFewRuns = 4;
 
@@ -227,9 +229,10 @@ Range Worker::share_of(Part part) const {
 // Returns the range that is worth reading or converting in one go, for decoders that can stop
 // anywhere.
 Range Worker::wanted_from(const Pending& next, size_t end) {
-  const size_t limit = std::min(end, next.offset + std::max(tuning().block, kLongGap));
-  size_t stop = place(next.target).end_of_cluster({next.offset, limit}, kLongGap);
-  if (space_->pending.size() > 1) stop = std::max(stop, std::min(limit, next.offset + kLongGap));
+  const size_t long_gap = shared_.conversion.empty() ? kLongGapToRead : kLongGapToConvert;
+  const size_t limit = std::min(end, next.offset + std::max(tuning().block, long_gap));
+  size_t stop = place(next.target).end_of_cluster({next.offset, limit}, long_gap);
+  if (space_->pending.size() > 1) stop = std::max(stop, std::min(limit, next.offset + long_gap));
   return {next.offset, stop};
 }
 

@@ -48,7 +48,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         cache = self.destination.cache
-        if cache is not None and not cache.admits(self.encoding.core, self.targets):
+        if cache is not None and not cache.is_of_use(self.encoding.core, self.targets):
             self.destination = replace(self.destination, cache=None)
 
     def decode(
