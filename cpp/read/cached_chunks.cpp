@@ -50,8 +50,11 @@ bool is_of_use(Cache& cache, const Encoding& encoding, const Targets& targets) {
 
 CachedChunks::CachedChunks(const Job& job) : job_(job) {
   if (job.cache == nullptr) return;
-  may_fill_ = admits(*job.cache, job.encoding, job.targets.chunks().size(),
-                     selected_bytes(job.encoding, job.targets));
+  // A loop that has moved on will want the new chunks next. But a read that repeats, and does not
+  // fit, would evict each chunk just before it needs that one again.
+  const bool has_moved_on = job.targets.is_selection() && !job.cache->trail.repeats();
+  may_fill_ = has_moved_on || admits(*job.cache, job.encoding, job.targets.chunks().size(),
+                                     selected_bytes(job.encoding, job.targets));
   sightings_ = job.cache->survey(job.rows(), [this](size_t row) { return key_at(row); });
 }
 

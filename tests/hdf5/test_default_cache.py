@@ -68,16 +68,16 @@ def test_the_budget_is_the_files_and_whole_reads_pass_it_by(tmp_path, budget, fi
         assert array._reader.cache.fills == fills
 
 
-def test_a_read_that_does_not_fit_still_takes_what_is_cached(tmp_path):
-    values = np.arange(8 * 16 * 12 * 4096, dtype="i4").reshape(8, 16, -1)
+@pytest.mark.parametrize(
+    "bands", [[(0, 3), (3, 6), (6, 9), (9, 12)], [(0, 3), *[(6, 9)] * 3]], ids=["on", "again"]
+)
+def test_a_read_that_does_not_fit_still_takes_what_is_cached(tmp_path, bands):
+    values = np.arange(4 * 16 * 12 * 4096, dtype="i4").reshape(4, 16, -1)  # 6 MiB in each 8 rows
     with h5py.File(written(tmp_path / "a.h5", values, chunks=(4, 8, 4096))) as file:
-        array = fastchunk.open(file["d"])
-        assert_same(array[:4, 6:8], values[:4, 6:8])
-        assert array._reader.cache.fills == 12
-        with mock.patch.object(_core, "read", wraps=_core.read) as reads:
-            assert_same(array.read(np.s_[:4, [7, 8]]), values[:4, 7:9])
-        table = reads.call_args.args[2]
-        assert (len(table.extents), array._reader.cache.fills) == (12, 12)
+        array = fastchunk.open(file["d"], threads=1)
+        for start, stop in bands:
+            assert_same(array[:, start:stop], values[:, start:stop])
+            assert array._reader.cache.fills == (12 if stop <= 8 else 24)
 
 
 def test_all_default_caches_share_one_bound(tmp_path):
