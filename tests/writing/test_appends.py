@@ -35,6 +35,19 @@ def test_appending_frame_by_frame(tmp_path, frame, chunks, native_writes):
         assert_same(file["d"][...], values)
 
 
+@pytest.mark.parametrize(("cache", "native_writes"), [(2**20, 0), (2**19, 11)])
+def test_bands_that_cross_into_the_next_chunks_go_the_same_way(tmp_path, cache, native_writes):
+    values = sample((32, 24000), "i4")  # Eight rows fit in 1 MiB, and sixteen do not.
+    with h5py.File(tmp_path / "a.h5", "w", rdcc_nbytes=cache) as file:
+        dataset = file.create_dataset("d", values.shape, "i4", chunks=(8, 4000), compression=1)
+        with mock.patch.object(_core, "Writing", wraps=_core.Writing) as writes:
+            for row in range(0, 32, 3):
+                fastchunk.write(dataset, values[row : row + 3], np.s_[row : row + 3])
+        assert writes.call_count == native_writes
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert_same(file["d"][...], values)
+
+
 @pytest.mark.parametrize("given", ["f8", ">i4", "u1"])
 def test_a_small_write_converts_as_h5py_does(tmp_path, given):
     values = np.array([[200.7, -300, 5]]).astype("i8").astype(given)

@@ -95,7 +95,7 @@ class Routing:
         elif self.may_change and (trusts_plugins or self._filters <= _CHECKED_FILTERS):
             touched = selection.chunks_touched(self.chunks or ()) * self.chunk_size
             size = math.prod(selection.shape) * self._element_size
-            is_favoured = 2 * size <= touched <= self.cache_size
+            is_favoured = 2 * size <= touched and self._fits_in_cache(selection, touched)
         else:
             return False
         return is_favoured and selection.basic_key is not None
@@ -111,12 +111,25 @@ class Routing:
         is_tiny = size < (_TINY_DEFLATED_WRITE if is_deflated else _TINY_WRITE)
         # HDF5 compresses a cached chunk once, however often it is changed. It is also faster at
         # changing part of a small chunk, which we would have to read and store again through h5py.
-        merges_faster = size <= self.cache_size or (
+        merges_faster = self._fits_in_cache(selection, size) or (
             not is_deflated and self.chunk_size < _TINY_READ
         )
         covered = selection.chunks_covered(self.chunks, self._largest_shape)
         is_favoured = is_tiny or (merges_faster and 2 * covered < touched)
         return is_favoured and self.has_its_filters
+
+    def _fits_in_cache(self, selection: Selection, touched: int) -> bool:
+        """True if the `touched` bytes of chunks fit, or would if the slices began at their corners.
+
+        A loop then stays with h5py where a step crosses into the next chunks. If that one step were
+        native, those chunks would be decoded and encoded by both.
+        """
+        if touched <= self.cache_size or (key := selection.basic_key) is None:
+            return touched <= self.cache_size
+        lengths = [item.stop - item.start if isinstance(item, slice) else 1 for item in key]
+        steps = tuple(slice(None, None, getattr(item, "step", 1)) for item in key)
+        chunks = Selection(steps, tuple(lengths)).chunks_touched(self.chunks or ())
+        return chunks * self.chunk_size <= self.cache_size
 
     def describe(self, shape: Shape) -> str:
         """Returns the end of a sentence, which names the reads that h5py does."""
