@@ -8,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import obstore
-from zarr.storage import FsspecStore, ObjectStore
 
 
 @contextmanager
@@ -79,6 +78,9 @@ def serving(folder):
 
 
 def remote_store(client, url):
+    # The HDF5 tests use the server beside NumPy 1 too, where zarr cannot be imported.
+    from zarr.storage import FsspecStore, ObjectStore
+
     if client == "fsspec":
         return FsspecStore.from_url(url, read_only=True)
     options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
