@@ -64,7 +64,7 @@ class Gate:
         /,
     ) -> None: ...
     def stops(self, key: Any, /) -> bool:
-        """True for a plain key that is wrong, or that selects less than both of those."""
+        """True for a basic key that is wrong, or that selects less than both of those."""
 
 class Targets:
     chunks: _Indices  # a position in the grid for each

@@ -124,8 +124,10 @@ class Routing:
         A loop then stays with h5py where a step crosses into the next chunks. If that one step were
         native, those chunks would be decoded and encoded by both.
         """
-        if touched <= self.cache_size or (key := selection.basic_key) is None:
-            return touched <= self.cache_size
+        if touched <= self.cache_size:
+            return True
+        if (key := selection.basic_key) is None:
+            return False
         lengths = [item.stop - item.start if isinstance(item, slice) else 1 for item in key]
         steps = tuple(slice(None, None, getattr(item, "step", 1)) for item in key)
         chunks = Selection(steps, tuple(lengths)).chunks_touched(self.chunks or ())
