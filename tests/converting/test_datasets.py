@@ -27,6 +27,15 @@ def joined(paths):
     return xarray.concat(map(xarray.load_dataset, paths), "time", "minimal")
 
 
+def xarray_reads_a_fill_of_text():
+    xarray.Dataset({"v": ("x", ["a"], {"_FillValue": "b"})}).to_zarr(store := {})
+    try:
+        xarray.load_dataset(store, engine="zarr")
+    except ValueError:
+        return False
+    return True
+
+
 def write_everything(path):
     random = np.random.default_rng(0)
     with netCDF4.Dataset(path, "w") as file:
@@ -64,7 +73,6 @@ def write_everything(path):
         add("empty", "i4", ("none", "x"))
         add("words", str, ("two",), np.array(["a", "\u00e9t\u00e9"], object))
         add("names", "S1", ("two", "chars"), np.array([list("ab\0\0"), list("cdef")], "S1"))
-        add("grades", "S1", ("x",), np.array(list("abcabca"), "S1"), options={"fill_value": b"b"})
         add("pole", "S1", (), grid_mapping_name="rotated_latitude_longitude")
         add("coded", "S1", ("two", "chars"), np.array([list("a\0\0\0"), list("bc\0\0")], "S1"))
         file["coded"].setncattr("_Encoding", "utf-8")
@@ -97,6 +105,27 @@ def test_there_and_back(tmp_path, request, are_large, compression):
             assert (file["names"].dimensions, file["pole"].dimensions) == (("two", "chars"), ())
             assert file["rounded"].least_significant_digit == 1
     assert {path.name for path in tmp_path.iterdir()} == {"a.nc", "b.zarr", "c.nc", "d.nc"}
+
+
+@pytest.mark.parametrize("are_large", [False, True])
+@pytest.mark.parametrize(("dtype", "fill"), [("S1", b"b"), ("S1", b"\0"), (str, "b"), (str, "")])
+def test_the_fill_value_of_text(tmp_path, request, are_large, dtype, fill):
+    if are_large:
+        request.getfixturevalue("all_are_large")
+    with netCDF4.Dataset(source := tmp_path / "a.nc", "w") as file:
+        file.createDimension("x", 3)
+        grades = file.createVariable("grades", dtype, ("x",), fill_value=fill)
+        grades[:] = np.array(["a", "b", ""], object if dtype is str else dtype)
+        file.createVariable("x", "i4", ("x",))[:] = range(3)
+    steps = [("a.nc", "d.nc"), ("a.nc", "b.zarr"), ("b.zarr", "c.nc")]
+    if not xarray_reads_a_fill_of_text():
+        with pytest.raises(ValueError, match=r"_FillValue of grades .* a netCDF target"):
+            fastchunk.convert(source, tmp_path / "b.zarr")
+        assert list(tmp_path.iterdir()) == [source]
+        del steps[1:]
+    for origin, name in steps:
+        fastchunk.convert(tmp_path / origin, tmp_path / name)
+        assert_identical(tree_at(tmp_path / name), tree_at(source))
 
 
 @pytest.mark.usefixtures("all_are_large")

@@ -109,6 +109,9 @@ def _for_netcdf(attributes: dict[str, Any]) -> dict[str, Any]:
 def _text(variable: Any, attributes: dict[str, Any], encoding: dict[str, Any]) -> Any:
     values, old = variable.data, variable.encoding
     encoding |= {key: old[key] for key in ("dtype", "char_dim_name") if key in old}
+    if np.dtype(old.get("dtype", values.dtype)).kind == "T":
+        # An older xarray cannot write NumPy's StringDType to netCDF.
+        values, encoding["dtype"] = values.astype(object), str
     if "_Encoding" in old and "char_dim_name" in old:
         # xarray would shorten the dimension of the characters to the longest string.
         attributes["_Encoding"] = old["_Encoding"]

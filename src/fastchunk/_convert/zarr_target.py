@@ -113,8 +113,8 @@ def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
         )
         _opened_by_xarray(store, group).store(variables, attributes, writer=writer)
         for name, variable in variables.items():
-            if variable.dtype.kind == "S" and (fill := variable.attrs.get("_FillValue")):
-                _keep_fill_of_characters(_opened_by_xarray(store, group), name, fill)
+            if isinstance(fill := variable.attrs.get("_FillValue"), bytes | str):
+                _keep_fill_of_text(_opened_by_xarray(store, group), name, fill)
     return zarr.consolidate_metadata(store)
 
 
@@ -123,12 +123,17 @@ def _opened_by_xarray(store: MemoryStore, group: str) -> Any:
     return xarray.backends.ZarrStore.open_group(store, group=group, **options)
 
 
-def _keep_fill_of_characters(opened: Any, name: str, fill: bytes) -> None:
-    """Some versions of xarray write this value in base64, but read it as plain text."""
-    if opened.open_store_variable(name).attrs["_FillValue"] == fill:
+def _keep_fill_of_text(opened: Any, name: str, fill: bytes | str) -> None:
+    """xarray writes such a value, but some versions cannot read it, and some misread its base64."""
+    refusal = f"xarray {xarray.__version__} cannot keep the _FillValue of {name} in Zarr"
+    try:
+        found = opened.open_store_variable(name).attrs["_FillValue"]
+    except ValueError as error:
+        raise ValueError(f"{refusal}: use a newer xarray, or a netCDF target") from error
+    if found == fill:
         return
-    if not fill.isascii():
-        raise ValueError(f"xarray cannot keep the _FillValue {fill!r} of {name} in Zarr")
+    if not (isinstance(fill, bytes) and fill.isascii()):
+        raise ValueError(refusal)
     opened.zarr_group[name].attrs["_FillValue"] = fill.decode()
 
 
