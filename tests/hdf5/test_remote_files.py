@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from support.arrays import assert_same
+from support.programs import run_program
 
 import fastchunk
 
@@ -96,3 +97,32 @@ def test_a_request_that_fails_is_an_error_and_the_next_read_works(server, datase
         fastchunk.read(dataset)
     server.statuses.clear()
     assert_same(fastchunk.read(dataset), VALUES)
+
+
+@pytest.mark.parametrize("chunks", [None, (10, 50, 50), (1, 50, 50)])
+def test_fsspecs_thread_may_collect_garbage_of_h5py(tmp_path, server, chunks):
+    """Freeing that garbage takes h5py's lock, so no read may hold it and wait for a collection."""
+    make(tmp_path / "a.h5", chunks=chunks)
+    code = """
+    import faulthandler, gc, fsspec, h5py
+    faulthandler.dump_traceback_later(60, exit=True)
+    stream = fsspec.open(sys.argv[1], block_size=2**20, cache_type="blockcache").open()
+    array = fastchunk.open(h5py.File(stream)["v"], cache=0, strict=True)
+    expected = h5py.File("a.h5")["v"][...]
+    garbage = [h5py.h5s.create_simple((1,)) for _ in range(2000)]
+    encode_url = stream.fs.encode_url
+
+    def encode_and_collect(url):
+        if threading.current_thread().name == "fsspecIO" and gc.isenabled():
+            garbage.pop()
+        return encode_url(url)
+
+    stream.fs.encode_url = encode_and_collect
+    for key in np.s_[100, 0], np.s_[200, 0], np.s_[...], np.s_[150, 0]:
+        assert (array[key] == expected[key]).all() and gc.isenabled()
+    gc.disable()
+    stream.fs.encode_url = encode_url
+    assert (array[50] == expected[50]).all()
+    print(gc.isenabled(), len(garbage) < 2000)
+    """
+    assert run_program(code, tmp_path, f"{server.url}/a.h5") == "False True"

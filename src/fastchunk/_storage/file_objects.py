@@ -1,6 +1,6 @@
 """Reads extents from a Python file object, in few requests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,7 +13,7 @@ _FIRST_BATCH, _LARGEST_BATCH = 2 * 2**20, 32 * 2**20
 
 
 def tables_from(
-    file: Any, lock: AbstractContextManager[Any], extents: Extents, *, padded: bool
+    file: Any, locked: Callable[[], AbstractContextManager[Any]], extents: Extents, *, padded: bool
 ) -> Iterator[ChunkTable]:
     """`padded` adds zeros where the file ends early. Otherwise the core reports that."""
     spans = merged(extents, LARGEST_GAP, _FIRST_BATCH)
@@ -23,7 +23,7 @@ def tables_from(
         batch.append(span)
         size += span.stop - span.start
         if size >= wanted or span is spans[-1]:
-            with lock:
+            with locked():
                 blobs = [_read(file, span.start, span.stop, padded) for span in batch]
             yield ChunkTable(blobs, joined([span.extents for span in batch]))
             batch, size, wanted = [], 0, min(2 * wanted, _LARGEST_BATCH)

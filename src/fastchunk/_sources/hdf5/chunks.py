@@ -1,6 +1,7 @@
 """Brings a dataset's stored chunks from its file to the core."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import accumulate, cycle
 from typing import Any
@@ -23,6 +24,7 @@ from fastchunk._sources.hdf5.index import (
     has_no_index,
     read_stored,
 )
+from fastchunk._storage.collector import collector_paused
 from fastchunk._storage.file_objects import tables_from
 from fastchunk._storage.forks import imported
 
@@ -59,7 +61,8 @@ class StoredChunks:
             known = self._known_index = version, kind(dataset, self.encoding)
         assert known is not None
         index, was_whole = known[1], known[1].whole
-        extents = index.find(dataset, reading.targets, len(wanted), self._remote_walk(dataset))
+        with self._waiting_for_file():
+            extents = index.find(dataset, reading.targets, len(wanted), self._remote_walk(dataset))
         if is_new or index.whole is not was_whole:
             self._renew_shortcut(dataset, version, index.whole)
         if extents is None:
@@ -74,6 +77,15 @@ class StoredChunks:
         if isinstance(index, ContiguousIndex):
             _require_size(stream, index.stop)  # The last chunk is padded, which would hide this.
         yield from self._from_file_object(stream, extents)
+
+    def _waiting_for_file(self) -> AbstractContextManager[None]:
+        """This goes around whatever reads the file with h5py's lock held."""
+        return collector_paused() if self._file.remote else nullcontext()
+
+    @contextmanager
+    def _stream_locked(self) -> Iterator[None]:
+        with self._waiting_for_file(), internals.lock:
+            yield
 
     def _remote_walk(self, dataset: h5d.DatasetID) -> Walk | None:
         if (remote := self._file.remote) is None:
@@ -95,12 +107,14 @@ class StoredChunks:
         if self._file.remote and not self._file.remote.fit_in_one_block(stream, extents):
             yield from self._file.remote.tables_from(stream, extents, padded=padded)
         else:
-            yield from tables_from(stream, internals.lock, extents, padded=padded)
+            yield from tables_from(stream, self._stream_locked, extents, padded=padded)
 
     def _fetched_by_hdf5(
         self, dataset: h5d.DatasetID, reading: Reading, extents: Extents
     ) -> Iterator[ChunkTable]:
-        if self._is_chunked and has_no_index(dataset):
+        with self._waiting_for_file():
+            is_empty = self._is_chunked and has_no_index(dataset)
+        if is_empty:
             extents["blob"] = _core.ABSENT
             yield ChunkTable([], extents)
             return
@@ -117,9 +131,10 @@ class StoredChunks:
         done = 0
         for end in accumulate(lengths):
             while done < end:
-                rows, blobs = self._batch(
-                    dataset, corners[done:end], extents[done:end], next(rooms)
-                )
+                with self._waiting_for_file():
+                    rows, blobs = self._batch(
+                        dataset, corners[done:end], extents[done:end], next(rooms)
+                    )
                 done += len(rows)
                 yield ChunkTable(blobs, rows)
 
