@@ -116,6 +116,7 @@ def test_the_fill_value_of_text(tmp_path, request, are_large, dtype, fill):
         file.createDimension("x", 3)
         grades = file.createVariable("grades", dtype, ("x",), fill_value=fill)
         grades[:] = np.array(["a", "b", ""], object if dtype is str else dtype)
+        file.createVariable("marks", dtype, ("x",), fill_value=fill)[:] = grades[:]
         file.createVariable("x", "i4", ("x",))[:] = range(3)
     steps = [("a.nc", "d.nc"), ("a.nc", "b.zarr"), ("b.zarr", "c.nc")]
     if not xarray_reads_a_fill_of_text():

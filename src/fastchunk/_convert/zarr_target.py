@@ -112,9 +112,11 @@ def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
             contents.attributes[group], unchanged[group], contents.unlimited[group]
         )
         _opened_by_xarray(store, group).store(variables, attributes, writer=writer)
-        for name, variable in variables.items():
-            if isinstance(fill := variable.attrs.get("_FillValue"), bytes | str):
-                _keep_fill_of_text(_opened_by_xarray(store, group), name, fill)
+        fills = {name: variable.attrs.get("_FillValue") for name, variable in variables.items()}
+        if texts := [name for name, fill in fills.items() if isinstance(fill, bytes | str)]:
+            written = _opened_by_xarray(store, group)  # This reads the metadata of every variable.
+            for name in texts:
+                _keep_fill_of_text(written, name, fills[name])
     return zarr.consolidate_metadata(store)
 
 
