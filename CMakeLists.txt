@@ -49,7 +49,8 @@ if(SKBUILD)
   target_link_libraries(_core PRIVATE core)
   # Export the entry point alone, or our codecs could displace another library's.
   if(APPLE)
-    target_link_options(_core PRIVATE "LINKER:-exported_symbol,_PyInit__core")
+    file(CONFIGURE OUTPUT exports.txt CONTENT "_PyInit__core\n")
+    target_link_options(_core PRIVATE "LINKER:-exported_symbols_list,${CMAKE_BINARY_DIR}/exports.txt")
   else()
     file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };")
     target_link_options(_core PRIVATE "LINKER:--version-script=${CMAKE_BINARY_DIR}/exports.map"

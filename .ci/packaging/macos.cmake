@@ -5,6 +5,8 @@ set(zig "${Python_EXECUTABLE}" -m ziglang)
 set(CMAKE_C_COMPILER ${zig} cc -target ${CMAKE_SYSTEM_PROCESSOR}-macos.13.3)
 set(CMAKE_CXX_COMPILER ${zig} c++ -target ${CMAKE_SYSTEM_PROCESSOR}-macos.13.3)
 set(CMAKE_INSTALL_NAME_TOOL true)
+# Zig does not know -bundle, and would link an executable.
+set(CMAKE_MODULE_LINKER_FLAGS -shared)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 list(JOIN zig " " zig_command)
 foreach(language C CXX)
