@@ -42,9 +42,19 @@ def test_a_mistake_is_one_line(command):
         command("night*.nc", "a.zarr")
 
 
-def test_a_forgotten_target_does_not_cost_the_last_source(command):
-    with pytest.raises(SystemExit, match=r"day2\.nc is named like the sources"):
-        command("day0.nc", "day1.nc", "day2.nc", "--overwrite")
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+@pytest.mark.parametrize("names", [["d0.nc", "d1.nc", "d2.nc"], ["feb.nc", "jan.nc", "mar.nc"]])
+def test_a_forgotten_target_does_not_cost_the_last_source(command, names, flags):
+    for nth, name in enumerate(names):
+        os.rename(f"day{nth}.nc", name)
+    with pytest.raises(SystemExit, match=f"{names[-1]} is named like the sources"):
+        command(*names, *flags)
+
+
+def test_a_target_beside_its_sources_is_replaced(command):
+    command("day0.nc", "joined.nc")
+    command("day0.nc", "day1.nc", "joined.nc", "--overwrite")
+    assert xarray.load_dataset("joined.nc").sizes["time"] == 8
 
 
 def test_the_installed_command_shows_a_bar_on_a_terminal(tmp_path):

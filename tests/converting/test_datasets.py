@@ -143,6 +143,14 @@ def test_a_pattern_is_ordered_and_a_list_is_not(tmp_path, days, name, options):
     assert_identical(xarray.load_dataset(target), joined(paths[::-1]))
 
 
+def test_each_pattern_in_a_list_is_ordered(tmp_path, days):
+    paths = days(count=5)  # In time, their numbers are 1, 3, 0, 2 and 4.
+    sources = [paths[4], tmp_path / "day[02].nc", tmp_path / "day[013].nc"]
+    fastchunk.convert(sources, tmp_path / "a.zarr")
+    expected = joined([paths[nth] for nth in (4, 2, 3, 0, 1, 2)])
+    assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), expected)
+
+
 @pytest.mark.usefixtures("all_are_large")
 def test_along_a_later_axis_that_falls(tmp_path):
     whole = xarray.Dataset({"v": (("x", "y"), np.arange(36).reshape(3, 12))}, {"y": -np.arange(12)})

@@ -41,9 +41,7 @@ def new_source(given: Any) -> LibraryArray:
 
 
 def source_for(given: Any) -> LibraryArray:
-    """Returns the array's adapter. Repeated calls on one array share what has been learnt
-    about it.
-    """
+    """Returns the array's adapter, which keeps what earlier calls have learnt about the array."""
     known = _adapters.get(id(given))
     source = (known and known.updated_for(given)) or new_source(given)
     if source is not known and not (source.is_overridden or isinstance(given, str | os.PathLike)):
@@ -65,6 +63,8 @@ def _advice_for(given: Any) -> str:
     library = type(given).__module__.partition(".")[0]
     if library == "xarray" and hasattr(given, "data_vars"):
         return "; `explain` takes one of its variables, and xarray itself does the reading"
+    if library == "fastchunk":
+        return "; pass what you gave to `fastchunk.open`, not the array that it returned"
     if library in ("netCDF4", "h5netcdf", "tables", "xarray"):
         return f"; {_HOW_TO_READ_A_FILE}"
     is_group = library in ("h5py", "zarr") and hasattr(given, "keys")

@@ -71,8 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _convert(*, dry_run: bool, **options: Any) -> None:
     start = time.monotonic()
-    if options["overwrite"]:
-        _require_target_given(options["sources"], options["target"])
+    _require_target_given(options["sources"], options["target"])
     job = imported("fastchunk._convert.job", "xarray").Job(**options)
     if dry_run:
         print(*job.describe(), sep="\n")
@@ -85,8 +84,15 @@ def _convert(*, dry_run: bool, **options: Any) -> None:
 
 def _require_target_given(sources: list[str], target: str) -> None:
     """If the target is forgotten, the shell makes the last file of a pattern into the target."""
-    patterns = {re.sub(r"\d+", "0", name) for name in (*sources, target)}
-    if len(sources) > 1 and len(patterns) == 1 and os.path.exists(target):
+    names = [*sources, target]
+    *of_sources, of_target = (re.sub(r"\d+", "0", name) for name in names)
+    if len(set(of_sources)) == 1:  # The sources differ only in their numbers.
+        is_like_them = of_target in of_sources
+    else:
+        kinds = {(os.path.dirname(name), os.path.splitext(name)[1]) for name in names}
+        # The shell sorts a pattern's files, with or without regard to case.
+        is_like_them = len(kinds) == 1 and target in (max(names), max(names, key=str.lower))
+    if len(sources) > 1 and is_like_them and os.path.exists(target):
         raise ValueError(
             f"{target} is named like the sources, so it is not replaced; give a target after it, "
             "or delete it first if it is the target"

@@ -60,15 +60,14 @@ def local_path(location: "str | os.PathLike[str]") -> str:
     return text if is_url(text) else os.path.join(os.getcwd(), os.path.expanduser(text))
 
 
-def expand(sources: Any) -> tuple[list[str], bool]:
-    """Returns the locations, and whether they come from one pattern and so have no order yet."""
+def expand(sources: Any) -> list[list[str]]:
+    """Returns the locations that each source matches, in the order of their names."""
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if wrong := [one for one in given if not isinstance(one, str | os.PathLike)]:
         raise TypeError(f"sources must be paths, URLs or patterns, not {type(wrong[0]).__name__}")
     if not given:
         raise ValueError("there is no source")
-    locations = [match for one in given for match in _matches(one)]
-    return locations, len(given) == 1
+    return [_matches(one) for one in given]
 
 
 def _matches(given: "str | os.PathLike[str]") -> list[str]:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,8 @@ class Job:
         is_usable = client is None or scratch is not None
         self._scratch = scratch_folder(scratch, self.target.folder) if is_usable else None
         self._mover = move_here if client is None else partial(move_on_cluster, client)
-        self.sources, may_reorder = expand(sources)
+        matches = expand(sources)
+        self.sources = list(chain.from_iterable(matches))
         self._require_free = partial(self.target.require_free, self.sources, overwrite=overwrite)
         self._require_free()
 
@@ -62,7 +64,7 @@ class Job:
             dimensions = dimensions_of(self._files[0])
             chunks = lengths_in("chunks", chunks, dimensions)
             shards = lengths_in("shards", shards, dimensions)
-            joined, self._large = join(self._files, large, along, budget, may_reorder=may_reorder)
+            joined, self._large = join(self._files, list(map(len, matches)), large, along, budget)
         layout = partial(layout_of, chunks=chunks, shards=shards, may_keep_shards=is_zarr)
         layouts = {path: Layout(*layout(posixpath.basename(path), v)) for path, v in joined.items()}
         fills = {path: _fill_of(source) for path, source in self._large.items()}

@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 from contextlib import closing
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,13 @@ def dimensions_of(file: File) -> list[str]:
 
 
 def join(
-    files: list[File], large: set[str], along: str | None, budget: Budget, *, may_reorder: bool
+    files: list[File], counts: list[int], large: set[str], along: str | None, budget: Budget
 ) -> tuple[dict[str, Any], dict[str, Joined]]:
-    """Returns all the joined variables, and the sources of the large ones. May reorder `files`."""
+    """Returns all the joined variables, and the sources of the large ones.
+
+    `counts` says how many of the files each path or pattern has matched. The files of each pattern
+    are sorted among themselves, in place.
+    """
     if along is not None:
         along = dimension_named("along", along, dimensions_of(files[0]))
     if len(files) > 1:
@@ -48,8 +52,8 @@ def join(
         for file in files[1:]:
             _require_same_meaning(files[0], file)
         along = along or _dimension_to_join(files)
-        if may_reorder:
-            _order(files, along)
+        for start, stop in pairwise(accumulate(counts, initial=0)):
+            files[start:stop] = _ordered(files[start:stop], along)
     variables, sources = {}, {}
     for path, first in files[0].variables.items():
         own = files if along in first.dims else files[:1]
@@ -70,9 +74,7 @@ def join(
 
 
 def _joined_attributes(each: list[dict[str, Any]]) -> dict[str, Any]:
-    """Returns the first file's attributes, with limits that let in the valid values of
-    every file.
-    """
+    """Returns the first file's attributes, with valid limits that are wide enough for all files."""
     joined = dict(each[0])
     for key in joined.keys() & _LIMITS:
         limits = [np.asarray(attributes.get(key)) for attributes in each]
@@ -141,11 +143,11 @@ def _dimension_to_join(files: list[File]) -> str:
     )
 
 
-def _order(files: list[File], along: str) -> None:
+def _ordered(files: list[File], along: str) -> list[File]:
     """Without a coordinate that differs, the files stay in the order of their names."""
     path = next((path for path, dim in _coordinates_of(files[0]).items() if dim == along), None)
     if path is None or all(files[0].variables[path].equals(f.variables[path]) for f in files[1:]):
-        return
+        return files
     values = {file.location: _decoded(file.variables[path]) for file in files}
     filled = [file for file in files if len(values[file.location])]
     is_falling = any(own[0] > own[-1] for own in values.values() if len(own))
@@ -157,7 +159,7 @@ def _order(files: list[File], along: str) -> None:
                 f"{before.location} and {after.location} overlap in {along}; "
                 "to join them all the same, give the files as a list"
             )
-    files[:] = filled + [file for file in files if not len(values[file.location])]
+    return filled + [file for file in files if not len(values[file.location])]
 
 
 def _decoded(coordinate: Any) -> Any:

@@ -74,7 +74,10 @@ class Target(ABC):
             raise FileNotFoundError(f"the target's folder {self.folder} does not exist")
         if self.exists():
             if not overwrite:
-                raise FileExistsError(f"{self.location} exists; ask for `overwrite` to replace it")
+                raise FileExistsError(
+                    f"the target {self.location} exists, and cannot be appended to; "
+                    "ask for `overwrite` to replace it"
+                )
             self._require_replaceable()
 
     def exists(self) -> bool:

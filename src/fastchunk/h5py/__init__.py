@@ -36,7 +36,7 @@ def enable() -> AbstractContextManager[None]:
     """Makes every `h5py.Dataset` read and write on all cores, or, under `with`, within that block.
 
     Only the time changes. The switch is shared by all threads, and stays on until every block has
-    been left.
+    been left. After a call without `with`, it stays on until the process ends.
     """
     hold = _Hold()
     try:
