@@ -57,7 +57,8 @@ HeldConversion conversion_of(const py::tuple& operations) {
   return conversion;
 }
 
-// The index is an array with one axis more than the grid, of length 2, in any order of axes.
+// Converts Python's description of one level of sharding. The shard index is an array with the
+// grid's axes plus one axis of length 2 (offset and size), and may store its axes in any order.
 Sharding sharding_of(py::handle described, const Grid& grid) {
   const auto entries = field<"entries">(described).cast<std::vector<int64_t>>();
   const auto inner_shape = field<"inner_shape">(described).cast<std::vector<int64_t>>();

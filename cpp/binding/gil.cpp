@@ -6,8 +6,9 @@
 namespace fastchunk::binding {
 namespace {
 
-// Python ends a daemon thread that wants the GIL during shutdown by unwinding its stack. That
-// would release our objects without the GIL, so such a thread sleeps here until the process ends.
+// Reacquires the GIL. If a daemon thread tries this during shutdown, Python ends the thread by
+// unwinding its stack, which would release our Python objects without the GIL. To prevent that,
+// such a thread sleeps here until the process exits.
 void take_gil(PyThreadState* state) {
   struct Trap {
     bool armed = true;
@@ -24,7 +25,7 @@ struct Interrupted : std::exception {};
 }  // namespace
 
 void without_gil(Runtime& runtime, const std::function<void()>& work, pybind11::handle meanwhile) {
-  // This returns false if Python has raised.
+  // Calls `meanwhile` unless it is None or has already been called. Returns false if it raises.
   const auto call_meanwhile = [&meanwhile] {
     if (meanwhile.is_none()) return true;
     PyObject* result = PyObject_CallNoArgs(std::exchange(meanwhile, Py_None).ptr());

@@ -6,9 +6,10 @@
 
 namespace fastchunk::binding {
 
-// Runs `work` without the GIL. The runtime's poll takes it back now and then to run signal
-// handlers, and ends the work if one raises. Unless `meanwhile` is None, this thread calls it once,
-// if possible while helpers are getting on with the work.
+// Runs `work` without the GIL. The runtime's poll periodically reacquires the GIL to run signal
+// handlers, and aborts the work if one raises. Unless `meanwhile` is None, this thread also calls
+// it once, if possible while the helper threads are working. If the work fails first, `meanwhile`
+// is not called.
 void without_gil(Runtime& runtime, const std::function<void()>& work,
                  pybind11::handle meanwhile = Py_None);
 

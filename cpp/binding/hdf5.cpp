@@ -1,5 +1,6 @@
-// Calls into HDF5 that would take many times as long through h5py. fastchunk does not link HDF5:
-// Python finds the functions of h5py's library, and holds h5py's lock.
+// Direct calls into HDF5, which would take many times as long through h5py. fastchunk does not link
+// against HDF5. The Python caller looks up the functions in the HDF5 library that h5py uses, and
+// holds h5py's lock during each call.
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
 
@@ -17,7 +18,8 @@ struct Walk {
   std::vector<int64_t> position = std::vector<int64_t>(chunk_shape.size());
 };
 
-// A damaged index must not wrap around into the meanings of negative values.
+// Clamps a value from the chunk index to 2^62, so that a corrupt one cannot become negative.
+// Negative values have special meanings in an Extent.
 int64_t bounded(uint64_t value) { return static_cast<int64_t>(std::min(value, uint64_t{1} << 62)); }
 
 int visit(const uint64_t* corner, unsigned skipped, uint64_t offset, uint64_t size, void* context) {
@@ -33,7 +35,8 @@ int visit(const uint64_t* corner, unsigned skipped, uint64_t offset, uint64_t si
   return 0;
 }
 
-// The GIL is kept, because h5py's driver for file objects calls Python.
+// Lists the dataset's stored chunks with H5Dchunk_iter, or returns nothing if HDF5 fails. It holds
+// the GIL throughout, because h5py's driver for file objects calls into Python.
 std::optional<FileIndex> walk_index(uintptr_t iterate, int64_t dataset, const Encoding& encoding) {
   Walk walk{encoding.grid.chunk_shape};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes has found the function.
@@ -43,7 +46,8 @@ std::optional<FileIndex> walk_index(uintptr_t iterate, int64_t dataset, const En
   return status == 0 ? std::optional(std::move(walk.index)) : std::nullopt;
 }
 
-// The addresses are those of H5Dget_space, H5Sget_simple_extent_dims and H5Sclose.
+// Returns the dataset's shape, or None if it has no axes or HDF5 fails. `functions` holds the
+// addresses of H5Dget_space, H5Sget_simple_extent_dims and H5Sclose.
 py::object shape_of(const std::array<uintptr_t, 3>& functions, int64_t dataset) {
   // NOLINTBEGIN(performance-no-int-to-ptr)
   const auto get_space = reinterpret_cast<int64_t (*)(int64_t)>(functions[0]);
@@ -58,8 +62,9 @@ py::object shape_of(const std::array<uintptr_t, 3>& functions, int64_t dataset) 
   return rank > 0 ? py::object(tuple_of({lengths.data(), size_t(rank)})) : py::none();
 }
 
-// A dataset's stored chunks, each named by a row of `corners`. Whatever fails here is left to h5py,
-// which can tell an unwritten chunk from an error and turn that into an exception.
+// Reads and writes a dataset's stored chunks, each identified by a row of `corners`. Callers leave
+// any chunk that fails here to h5py, which can tell an unwritten chunk from an error, and raises an
+// exception for an error.
 class RawChunks {
  public:
   // The addresses are those of H5Dget_chunk_storage_size, H5Dread_chunk and H5Dwrite_chunk.
@@ -78,7 +83,8 @@ class RawChunks {
     return call(0, dataset_, corner(nth), &size) ? size : 0;
   }
 
-  // Only HDF5 2 takes the last argument. Older versions never look at it.
+  // Reads a stored chunk, and returns false on failure. Only HDF5 2 takes the buffer size as a last
+  // argument to H5Dread_chunk. Older versions ignore it.
   bool read(size_t nth, uint32_t& skipped, uint8_t* into, size_t size) const {
     return call(1, dataset_, kDefault, corner(nth), &skipped, into, &size);
   }
@@ -106,8 +112,8 @@ class RawChunks {
   size_t rank_;
 };
 
-// Reads chunks into `room` until it is full, and returns how many extents that has filled in. Those
-// that are left to h5py are marked as absent.
+// Reads stored chunks into `memory` until the next one does not fit, and returns how many extents
+// it has filled in. A chunk that it cannot read is marked as absent, and is left to h5py.
 size_t fetch_chunks(const std::array<uintptr_t, 3>& functions, int64_t dataset,
                     const py::array& corners, py::handle rows, py::handle memory) {
   const RawChunks chunks(functions, dataset, corners);
@@ -131,8 +137,8 @@ size_t fetch_chunks(const std::array<uintptr_t, 3>& functions, int64_t dataset,
   return nth;
 }
 
-// Returns the numbers of the chunks that are left to h5py. With `may_have_masks`, those include the
-// chunks whose old version has skipped a filter.
+// Writes the stored chunks, and returns the numbers of those that h5py must write instead. These
+// are the chunks that failed and, with `may_have_masks`, those whose old version skipped a filter.
 std::vector<size_t> store_chunks(const std::array<uintptr_t, 3>& functions, int64_t dataset,
                                  const py::array& corners, const py::list& stored,
                                  bool may_have_masks) {

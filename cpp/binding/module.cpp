@@ -17,8 +17,8 @@ py::dict describe() {
                   py::arg("blosclz") = upstream::blosclz_version());
 }
 
-// The core's Failure becomes a private exception. Python turns that into the public one, because
-// only Python knows the chunk's name.
+// Translates the core's Failure into a private Python exception. The Python code turns that into
+// the public exception, because only it knows the chunk's name.
 void register_failure(py::module_& module) {
   static const py::handle type = py::exception<Failure>(module, "Failure").release();
   py::register_local_exception_translator([](std::exception_ptr error) {
@@ -39,7 +39,8 @@ void register_failure(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
-  tuning();  // initialised now, so that no fork can catch them half done
+  // Initialise these two statics now, so that a fork cannot happen during their initialisation.
+  tuning();
   supported_kernels();
   register_failure(module);
 

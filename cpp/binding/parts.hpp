@@ -23,7 +23,7 @@ void define_results(py::module_& module);
 template <size_t N>
 struct FieldName {
   char text[N]{};
-  // NOLINTNEXTLINE(misc-explicit-constructor): a literal is to stand for one
+  // NOLINTNEXTLINE(misc-explicit-constructor): string literals must convert implicitly
   constexpr FieldName(const char (&given)[N]) { std::copy_n(given, N, text); }
 };
 
@@ -35,11 +35,11 @@ py::object field(py::handle record) {
   return record.attr(name);
 }
 
-// A chain, as Python describes it once for many calls.
+// A chain of codecs, converted once from Python's description and reused for many calls.
 struct HeldChain {
   std::vector<Step> steps;
 
-  // Returns the steps, with this element size in each step whose own was given as 0.
+  // Returns a copy of the steps, in which `element_size` replaces each element size of 0.
   std::vector<Step> steps_for(size_t element_size) const;
 };
 
@@ -51,7 +51,7 @@ struct HeldSelection : Selection {
   explicit HeldSelection(Selection plain = {}) : Selection(std::move(plain)) {}
   HeldSelection(HeldSelection&&) = default;
 
-  std::vector<std::unique_ptr<int64_t[]>> lists;  // that the picks point into
+  std::vector<std::unique_ptr<int64_t[]>> lists;  // The picks point into these arrays.
 };
 
 HeldSelection selection_of(py::handle key, std::span<const int64_t> shape);
@@ -60,7 +60,7 @@ HeldSelection selection_of(py::handle key, std::span<const int64_t> shape);
 bool is_basic_key(py::handle key);
 
 struct HeldTargets {
-  py::object owners;  // of what the targets refer to
+  py::object owners;  // Keeps alive the Python objects that the targets refer to.
   std::unique_ptr<Targets> targets;
 };
 

@@ -1,4 +1,4 @@
-// The calls that decode, and what they can be given to read from.
+// Binds the read functions, and the files, folders and caches that they read from.
 #include <deque>
 
 #include "binding/gil.hpp"
@@ -15,7 +15,8 @@ void run_end_to_end_without_gil(Job& job) {
   }
   if (job.table.blobs.empty() && job.out_size() != 0) throw py::value_error("there are no chunks");
   if (job.out_size() != 0) return without_gil(job.runtime, [&] { run_end_to_end(job); });
-  // The result is empty. Expecting one element of no bytes refuses any chunk that is not empty too.
+  // The result is empty, so check that every chunk is empty too. This job expects each chunk to
+  // hold one element of zero bytes, and so fails on any chunk that holds data.
   const Encoding nothing{.grid{}, .element_size = 0, .chain = job.encoding.chain};
   const Selection all;
   const auto targets = targets_of(nothing.grid, all);

@@ -5,7 +5,8 @@
 namespace fastchunk::binding {
 namespace {
 
-// Below this, the C library reuses freed memory by itself.
+// From this size on, the C library always maps new memory from the system. Below it, the library
+// reuses freed memory by itself.
 constexpr size_t kAlwaysMapped = 32 * kMiB;
 
 // NumPy's PyDataMem_Handler, version 1. An array keeps the handler that allocated it.
@@ -31,7 +32,8 @@ struct Handler {
   };
 };
 
-// Makes a handler NumPy's current one, in this context alone, for as long as this lives.
+// Installs a NumPy memory handler for the current Python context only, and restores the previous
+// handler on destruction.
 class Handling {
  public:
   using SetHandler = PyObject* (*)(PyObject*);
@@ -54,7 +56,8 @@ class Handling {
 }  // namespace
 
 void define_results(py::module_& module) {
-  constexpr size_t kSetHandlerSlot = 304;  // in NumPy's table of functions, which only grows
+  // The index of PyDataMem_SetHandler in NumPy's C API table, whose entries never move.
+  constexpr size_t kSetHandlerSlot = 304;
   static Handler handler;
   const py::module_ numpy = py::detail::import_numpy_core_submodule("multiarray");
   auto* const* functions = numpy.attr("_ARRAY_API").cast<py::capsule>().get_pointer<void*>();

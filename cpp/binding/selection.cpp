@@ -1,5 +1,5 @@
-// Selections, reduced to what is picked along each axis. This is native because in Python it would
-// take longer than a small read does.
+// Parses a selection into the indices that it picks along each axis. This is done in C++ because in
+// Python it would take longer than a whole small read.
 #include <numeric>
 
 #include "binding/parts.hpp"
@@ -52,8 +52,8 @@ Picks picks_of_slice(py::handle slice, int64_t length) {
   return {{start + (count - 1) * step, -step}, {count - 1, -1}, count};
 }
 
-// Returns the values as a start and a step if they are evenly spaced, and otherwise as a list.
-// Evenly spaced picks become long copies, whereas listed ones are copied one by one.
+// Returns the values as a start and a nonzero step if possible, and otherwise as a list. Evenly
+// spaced picks become long copies, whereas listed ones are copied one by one.
 Sequence sequence_of(std::unique_ptr<int64_t[]> values, int64_t count, HeldSelection& owner) {
   const Sequence even{values[0], count > 1 ? values[1] - values[0] : 1};
   int64_t i = 1;
@@ -72,7 +72,7 @@ Picks picks_of_list(py::array list, int64_t length, HeldSelection& owner) {
       throw SelectionError("a mask has length ", list.size(), ", its axis ", length);
     }
     list = list.attr("nonzero")().cast<py::tuple>()[0];
-  } else if (kind != 'i' && list.size() != 0) {  // the cast below could wrap around, or round
+  } else if (kind != 'i' && list.size() != 0) {  // check now: the cast below may wrap or round
     checked_index(list.attr("min")(), length);
     checked_index(list.attr("max")(), length);
   }
@@ -114,7 +114,7 @@ py::list items_of(const HeldSelection& selection) {
     if (is_dropped) {
       items.append(picks.indices[0]);
     } else if (picks.evenly_spaced()) {
-      const int64_t first = picks.indices[picks.positions[0]];  // positions rise or fall by 1
+      const int64_t first = picks.indices[picks.positions[0]];  // positions step by 1 or -1
       const int64_t step = picks.indices.step * picks.positions.step;
       items.append(range(first, first + picks.count * step, step));
     } else {
@@ -128,7 +128,8 @@ py::list items_of(const HeldSelection& selection) {
   return items;
 }
 
-// Returns the selection as integers and rising slices, which every library reads alike.
+// Returns the selection as integers and slices with positive steps, which every library interprets
+// alike. Returns None if any axis is empty, unevenly spaced or not in increasing order.
 py::object basic_key(const HeldSelection& selection) {
   py::tuple key(selection.axes.size());
   for (size_t axis = 0; axis < key.size(); ++axis) {
@@ -156,8 +157,9 @@ size_t chunks_touched(const HeldSelection& selection, const std::vector<int64_t>
   return chunks;
 }
 
-// Returns how many chunks are selected in full. For a chunk at the edge, that means all of it that
-// lies within the largest shape that the array can have.
+// Returns how many chunks are fully selected. An edge chunk counts if all of its part within
+// `largest_shape` is selected. The result is 0 if the indices are not consecutive along some axis,
+// unless chunks have length 1 along that axis.
 size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_shape,
                       const py::tuple& largest_shape) {
   size_t chunks = 1;
@@ -179,14 +181,16 @@ size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_sha
   return chunks;
 }
 
-// Says in about half a microsecond whether a read is too small to be worth a closer look.
+// Decides, in about half a microsecond, whether a call is so small that it should go straight to
+// the library.
 struct Gate {
   std::vector<int64_t> shape;
   std::vector<int64_t> chunk_shape;
   size_t least_elements;
   size_t least_chunks;
 
-  // A key that is wrong is stopped too, since the library must raise its own error for it.
+  // True for a basic key that selects fewer than `least_elements` in fewer than `least_chunks`.
+  // Also true for an invalid basic key, so that the library raises its own error for it.
   bool stops(py::handle key) const {
     if (!is_basic_key(key)) return false;
     try {

@@ -10,10 +10,11 @@
 namespace fastchunk::binding {
 namespace {
 
-// Larger results are left to Python, which makes them in spare memory.
+// Results of this size or more are left to Python, which allocates them from spare memory.
 constexpr size_t kLargestResult = 4 * kMiB;
 
-// This reads one version of a dataset that lies in one file. It keeps no descriptor of its own.
+// Reads one version of a dataset that is stored in a single file. It holds no file descriptor of
+// its own between reads.
 class Shortcut {
  public:
   struct OpenFile {
@@ -21,12 +22,13 @@ class Shortcut {
     Stamp stamp;
   };
 
-  // The dataset is a part of a virtual one, to which the keys then refer.
+  // Describes a dataset that is one part of a virtual dataset. Keys then index the virtual dataset.
   struct VirtualPart {
     std::string path;
     Version version;
     std::vector<int64_t> virtual_shape;
-    // For each axis: where the mapping starts and stops, and what to add to reach the part's index.
+    // For each axis: the mapping's start and stop in the virtual dataset, and the shift that turns
+    // an index of the virtual dataset into an index of the part.
     std::vector<std::array<int64_t, 3>> mapping;
   };
 
@@ -52,8 +54,9 @@ class Shortcut {
     index_ = index;
   }
 
-  // Returns None if the read is not small, or needs more than is known here. Python then does it,
-  // and also reports any failure, since it knows the names of the chunks.
+  // Returns the selected values, or None if the read is not small, fails, or needs information that
+  // this object lacks. Python then does the read, and reports any failure, because it knows the
+  // names of the chunks.
   py::object read(py::handle key, Cache* cache, py::handle threads) const {
     if (!is_basic_key(key)) return py::none();
     HeldSelection selection = selection_of(key, part_ ? part_->virtual_shape : shape_);
@@ -127,7 +130,7 @@ class Shortcut {
              version_at(path) == part_->version;
     }
     if (!file_ || index_ == nullptr) return false;
-    // The stamp also shows if the descriptor has been closed, and its number used again.
+    // Comparing stamps also detects a descriptor that was closed and then reused for another file.
     const File file(file_->descriptor);
     return file.stamp() == file_->stamp &&
            from_blob(job, {.kind = Blob::Kind::file, .file = &file});
@@ -145,7 +148,7 @@ class Shortcut {
   py::dtype dtype_;
   int64_t generation_;
   std::optional<OpenFile> file_;  // A Python file object may have no descriptor.
-  const FileIndex* index_;        // Without this, only the cache is asked.
+  const FileIndex* index_;        // If null, only cached chunks can be read.
   std::optional<VirtualPart> part_;
 };
 

@@ -1,4 +1,4 @@
-// Targets, and what Python asks about them in order to fetch their chunks.
+// Binds Targets, and the functions that Python uses to work out which stored bytes to fetch.
 #include <atomic>
 
 #include "binding/gil.hpp"
@@ -45,9 +45,11 @@ HeldTargets targets_of_points(const py::object& encoding, const py::tuple& indic
   return {encoding, grouped(grid_of(encoding, indices.size()), points, threads)};
 }
 
-// Each index is read once, so the copy is within range even if another thread changes the original.
+// Returns a copy of the indices with `length` added to the negative ones, or None if any is out of
+// range. The check runs on the copy, so the result is in range even if another thread changes the
+// original.
 py::object indices_from_start(py::handle given, int64_t length, py::handle threads) {
-  constexpr size_t kAtOnce = 256 * kKiB;  // These fill a huge page.
+  constexpr size_t kAtOnce = 256 * kKiB;  // This many indices fill one huge page.
   const auto indices = span_of<const int64_t>(given);
   py::array_t<int64_t> copy(std::ssize(indices));
   int64_t* to = copy.mutable_data();
@@ -121,7 +123,9 @@ void enter_shard(const Encoding& encoding, const HeldTargets& held, py::handle r
       if (static_cast<size_t>(extent.chunk) >= chunks.size()) {
         throw py::index_error("no such chunk");
       }
-      // The shard's size is not known. A reply that is short shows an entry beyond it.
+      // The shard's size is unknown here, so entries are not checked against it. An entry that
+      // reaches past the end of the shard is detected later, when fetching it returns too few
+      // bytes.
       const auto inner =
           sharding.look_up(index.data(), sharding.entry_of(chunks[extent.chunk]), INT64_MAX / 2);
       extent =

@@ -68,7 +68,8 @@ HeldTable::HeldTable(py::handle described, const Targets& targets, const py::arr
 
 void HeldTable::hold(const py::list& chunks, const py::array& array) {
   const Range bounds = bounds_of(array);
-  const py::tuple snapshot(chunks);  // a path runs Python code, during which the list may change
+  // Iterate over a copy, because converting a path runs Python code that could change the list.
+  const py::tuple snapshot(chunks);
   blobs_.reserve(snapshot.size());
   buffers_.reserve(snapshot.size());
   for (const py::handle chunk : snapshot) {
@@ -83,7 +84,7 @@ void HeldTable::hold(const py::list& chunks, const py::array& array) {
 
 Blob HeldTable::blob_of(py::handle chunk, size_t index) {
   if (chunk.is_none()) return {};
-  // NumPy's strings are buffers too.
+  // Strings are excluded here because NumPy's strings also support the buffer protocol.
   if (PyObject_CheckBuffer(chunk.ptr()) != 0 && !py::isinstance<py::str>(chunk)) {
     try {
       return {.kind = Blob::Kind::memory, .memory = buffers_.emplace_back(chunk).bytes()};
@@ -116,7 +117,7 @@ bool is_dense_heap(const py::array& array) {
     return false;
   }
   if (array.owndata()) return true;
-  const py::object base = array.base();  // NumPy skips the views in between
+  const py::object base = array.base();  // NumPy collapses chains of views to one base
   return base && py::isinstance<py::array>(base) && base.cast<py::array>().owndata();
 }
 

@@ -17,7 +17,7 @@ std::span<Value> span_of(py::handle object) {
   return {static_cast<Value*>(const_cast<void*>(array.data())), static_cast<size_t>(array.size())};
 }
 
-// An object's memory, which cannot be resized for as long as this lives.
+// Holds a Python object's buffer. The object cannot be resized while this exists.
 class Buffer {
  public:
   explicit Buffer(py::handle object);
@@ -47,16 +47,19 @@ class HeldTable {
   std::vector<py::object> owners_;
 };
 
-// Throws if the array does not have the shape of the targets, or if it holds Python objects.
+// Returns a View of the array. Throws if the array does not have the shape of the targets, or if it
+// holds Python objects.
 View view_of(const py::array& array, const Targets& targets);
 
 // True if the array is contiguous, in any order of axes, in memory that NumPy allocated.
 bool is_dense_heap(const py::array& array);
 
-// Returns the conversion, after checking that it leads from elements of one size to the other.
+// Returns the conversion in `held`, or an empty one for None. Throws unless it turns elements of
+// `from_size` bytes into elements of `to_size` bytes.
 Conversion conversion_between(size_t from_size, size_t to_size, py::handle held);
 
-// `threads` is None for the default. Throws if it, or an environment variable, is wrong.
+// Returns the Runtime for a call. `threads` is None for the default. Throws if `threads` or an
+// environment variable is invalid.
 Runtime runtime_of(py::handle threads);
 
 }  // namespace fastchunk::binding

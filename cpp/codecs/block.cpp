@@ -12,8 +12,8 @@ bool Block::is_known_zero() const {
          std::all_of(data, data + element_size, [](uint8_t byte) { return byte == 0; });
 }
 
-// `part` counts from the block's start. It begins between two groups of elements, and ends between
-// two groups or at the end of the block.
+// Writes the unshuffled bytes of `part` to `out`. `part` is relative to the block's start. It must
+// begin at a multiple of `group_size`, and end at such a multiple or at the end of the block.
 void Block::unshuffle(Range part, uint8_t* out, const Kernels& kernels) const {
   const size_t elements = range.size() / element_size;
   const size_t first = part.begin / element_size;

@@ -17,7 +17,8 @@ Header peek_header(Input& input) { return input.little<Header>(0); }
 bool recognises(Input& input) {
   if (input.size() < kHeaderSize) return false;
   const Header header = peek_header(input);
-  // Spare bytes may follow a chunk. Its stored size then proves little, so more must be right.
+  // A chunk may be followed by padding. The stored size in its header is then weak evidence of the
+  // format, so more of the header's fields are checked.
   const bool is_padded = header.stored_size >= kHeaderSize && header.stored_size < input.size() &&
                          header.version == kBlosc1Version && header.inner_version == 1 &&
                          header.block_size != 0 && header.size <= INT32_MAX &&
@@ -48,7 +49,7 @@ class BloscDecoder final : public Decoder {
     if (header.inner_version != 1) damaged("the header has inner version ", header.inner_version);
     Input& input = decoding_.input;
     offsets_ = input.view(header.own_size(), kWord * divide_up(header.size, header.block_size));
-    if (!input.in_memory()) {  // the window will move on
+    if (!input.in_memory()) {  // copy the offsets, as later reads overwrite the file buffer
       uint8_t* kept = decoding_.arena.take(offsets_.size());
       std::ranges::copy(offsets_, kept);
       offsets_ = {kept, offsets_.size()};
@@ -70,7 +71,8 @@ class BloscDecoder final : public Decoder {
 
     const bool shuffled = block.form != Block::Form::plain;
     const bool streams_are_planes = streams == block.element_size && (shuffled || streams == 1);
-    // Blosc2 shuffles the bits of the whole eights of elements, and the rest follows plain.
+    // Blosc2 bit-shuffles whole groups of eight elements, and leaves the remaining bytes
+    // unshuffled.
     const size_t tail =
         block.form == Block::Form::bit_shuffled ? size % (8 * block.element_size) : 0;
     if (streams_are_planes && tail == 0) {
@@ -97,7 +99,8 @@ class BloscDecoder final : public Decoder {
 
   size_t largest_block() const { return std::min(header_.block_size, header_.size); }
 
-  // Blocks may be stored in any order, so a block's length is known only from its streams.
+  // Locates the `count` streams of the block at `offset` by reading the length of each. The next
+  // block's offset cannot give the end, because blocks may be stored in any order.
   Streams find_streams(size_t offset, size_t count) {
     if (offset < header_.own_size() + offsets_.size()) {
       damaged("a block has the invalid offset ", offset);
@@ -110,7 +113,7 @@ class BloscDecoder final : public Decoder {
       uint32_t length = little_endian<uint32_t>(&so_far[starts[j]]);
       if (header_.is_blosc2() && -length <= UINT8_MAX) {
         streams[j].run = -length;
-        length = length == 0 ? 0 : 1;  // a byte that says "run"
+        length = length == 0 ? 0 : 1;  // a nonzero run is stored as one marker byte
       }
       starts[j + 1] = so_far.size() + length;
     }
@@ -121,8 +124,8 @@ class BloscDecoder final : public Decoder {
     return streams;
   }
 
-  // After a bit shuffle, a run of one byte stands for a constant plane only if that byte is 0 or
-  // 255.
+  // True if the plane is known to hold the same byte for every element. In a bit-shuffled block, a
+  // run of one byte implies that only if the byte is 0 or 255.
   static bool is_constant(const Block& block, const Stream& plane) {
     return plane.run &&
            (block.form != Block::Form::bit_shuffled || *plane.run == 0 || *plane.run == UINT8_MAX);
@@ -142,8 +145,8 @@ class BloscDecoder final : public Decoder {
     return are_all;
   }
 
-  // Returns a block that repeats one element, and so needs no unshuffling. Its memory is kept,
-  // because the next block is likely to hold the same element.
+  // Returns a block that repeats one element, and so needs no unshuffling. The filled buffer is
+  // reused, because the next block is likely to repeat the same element.
   Block repeated(const Block& block) {
     const size_t size = block.element_size;
     const size_t length = std::min(kLargestPiece, largest_block()) + size;
@@ -156,9 +159,9 @@ class BloscDecoder final : public Decoder {
     return {block.range, repeats_, Block::Form::repeated, size};
   }
 
-  // Decodes a block whose streams are its planes. Typical data has planes of noise, which are
-  // stored raw and used where they lie, and constant planes, which are never written out in full.
-  // Returns false if the block is one unshuffled stream that is neither raw nor constant.
+  // Decodes a block that has one stream for each byte plane. Typical data has incompressible
+  // planes, which are stored raw and used in place, and constant planes, which are never expanded
+  // in full. Returns false if the block is one unshuffled stream that is neither raw nor constant.
   bool decode_as_planes(Block& block, const Streams& stored) {
     const size_t size = block.range.size() / block.element_size;
     block.planes = planes_.data();
@@ -221,13 +224,14 @@ std::unique_ptr<Decoder> open(const Decoding& decoding) {
 Block::Form Header::form_of(size_t length) const {
   const size_t elements = length / element_size;
   if (has(kByteShuffle) && element_size > 1) return Block::Form::byte_shuffled;
-  // Blosc 1 leaves a block unshuffled unless its elements come in eights.
+  // Blosc 1 bit-shuffles a block only if its number of elements is a multiple of eight.
   const bool can_shuffle = elements >= 8 && (elements % 8 == 0 || is_blosc2());
   return has(kBitShuffle) && can_shuffle ? Block::Form::bit_shuffled : Block::Form::plain;
 }
 
 size_t Header::streams_in(size_t length) const {
-  // Old writers lack the flag, and split by these rules alone.
+  // Old writers never set kNeverSplit, and decide whether to split a block by these size limits
+  // alone. So the limits are checked as well as the flag.
   const bool fits =
       is_blosc2() || (element_size <= kMostStreams && length / element_size >= kShortestStream);
   return fits && !has(kNeverSplit) && length == block_size ? element_size : 1;

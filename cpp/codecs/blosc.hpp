@@ -44,7 +44,8 @@ struct Header {
 };
 static_assert(sizeof(Header) == kHeaderSize);
 
-// For a chunk of Blosc2, the header's flags must name its shuffle as those of Blosc 1 would.
+// Returns a decoder for the chunk's blocks. For a Blosc2 chunk, the caller must first set the
+// shuffle flags in `header` as Blosc 1 would set them.
 std::unique_ptr<Decoder> open_blocks(Decoding decoding, const Header& header);
 
 Bytes encode(const Packing& packing);

@@ -98,8 +98,9 @@ class BlockWriter {
   uint8_t* room_;
 };
 
-// Lays the blocks end to end after their offsets. `write(index, to)` returns a block's stored size.
-// Returns the chunk's stored size, or 0 once that has grown beyond that of an uncompressed chunk.
+// Writes the table of offsets, followed by the blocks. `write(index, to)` writes one block and
+// returns its stored size. Returns the chunk's stored size, or 0 as soon as that exceeds the size
+// of an uncompressed chunk.
 template <class Write>
 size_t lay_out(const Header& header, uint8_t* out, const Write& write) {
   const size_t blocks = divide_up(header.size, header.block_size);
@@ -112,6 +113,7 @@ size_t lay_out(const Header& header, uint8_t* out, const Write& write) {
   return end > most ? 0 : end;
 }
 
+// Compresses the blocks, in parallel if there are several threads, and returns what `lay_out` does.
 // The stored bytes are the same for any number of threads.
 size_t write_blocks(const Packing& packing, const Header& header, uint8_t* out) {
   const size_t blocks = divide_up(header.size, header.block_size);

@@ -1,4 +1,5 @@
-// BloscLZ. A system's c-blosc does not export it, and is reached through whole Blosc chunks.
+// BloscLZ compression and decompression. A system c-blosc does not export the BloscLZ functions, so
+// a build that uses one has it encode and decode whole Blosc chunks instead.
 #ifdef FASTCHUNK_SYSTEM_BLOSC
 #include <blosc.h>
 #else
@@ -61,7 +62,8 @@ constexpr const char* kVersion = BLOSCLZ_VERSION_STRING;
 const EncodeChunk blosclz_chunk = encode_chunk;
 
 std::optional<size_t> blosclz(Bytes stored, std::span<uint8_t> out) {
-  // Upstream sums a match's length in an int, which this many 255s in a row would overflow.
+  // Reject input that has this many consecutive bytes of 255. BloscLZ sums a match's length in an
+  // int, which such a run would overflow.
   constexpr int kOverflowingRun = INT32_MAX / 255 - 1;
   const bool overflows =
       std::search_n(stored.begin(), stored.end(), kOverflowingRun, 255) != stored.end();

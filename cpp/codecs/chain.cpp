@@ -16,7 +16,8 @@ bool is_applied(size_t step, uint32_t skipped) { return (skipped >> step & 1) ==
 
 // Returns the most bytes that a compressor stores for `size` bytes. The format is null for "auto".
 size_t most_stored(const Format* format, size_t size) {
-  // No allocation of this size succeeds, and sums of such sizes do not overflow.
+  // The result is capped at this size, which is too large to allocate but small enough that sums of
+  // such sizes do not overflow.
   constexpr size_t kLargest = SIZE_MAX / 4;
   const size_t factor = format != nullptr ? format->most_expansion : 1;
   // Ordinary blocks and headers add far less than this to data that does not shrink.
@@ -43,7 +44,8 @@ std::optional<size_t> size_stated_by(const Format& format, Input& input, const O
   return format.stated_size != nullptr ? format.stated_size(input, options) : std::nullopt;
 }
 
-// Prefers a format that "auto" recognises to one that the chunk merely resembles.
+// Returns the format that the chunk looks like, or null. A format whose `recognises` test passes is
+// preferred to one that passes only `resembles`.
 const Format* likely_format(Input& input) {
   for (const auto test : {&Format::recognises, &Format::resembles}) {
     for (const Format* format : all_formats()) {
@@ -53,8 +55,8 @@ const Format* likely_format(Input& input) {
   return nullptr;
 }
 
-// Rethrows the failure with the name of its format. Formats are often mixed up, so the message also
-// names the one that the chunk looks like.
+// Rethrows the failure, and adds the format's name if the failure reports a corrupt chunk. Formats
+// are often mixed up, so if the chunk looks like another format, the message names that one too.
 [[noreturn]] void blame(Failure failure, const Format* format, Input input) {
   if (format == nullptr || failure.kind != Failure::Kind::damaged) throw std::move(failure);
   failure.message = concatenate(format->name, ": ", failure.message);
@@ -95,7 +97,7 @@ bool is_uncompressed(Chain chain) {
 size_t decoding_cost(Chain chain) {
   size_t cost = 1;
   for (const Step& step : chain) {
-    // Blosc costs what its compressor does.
+    // The cost of a Blosc step is that of its inner compressor.
     const auto inner = step.options.compressor;
     const Format* format = inner == Options::Compressor::zstd   ? &kZstd
                            : inner == Options::Compressor::zlib ? &kZlib
@@ -129,7 +131,8 @@ std::optional<size_t> stated_size(Chain chain, Input input) {
       if (format != nullptr && format->overhead) {
         const size_t overhead = std::min(*format->overhead, *size);
         *size -= overhead;
-        visible = visible && overhead != 0;  // A checksum leaves the data as it is.
+        // A checksum adds bytes but leaves the data readable. A step that adds none may reorder it.
+        visible = visible && overhead != 0;
         if (visible) input = input.part(step->options.checksum_first ? overhead : 0, *size);
       } else if (visible) {
         if (format == nullptr) format = &recognise(input, std::nullopt);
@@ -153,8 +156,9 @@ ChunkReader::ChunkReader(Chain chain, uint32_t skipped, Input input, Expected ex
   for (size_t i = chain.size(); i-- > first + 1;) {
     if (!is_applied(i, skipped)) continue;
     Expected between = after_steps(chain, skipped, i, expected);
-    // The bound guards against small chunks that claim much memory. A step that yields no more than
-    // it is given, such as a checksum, is always safe.
+    // Raise the upper bound to at least the input's size. The bound is there to stop a small chunk
+    // from causing a huge allocation, and a step whose output is no larger than its input, such as
+    // a checksum, cannot cause one.
     if (!between.exact) between.size = std::max(between.size, input.size());
     open(chain[i], {input, {}, between.size, nullptr, arena, kernels}, between.exact);
     input = Input(read_all(arena, kernels));
@@ -204,7 +208,7 @@ void ChunkReader::check_size() const {
   }
 }
 
-// A single plain block, such as the data under a checksum, is used where it lies.
+// If the chunk is a single plain block, such as checksummed data, it is returned without a copy.
 Bytes ChunkReader::read_all(Arena& arena, const Kernels& kernels) {
   uint8_t* whole = nullptr;
   while (!exhausted_) {

@@ -17,11 +17,12 @@ struct Step {
 using Chain = std::span<const Step>;
 inline constexpr size_t kLongestChain = 32;
 
-// Throws std::invalid_argument for an unknown name.
+// Returns the format with this name, or null for "auto". Throws std::invalid_argument for an
+// unknown name.
 const Format* format_named(std::string_view name);
 
-// These say whether several threads can decode parts of one chunk. Under "auto" that depends on the
-// chunk, so the second takes its stored bytes and its decoded size.
+// These return whether several threads can decode parts of one chunk. With "auto" the answer
+// depends on the chunk, so `is_divisible` also takes the chunk's stored bytes and decoded size.
 bool may_be_divisible(Chain chain);
 bool is_divisible(Chain chain, Input input, size_t size);
 
@@ -42,9 +43,9 @@ struct Expected {
   bool exact = true;  // otherwise the chunk may be shorter
 };
 
-// Reads one chunk as a series of blocks. The chain's first step yields them, after any later steps
-// have been undone on the whole chunk. Each size is checked before its decoder is opened, and so
-// before anything is allocated for it.
+// Reads one chunk as a series of blocks. The chain's later steps are first undone on the whole
+// chunk, and its first step is then decoded block by block. A size that the chunk states is checked
+// before its decoder is opened, and so before any memory is allocated for it.
 class ChunkReader {
  public:
   ChunkReader(Chain chain, uint32_t skipped, Input input, Expected expected, uint8_t* direct,
@@ -52,7 +53,7 @@ class ChunkReader {
 
   // Returns the next block, which may end before `wanted` begins. Requires `!exhausted()`.
   Block next(Range wanted);
-  // Returns all the decoded bytes in place of the blocks.
+  // Decodes the whole chunk and returns its bytes. Call this instead of `next`, not after it.
   Bytes read_all(Arena& arena, const Kernels& kernels);
 
   bool exhausted() const { return exhausted_; }

@@ -1,4 +1,5 @@
-// Four bytes of checksum beside the data. All of the data is verified, however little is wanted.
+// The crc32c and fletcher32 codecs, which store a four-byte checksum before or after the data. The
+// whole chunk is verified even if only part of it is read.
 #include <algorithm>
 
 #include "codecs/raw.hpp"
@@ -57,7 +58,8 @@ std::unique_ptr<Decoder> open_crc32c(const Decoding& decoding) {
 
 std::unique_ptr<Decoder> open_fletcher32(const Decoding& decoding) {
   return open_verified(decoding, [](Bytes data, uint32_t checksum) {
-    // Before 1.6.3, HDF5 swapped the bytes of each half on little-endian machines.
+    // Also accept the checksum with the two bytes of each half swapped, which is how HDF5 wrote it
+    // on little-endian machines before version 1.6.3.
     const uint32_t sums = fletcher32(data);
     return checksum == sums || checksum == ((sums & 0x00FF00FF) << 8 | (sums >> 8 & 0x00FF00FF));
   });

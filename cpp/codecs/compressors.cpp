@@ -56,7 +56,7 @@ size_t compress_gzip(Bytes plain, std::span<uint8_t> out, int level) {
 }
 
 size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checksum) {
-  constexpr size_t kLargestKept = 8 * kMiB;  // high levels take hundreds
+  constexpr size_t kLargestKept = 8 * kMiB;  // contexts for high levels take hundreds of MiB
   auto& state = per_thread<Owned<ZSTD_CCtx, ZSTD_freeCCtx>>();
   if (!state) state.reset(ZSTD_createCCtx());
   if (!state) throw std::bad_alloc();
@@ -66,7 +66,8 @@ size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checks
   const size_t size =
       ZSTD_compress2(state.get(), out.data(), out.size(), plain.data(), plain.size());
   if (ZSTD_sizeof_CCtx(state.get()) > kLargestKept) state.reset();
-  if (ZSTD_isError(size) != 0) throw std::bad_alloc();  // given room, nothing else can fail
+  // `out` is large enough, so the only possible error is a failed allocation.
+  if (ZSTD_isError(size) != 0) throw std::bad_alloc();
   return size;
 }
 

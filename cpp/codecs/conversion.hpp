@@ -1,4 +1,4 @@
-// What happens to an element between its stored bytes and its final place.
+// Conversions that are applied to each element between its stored form and the caller's array.
 #pragma once
 
 #include <vector>
@@ -8,7 +8,8 @@
 
 namespace fastchunk {
 
-// One pass over elements: arithmetic, or else a new order of each element's bytes.
+// An Operation makes one pass over the elements. It either does arithmetic on each element or
+// reorders each element's bytes.
 class Operation {
  public:
   explicit Operation(const Arithmetic& arithmetic);
@@ -32,10 +33,12 @@ class Operation {
 // The operations are applied in turn. An empty conversion leaves the elements as they are.
 using Conversion = std::vector<Operation>;
 
-// Throws std::invalid_argument unless each operation takes what the one before it gives.
+// Throws std::invalid_argument unless each operation's input size equals the output size of the one
+// before it, and these intermediate elements have at most 8 bytes.
 void check_sizes(const Conversion& conversion);
 
-// Converts a series of elements a few at a time, so that all passes meet in the first-level cache.
+// Converts elements in small batches, so that a batch stays in the first-level cache from one
+// operation to the next.
 class Converter {
  public:
   Converter(const Conversion& conversion, const Kernels& kernels);
@@ -46,7 +49,7 @@ class Converter {
  private:
   const Conversion* conversion_;
   const Kernels* kernels_;
-  std::vector<uint64_t> totals_;  // of each operation that is a running sum
+  std::vector<uint64_t> totals_;  // for each operation, its total so far if it is a running sum
 };
 
 // True if every element depends on those before it in its chunk.

@@ -4,7 +4,7 @@
 namespace fastchunk {
 namespace {
 
-constexpr size_t kMostGrowth = 1032;  // 258 bytes from two bits
+constexpr size_t kMostGrowth = 1032;  // At best, two bits decode to a match of 258 bytes.
 
 bool is_gzip(Input& input) {
   constexpr size_t kEmptyMember = 20;

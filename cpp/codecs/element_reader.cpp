@@ -50,7 +50,8 @@ Block ElementReader::next_converted(Range wanted, Converter& converter) {
   return {{nothing.range.begin, done_ * to_size_}, to};
 }
 
-// Collects the bytes of one element, which may lie across blocks or be longer than a piece.
+// Copies one element into a contiguous buffer and returns it. This handles elements that span
+// several blocks or are longer than a piece.
 const uint8_t* ElementReader::join_element(size_t offset, size_t wanted_end) {
   for (size_t at = offset; at < offset + from_size_;) {
     while (stored_.range.end <= at) {

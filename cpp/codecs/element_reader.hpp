@@ -43,7 +43,7 @@ class ElementReader {
   uint8_t* joined_ = nullptr;
   uint8_t* converted_ = nullptr;
   Block stored_;
-  size_t done_ = 0;  // the element after the last that was converted
+  size_t done_ = 0;  // the index just after the last converted element
   bool ended_ = false;
 };
 

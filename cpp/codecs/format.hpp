@@ -1,4 +1,5 @@
-// What a format provides. Each has its own file, and one row in table.cpp.
+// The interface that each format implements. Formats are defined in the files of this folder, and
+// each has one row in table.cpp.
 #pragma once
 
 #include <memory>
@@ -17,8 +18,12 @@ namespace fastchunk {
 struct Decoding {
   Input input;
   Options options;
-  size_t size;      // decoded bytes, already checked if the chunk states them; otherwise the most
-  uint8_t* direct;  // if set, `size` bytes where plain output belongs: decode there, not in scratch
+  // The decoded size in bytes. If the chunk states its size, this has been checked against it.
+  // Otherwise this is an upper bound.
+  size_t size;
+  // If not null, the final destination of the `size` decoded bytes. A decoder should write plain
+  // (unshuffled) output there instead of to scratch memory.
+  uint8_t* direct;
   Arena& arena;
   const Kernels& kernels;
 
@@ -38,12 +43,12 @@ class Decoder {
   // be skipped.
   virtual Block next(Range wanted) = 0;
 
-  // True if the blocks so far cannot be trusted until more has been decoded, even if no more is
-  // wanted.
+  // True if decoding must continue in order to verify the blocks returned so far, even if the
+  // caller wants no more data.
   virtual bool unfinished() const { return false; }
 
-  // Decoding can start at any multiple of this size. It is zero if decoding can start only at the
-  // beginning.
+  // Returns a size at any multiple of which decoding can start, or 0 if decoding can start only at
+  // the beginning.
   virtual size_t granule() const { return 0; }
 
   // True if `next` can return further blocks, even when `unfinished` is false.
@@ -55,7 +60,8 @@ class Decoder {
     return decoding_.direct != nullptr ? decoding_.direct + block.begin : scratch(largest);
   }
 
-  // Returns the same memory on every call, so `size` must not grow.
+  // Returns scratch memory, which is allocated on the first call and then reused. `size` must
+  // therefore never exceed that of the first call.
   uint8_t* scratch(size_t size) {
     if (scratch_ == nullptr) scratch_ = decoding_.arena.take(size);
     return scratch_;
@@ -75,8 +81,8 @@ std::unique_ptr<Decoder> open_as(const Decoding& decoding) {
 struct Format {
   std::string_view name;
   std::unique_ptr<Decoder> (*open)(const Decoding& decoding);
-  // Returns the stored bytes, which lie in the arena or in the supply's memory. This is null for a
-  // format that is only read.
+  // Encodes a chunk and returns the stored bytes, which are in the arena or in the supply's memory.
+  // This is null for a read-only format.
   Bytes (*encode)(const Packing& packing) = nullptr;
 
   // Returns the decoded size, if this chunk states it.
@@ -87,8 +93,9 @@ struct Format {
   bool (*resembles)(Input& input) = nullptr;
   // The bytes that a format adds to the data. It is set only for formats that do not compress.
   std::optional<size_t> overhead = std::nullopt;
-  // The most stored bytes for each decoded byte, if a writer's options can make a chunk much larger
-  // than its data. This bounds what the next compressor of a chain may decode to.
+  // The maximum ratio of stored size to decoded size. It is set for formats whose options can make
+  // a chunk much larger than its data. It limits the decoded size that is accepted from the next
+  // compressor in a chain.
   size_t most_expansion = 1;
   // True if threads can decode parts of one chunk without repeating each other's work.
   bool divisible = false;
@@ -100,8 +107,9 @@ struct Format {
 
 std::span<const Format* const> all_formats();
 
-// Returns the format that a chunk's header describes, and throws unless there is exactly one. If
-// two formats fit, the expected size decides between them.
+// Returns the format that a chunk's header matches, and throws if none or several match. The one
+// exception is that if lz4 and another format both match, and the size that lz4 would state differs
+// from `expected_size`, the other format is returned.
 const Format& recognise(Input& input, std::optional<size_t> expected_size);
 
 }  // namespace fastchunk

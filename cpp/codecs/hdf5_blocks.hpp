@@ -11,8 +11,8 @@ class Hdf5Blocks {
  public:
   static constexpr size_t kHeaderSize = 12;
 
-  // Frames the first `blocked` bytes, and lets the rest follow as they are. `compress(range, room)`
-  // returns the length of a block.
+  // Writes the header, the first `blocked` bytes as compressed blocks, and then the remaining bytes
+  // uncompressed. `compress(range, room)` compresses one block and returns its stored length.
   template <class Compress>
   static Bytes encode(const Packing& packing, size_t blocked, size_t block_size,
                       const Compress& compress) {
@@ -44,8 +44,8 @@ class Hdf5Blocks {
 
   static size_t block_size(Input& input) { return input.big<uint32_t>(8); }
 
-  // Returns where block `index` is stored. The index must rise from call to call, because there is
-  // no table of offsets.
+  // Returns where block `index` is stored. There is no table of offsets, so this scans forward from
+  // the previous block, and `index` must increase from call to call.
   Range find(Input& input, size_t index) {
     Range stored;
     for (; next_index_ <= index; ++next_index_) {

@@ -1,5 +1,6 @@
-// HDF5's Blosc2 filter, 32026: a frame that holds one chunk of Blosc2. With two axes or more, the
-// chunk's blocks are tiles, each padded to a full one. The frame's own numbers are big-endian.
+// HDF5's Blosc2 filter, 32026, which stores a frame that holds one Blosc2 chunk. If the data has
+// two or more axes, the chunk's blocks are multidimensional tiles, and edge tiles are padded to the
+// full size. Numbers in the frame's header are big-endian.
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -17,7 +18,7 @@ constexpr size_t kSizeAt = 30;
 constexpr size_t kStoredSizeAt = 39;
 constexpr size_t kLayerCountAt = 92;
 
-constexpr uint8_t kAllZeros = 1;  // of the values that stand for a whole chunk
+constexpr uint8_t kAllZeros = 1;  // Blosc2's special-value code for a chunk of only zeros
 constexpr size_t kMostAxes = 16;
 
 class ZerosDecoder final : public Decoder {
@@ -31,7 +32,8 @@ class ZerosDecoder final : public Decoder {
   size_t granule() const override { return 1; }
 };
 
-// Returns the flag of Blosc 1 for the shuffle that a chunk of Blosc2 lists among its filters.
+// Finds the shuffle in a Blosc2 chunk's list of filters, and returns the equivalent Blosc 1 flag,
+// or 0 if there is no shuffle.
 uint8_t shuffle_flag(Input& input) {
   constexpr size_t kFiltersAt = 16;
   constexpr size_t kSettingsAt = 24;
@@ -73,7 +75,8 @@ std::unique_ptr<Decoder> open_chunk(Decoding decoding) {
   return blosc::open_blocks(decoding, header);
 }
 
-// Opens the frame's only chunk. The chunk's offset is itself stored as a chunk, after the data.
+// Opens the frame's only chunk. Its offset is read from the frame's index, which is itself a Blosc2
+// chunk stored after the data.
 std::unique_ptr<Decoder> open_only_chunk(const Decoding& frame, size_t size, uint8_t* direct) {
   Input input = frame.input;
   const size_t start = input.big<uint32_t>(kHeaderLengthAt);
@@ -96,7 +99,8 @@ std::unique_ptr<Decoder> open_only_chunk(const Decoding& frame, size_t size, uin
   return open_chunk(chunk);
 }
 
-// The "b2nd" layer of a frame. Lengths along the last axis count bytes.
+// The chunk and tile shapes from a frame's "b2nd" metalayer. Lengths along the last axis are in
+// bytes.
 struct Tiling {
   std::vector<size_t> shape;
   std::vector<size_t> tile;
@@ -208,8 +212,9 @@ class TileDecoder final : public Decoder {
     }
   }
 
-  // Copies `rows.count` steps along `axis` from a tile into the slab. Across the later axes there
-  // are `tiles` tiles, and this is the `nth` of them.
+  // Copies the current tile into the slab, recursing from `axis` to the last axis. `rows.count` is
+  // the number of indices to copy along `axis`. The later axes are covered by `tiles` tiles, of
+  // which this is the `nth`.
   void place(Rows rows, size_t axis, Strides strides, size_t nth, size_t tiles) const {
     if (axis + 1 == tiling_.tile.size()) return void(std::copy_n(rows.from, rows.count, rows.to));
     const size_t length = tiling_.shape[axis + 1];
@@ -227,7 +232,7 @@ class TileDecoder final : public Decoder {
   Tiling tiling_;
   std::unique_ptr<Decoder> tiles_;
   uint8_t* tile_;
-  size_t axis_ = 0;    // the first along which a tile is longer than 1
+  size_t axis_ = 0;    // the first axis whose tile length exceeds 1, or else the last
   size_t stride_ = 1;  // of that axis
   size_t tiles_in_slab_ = 1;
 };

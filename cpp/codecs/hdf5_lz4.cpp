@@ -1,4 +1,5 @@
-// HDF5's LZ4 filter, 32004. By default one block holds the whole chunk, so blocks are streamed.
+// HDF5's LZ4 filter, 32004. Each block is decoded incrementally, because by default a single block
+// holds the whole chunk.
 #include <algorithm>
 
 #include "codecs/hdf5_blocks.hpp"
@@ -73,7 +74,7 @@ extern const Format kHdf5Lz4{
     .encode = encode,
     .stated_size = Hdf5Blocks::stated_size,
     .resembles = Hdf5Blocks::resembles,
-    .most_expansion = 5,  // A block of one byte follows a length of four.
+    .most_expansion = 5,  // A one-byte block is stored with a four-byte length.
     .divisible = true,
     .has_linked_blocks = true,
 };

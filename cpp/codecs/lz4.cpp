@@ -1,4 +1,5 @@
-// One LZ4 block: bare, or after its decoded size as numcodecs writes it.
+// Formats that are a single LZ4 block, either bare or prefixed with its decoded size as numcodecs
+// writes it.
 #include <algorithm>
 
 #include "codecs/lz4_stream.hpp"
@@ -37,8 +38,9 @@ std::optional<size_t> stated_size(Input& input, const Options& /*options*/) {
   return input.little<uint32_t>(0);
 }
 
-// There is no magic number. The size must be one that LZ4 can reach from this many bytes, and the
-// first match, if it comes early, must copy from the first literals.
+// True if the chunk looks like numcodecs' LZ4, which has no magic number. The stated size must be
+// one that this many stored bytes could decode to. If the first match lies within the first KiB, it
+// must also point into the literals before it.
 bool recognises(Input& input) {
   if (input.size() <= kSizePrefix) return false;
   const size_t size = input.little<uint32_t>(0);
@@ -57,7 +59,8 @@ bool recognises(Input& input) {
   return offset != 0 && offset <= literals;
 }
 
-// True if the first sequences copy only from what came before them, and none runs past the end.
+// True if the first 64 KiB parse as LZ4 sequences whose matches refer only to earlier output. If
+// the chunk is no longer than that, its last sequence must also end exactly where the chunk does.
 bool resembles_bare_block(Input& input) {
   const Bytes head = input.view(0, std::min(input.size(), 64 * kKiB));
   size_t at = 0;

@@ -79,7 +79,8 @@ class FrameDecoder final : public Decoder {
   bool unfinished() const override { return frame_.has_value(); }
 
  private:
-  // Moves on until there is something to decode, or the chunk ends.
+  // Advances past frame headers, frame ends and skippable frames to the next block that has data,
+  // or to the end of the chunk. Does nothing while the current block is unfinished.
   void find_block() {
     Input& input = decoding_.input;
     while (!stream_ && raw_.size() == 0) {
@@ -140,11 +141,11 @@ class FrameDecoder final : public Decoder {
   }
 
   Lz4Window window_;
-  size_t offset_ = 0;  // of what follows the current block
+  size_t offset_ = 0;  // the input offset just after the current block
   std::optional<Frame> frame_;
   size_t frame_start_ = 0;
   XXH32_state_t content_{};
-  std::optional<Lz4Stream> stream_;  // the current block is this, or `raw_`
+  std::optional<Lz4Stream> stream_;  // the current block if compressed; otherwise see `raw_`
   Range raw_;
 };
 
@@ -172,7 +173,7 @@ extern const Format kLz4Frame{
     .open = open_as<FrameDecoder>,
     .stated_size = stated_size,
     .recognises = recognises,
-    .most_expansion = 9,  // A block of one byte lies between a length and a checksum.
+    .most_expansion = 9,  // A one-byte block may have a four-byte length and a four-byte checksum.
 };
 
 }  // namespace fastchunk

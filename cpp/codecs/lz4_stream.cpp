@@ -8,10 +8,11 @@ namespace {
 
 constexpr size_t kReach = 64 * kKiB;
 constexpr size_t kShortestMatch = 4;
-constexpr size_t kLastLiterals = 5;    // a block ends with at least these
+constexpr size_t kLastLiterals = 5;    // a block ends with at least this many literals
 constexpr size_t kLastMatchLead = 12;  // and its last match starts at least this far from the end
 
-// Each copy doubles the stretch that repeats, so source and destination never overlap.
+// Copies a match without writing past its end. Each memcpy doubles the repeated pattern, so its
+// source and destination never overlap.
 void copy_match(uint8_t* out, size_t offset, size_t length) {
   const uint8_t* from = out - offset;
   if (offset == 1) {
@@ -39,8 +40,7 @@ size_t Lz4Stream::take_length(Input& input, size_t nibble) {
   for (size_t length = nibble;; length += 255) {
     const size_t byte = take_byte(input);
     if (byte != 255) return length + byte;
-    // The length of a long match goes on for thousands of bytes of 255, so they are taken in
-    // eights.
+    // A long match's length can be encoded in thousands of 255s, so skip them eight at a time.
     while (stored_.size() >= 8 && input.little<uint64_t>(stored_.begin) == UINT64_MAX) {
       stored_.begin += 8;
       length += 8 * 255;
@@ -85,8 +85,8 @@ size_t Lz4Stream::decode(Input& input, std::span<uint8_t> room, size_t history,
   const uint8_t* const earliest = out - history;
   while (step_ != Step::finished) {
     if (step_ == Step::token) {
-      // Asking for several sequences at once moves a file's window on before the inner loop runs
-      // out of input.
+      // Request enough input for several sequences, so that a file's read buffer is refilled before
+      // the inner loop runs out of input.
       const Bytes in = input.at_least(stored_.begin, std::min(stored_.size(), kKiB));
       Lz4Cursor cursor{in.data(), in.data() + std::min(in.size(), stored_.size()), out,
                        out + std::min<size_t>(end - out, capacity_ - promised_), earliest};
@@ -177,8 +177,8 @@ void decode_lz4(Bytes stored, std::span<uint8_t> out, const Kernels& kernels) {
   stream.require_size(out.size());
 }
 
-// liblz4 writes a constant block as one literal, a match at offset 1 whose length goes on in bytes
-// of 255, and five last literals.
+// liblz4 encodes a constant block as one literal, then a match at offset 1 whose length is extended
+// by bytes of 255, and then five final literals.
 std::optional<uint8_t> lz4_constant(Bytes stored, size_t size) {
   constexpr size_t kWithoutExtension = 1 + 15 + kShortestMatch + kLastLiterals;
   if (size < kWithoutExtension) return std::nullopt;

@@ -7,8 +7,8 @@
 
 namespace fastchunk {
 
-// One LZ4 block, decoded a stretch at a time: it can pause after any byte of output.
-// Whatever the input, it reads only `stored`, and touches only the memory passed to `decode`.
+// Decodes one LZ4 block incrementally, and can pause after any byte of output. Even for corrupt
+// input, it reads only the range `stored`, and touches only the memory passed to `decode`.
 class Lz4Stream {
  public:
   // The block lies at `stored` in the input, and decodes to at most `capacity` bytes.
@@ -32,14 +32,15 @@ class Lz4Stream {
   Range stored_;  // what is still to be read
   size_t capacity_;
   size_t promised_ = 0;  // decoded so far, plus `pending_`
-  size_t pending_ = 0;   // left of the current literal run or match
+  size_t pending_ = 0;   // bytes remaining in the current literal run or match
   size_t token_ = 0;
   size_t offset_ = 0;
   Step step_ = Step::token;
 };
 
 // The memory that streams are decoded into. It is the destination itself if possible. Otherwise it
-// is a buffer that stays in cache and keeps the last 64 KiB, which a match can reach.
+// is a sliding buffer that is small enough to stay in cache, and that keeps the last 64 KiB of
+// output because matches can refer that far back.
 class Lz4Window {
  public:
   explicit Lz4Window(const Decoding& decoding);
@@ -67,7 +68,7 @@ class Lz4Window {
 // Decodes a block that must fill `out` exactly.
 void decode_lz4(Bytes stored, std::span<uint8_t> out, const Kernels& kernels);
 
-// Returns the byte that this block repeats `size` times, if it is written as liblz4 writes that.
+// If the block is liblz4's encoding of one byte repeated `size` times, returns that byte.
 std::optional<uint8_t> lz4_constant(Bytes stored, size_t size);
 
 }  // namespace fastchunk

@@ -19,8 +19,8 @@ void copy_match_past(uint8_t* out, size_t offset, size_t length) {
     }
     return;
   }
-  // Each step gets `offset` bytes right. Once the pattern has been written twice, the offset can be
-  // doubled.
+  // Each step writes kStep bytes, of which only the first `offset` are sure to be correct. The
+  // pattern then appears twice in a row, so an offset below kStep can be doubled for the next step.
   while (done < length) {
     std::memmove(out + done, out + done - offset, kStep);
     done += std::min(offset, kStep);

@@ -5,7 +5,7 @@
 
 namespace fastchunk {
 
-// What a codec's configuration can add to its name.
+// The settings in a codec's configuration, other than its name.
 struct Options {
   // Both enums have the numbers that Blosc gives to these choices.
   enum class Compressor : uint8_t { blosclz, lz4, lz4hc, snappy, zlib, zstd };

@@ -8,11 +8,11 @@
 
 namespace fastchunk {
 
-// The plain bytes of a chunk, which need not lie anywhere until they are asked for.
+// Provides the plain bytes of a chunk on demand, so the whole chunk need not exist in memory.
 class Supply {
  public:
-  // Returns the bytes of `range`. They are used where they lie if possible, and are otherwise
-  // written to `room`, which is as long as the range.
+  // Returns the bytes of `range`, without copying if possible. Otherwise they are written to
+  // `room`, which must be as long as the range.
   virtual const uint8_t* view(Range range, uint8_t* room) = 0;
   // Calls `use` with a supply of the same bytes. Several threads may do this at once.
   virtual void lend(Arena& /*arena*/, const std::function<void(Supply&)>& use) { use(*this); }
@@ -36,24 +36,25 @@ struct Packing {
   Options options;
   Arena& arena;
   const Kernels& kernels;
-  Threads threads{};  // that may share the chunk
+  Threads threads{};  // the threads that may encode parts of the chunk in parallel
 
   Bytes whole() const { return {supply.view({0, size}, arena.take(size)), size}; }
   void copy(Range range, uint8_t* to) const;
 };
 
-// Makes blocks in a shuffled form, a piece at a time through the first-level cache.
+// Shuffles blocks for encoding, one piece at a time so that the work stays in the first-level
+// cache.
 class Shuffler {
  public:
   explicit Shuffler(const Packing& packing);
 
-  // Returns the bytes of `range` in this form. They are written to `room`, unless they can be used
-  // where they lie.
+  // Returns the bytes of `range` in the given form. They are written to `room`, except that plain
+  // bytes may be returned from the supply without a copy.
   const uint8_t* view(Range range, Block::Form form, uint8_t* room) const;
 
  private:
   const Packing& packing_;
-  size_t piece_;  // elements, in whole eights
+  size_t piece_;  // the elements in a piece, which is a multiple of eight
   uint8_t* plain_;
   uint8_t* planes_;
 };

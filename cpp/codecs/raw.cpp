@@ -5,7 +5,7 @@
 namespace fastchunk {
 namespace {
 
-// Memory is used where it lies. Of a file, only what is wanted is read.
+// Returns in-memory input without copying it. From a file, it reads only the wanted range.
 class RawDecoder final : public Decoder {
  public:
   using Decoder::Decoder;

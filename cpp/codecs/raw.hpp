@@ -10,7 +10,7 @@ extern const Format kRaw;
 // Returns the decoded size for a format that neither compresses nor adds anything.
 std::optional<size_t> stored_size(Input& input, const Options& options);
 
-// Yields the `decoding.size` stored bytes that start at `offset`.
+// Returns a decoder that yields, unchanged, the `decoding.size` stored bytes at `offset`.
 std::unique_ptr<Decoder> open_raw_part(Decoding decoding, size_t offset);
 
 }  // namespace fastchunk

@@ -7,7 +7,7 @@
 
 namespace fastchunk {
 
-// One level of sharding. Its inner chunks are the array's chunks, or else shards in their turn.
+// One level of sharding. Its inner chunks are either the array's chunks or nested shards.
 struct Sharding {
   struct Axis {
     int64_t chunks_per_entry;

@@ -44,7 +44,8 @@ const Format& recognise(Input& input, std::optional<size_t> expected_size) {
     damaged("the header of these ", input.size(), " stored bytes fits no format; pass codec=");
   }
   if (fits[1] == nullptr) return *fits[0];
-  // The other formats start with a magic number, which lz4 would read as the decoded size.
+  // The other formats start with a magic number, which lz4 would read as the decoded size. So rule
+  // out lz4 if that size is not the expected one.
   if (fits[0] == &kLz4 && expected_size && *expected_size != kLz4.stated_size(input, {})) {
     return *fits[1];
   }

@@ -39,8 +39,8 @@ std::optional<size_t> inflate(Bytes& stored, std::span<uint8_t> out) {
   return produced;
 }
 
-// States are kept for reuse, because making one asks the CPU what it can do, which in a virtual
-// machine takes as long as decoding a block. A thread may need several at once.
+// Each thread keeps its idle zstd contexts for reuse. Creating one queries the CPU's features,
+// which in a virtual machine takes as long as decoding a block. A thread may need several at once.
 using IdleZstdStates = std::array<Owned<ZSTD_DCtx, ZSTD_freeDCtx>, 8>;
 
 ZSTD_DCtx* take_zstd_state() {

@@ -37,7 +37,8 @@ class ZstdFrame {
   ~ZstdFrame();
 
   bool has_checksum() const { return (stored_[4] & 0x04) != 0; }
-  // Returns how much of `out` is decoded by now. With the last block, the frame's end is verified.
+  // Decodes the next block, and returns how many bytes of `out` are decoded so far. After the last
+  // block, it also verifies the end of the frame.
   size_t decode_block();
 
  private:
@@ -51,8 +52,8 @@ class ZstdFrame {
 // No compressor writes more than this for `size` bytes.
 constexpr size_t most_compressed(size_t size) { return size + size / 128 + 128; }
 
-// These return the compressed size, in an `out` of `most_compressed` bytes. BloscLZ gives up, and
-// returns 0, on bytes that do not shrink.
+// These compress into `out`, which must have `most_compressed` bytes, and return the compressed
+// size. BloscLZ returns 0 for incompressible data.
 size_t compress_lz4(Bytes plain, std::span<uint8_t> out, int acceleration);
 size_t compress_lz4hc(Bytes plain, std::span<uint8_t> out, int level);
 size_t compress_zlib(Bytes plain, std::span<uint8_t> out, int level);
@@ -60,12 +61,12 @@ size_t compress_gzip(Bytes plain, std::span<uint8_t> out, int level);
 size_t compress_zstd(Bytes plain, std::span<uint8_t> out, int level, bool checksum);
 size_t compress_blosclz(Bytes plain, std::span<uint8_t> out, int level, bool is_split);
 
-// This is null, except in a build that can reach BloscLZ only by having c-blosc write the whole
-// Blosc chunk.
+// Has c-blosc write a whole Blosc chunk with BloscLZ. This is null unless the build uses the
+// system's c-blosc, which offers no other way to compress with BloscLZ.
 using EncodeChunk = size_t (*)(Bytes plain, std::span<uint8_t> out, const Options& options);
 extern const EncodeChunk blosclz_chunk;
 
-// A library's working state.
+// Owned is a unique_ptr to a library's context, which it frees with the library's `Destroy`.
 template <auto Destroy>
 struct Deleter {
   void operator()(auto* state) const { Destroy(state); }

@@ -8,7 +8,8 @@
 
 namespace fastchunk {
 
-// `MostGrowth` is the format's highest ratio, which bounds the scratch for a chunk of unknown size.
+// `MostGrowth` is the format's maximum compression ratio. It limits the scratch memory that is
+// allocated for a chunk whose decoded size is unknown.
 template <upstream::Decode Decode, size_t MostGrowth>
 class WholeDecoder final : public Decoder {
  public:

@@ -1,5 +1,7 @@
-// zstd. The usual chunk, one frame that states its size, is decoded block by block: each block is
-// scattered while it is in cache, and those after the last that is wanted are left alone.
+// The zstd format. A chunk of over 128 KiB that is one frame and states its size, as is usual, is
+// decoded block by block, so that each block is scattered while it is in cache. Decoding then stops
+// after the last wanted block, unless the frame has a checksum to verify. Any other chunk is
+// decoded whole.
 #include <utility>
 
 #include "codecs/frames.hpp"

@@ -11,7 +11,8 @@ namespace {
 // A batch of this many boxes or points takes about as long as waking several threads.
 constexpr size_t kLeastBatch = 8192;
 
-// Dividing numbers of 32 bits is several times faster on many CPUs.
+// Returns index / length. It uses 32-bit division if both fit, because that is several times faster
+// on many CPUs.
 int64_t quotient(int64_t index, int64_t length) {
   return (index | length) >> 32 == 0 ? uint32_t(index) / uint32_t(length) : index / length;
 }
@@ -25,8 +26,9 @@ class GroupedTargets : public Targets {
  protected:
   using Targets::Targets;
 
-  // `each(range, emit)` calls `emit(position of a chunk, item)` for every item of those boxes or
-  // points. Threads look at a batch each, and then copy its items to their chunks' lists.
+  // Groups the items of `count` boxes or points by chunk. `each(range, emit)` must call
+  // `emit(position of a chunk, item)` for every item of the boxes or points in `range`. Threads
+  // first collect the items of one batch each, and then copy them to their chunks' lists.
   template <class Each>
   void group(size_t count, unsigned threads, const Each& each) {
     const size_t batch_count = std::clamp<size_t>(count / kLeastBatch, 1, threads);
@@ -59,11 +61,13 @@ class GroupedTargets : public Targets {
   struct alignas(kCacheLine) Batch {
     Numbering chunks;
     std::vector<std::pair<size_t, Item>> items{};  // each with its chunk's number in this batch
-    // For each of those chunks, this is first a count of items, and then the place for the next.
+    // For each chunk of the batch, this first holds its number of items. After `assign_places`, it
+    // holds the index in `items_` for the chunk's next item.
     std::vector<size_t> next{};
   };
 
-  // Within a chunk, the items keep the order in which they were given.
+  // Merges the batches' chunks, and works out where in `items_` each batch puts its items for each
+  // chunk. Within a chunk, the items keep the order in which they were given.
   void assign_places(std::vector<Batch>& batches) {
     Numbering all(grid_.rank());
     std::vector<size_t> numbers;
@@ -146,7 +150,7 @@ class BoxTargets final : public GroupedTargets<size_t> {
   }
 
   Boxes boxes_;
-  std::vector<int64_t> origins_;  // along axis 0 of the View, if the boxes are joined
+  std::vector<int64_t> origins_;  // where each joined box starts along axis 0 of the View
 };
 
 class PointTargets final : public GroupedTargets<Hop> {

@@ -19,8 +19,8 @@ struct Sequence {
   }
 };
 
-// Index `indices[i]` of the array goes to `positions[i]` of the destination. Indices never fall,
-// but may repeat; positions are all different.
+// Index `indices[i]` of the array goes to `positions[i]` of the destination. The indices are in
+// ascending order and may repeat. The positions are all different.
 struct Picks {
   Sequence indices{};
   Sequence positions{};

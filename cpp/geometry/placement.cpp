@@ -6,8 +6,8 @@
 namespace fastchunk {
 namespace {
 
-// The sort takes linear time. It is stable, so that of two values written to one element the later
-// one wins.
+// Sorts hops by their offset in the chunk, with a linear-time radix sort unless there are few. The
+// sort is stable, so that if two values are written to one element, the later one wins.
 void sort_by_offset(std::vector<Hop>& hops) {
   constexpr size_t kFew = 256;
   constexpr unsigned kDigitBits = 10;
@@ -53,7 +53,8 @@ void Placement::add_axis(const Picks& picks, int64_t chunk_length, int64_t out_s
   stride_ *= chunk_length;
 }
 
-// An innermost loop that is listed, or too short to be worth a call, becomes the unit's hops.
+// Replaces the innermost loop with a list of hops if its picks are not evenly spaced. It does the
+// same for a nested loop over a few short runs, which would not be worth a kernel call of its own.
 void Placement::finish() {
   constexpr int64_t kShortLoop = 8;
   constexpr int64_t kShortRun = 16;
@@ -95,7 +96,8 @@ int64_t Placement::end_of_last_run_before(int64_t offset) const {
 
 size_t Placement::end_of_cluster(Range within, size_t long_gap) const {
   const size_t limit = std::min(within.end, selected().end);
-  // The gaps are not worth finding if they are few, or if most of those between points are short.
+  // Skip the search if at least a quarter of the bytes are selected, or if the selection is a list
+  // of points whose average spacing is at most half of `long_gap`.
   if (runs_ * run_ >= selected().size() / 4) return limit;
   if (loops_.empty() && runs_ * long_gap >= 2 * selected().size()) return limit;
   for (size_t end = within.begin; end < limit;) {

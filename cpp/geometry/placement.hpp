@@ -1,4 +1,4 @@
-// Where the selected bytes of one chunk go: the one scatter that every format shares.
+// Maps the selected bytes of one chunk to their destination. Every format uses this same scatter.
 #pragma once
 
 #include <algorithm>
@@ -10,12 +10,14 @@
 
 namespace fastchunk {
 
-// A selection is reduced to equal runs, contiguous in both chunk and destination. Nested loops
-// repeat a unit, which is one run or a list of hops to runs. Axes that can lengthen the run, or
-// pick only once, need no loop. Offsets in the chunk count bytes of the destination's element.
+// A Placement describes a selection as runs of equal size, each contiguous in both the chunk and
+// the destination. Nested loops repeat a unit, which is either one run or several runs at listed
+// offsets (hops). An axis needs no loop if it only lengthens the run, or if it picks one index.
+// Offsets in the chunk are in bytes, and assume elements of the destination's element size.
 class Placement {
  public:
-  // Units that lie evenly spaced on both sides. `offset` is the first one's, in the chunk.
+  // Units that are evenly spaced in both the chunk and the destination. `offset` is the first
+  // unit's offset in the chunk.
   struct Runs {
     uint8_t* to;
     int64_t to_stride;
@@ -30,8 +32,8 @@ class Placement {
   void start(uint8_t* out, size_t element_size);
   void add_axis(const Picks& picks, int64_t chunk_length, int64_t out_stride);
   void finish();
-  // Or it is built by `start` and then this call. A point's `from` counts elements of the chunk,
-  // and its `to` counts steps of `out_stride` bytes.
+  // For points, call `start` and then this instead. A point's `from` is its element index in the
+  // chunk, and its `to` is its position in the destination, in steps of `out_stride` bytes.
   void set_points(std::span<const Hop> points, int64_t out_stride);
 
   size_t run_size() const { return run_; }
@@ -41,19 +43,23 @@ class Placement {
   Range selected() const { return {size_t(first_), size_t(first_ + extent(0))}; }
   // Returns the first selected byte at or after `offset`, or else the end of `selected`.
   size_t next_selected(size_t offset) const;
-  // Returns where the first long gap in the selected bytes starts, or else where they or `within`
-  // end. The byte at `within.begin` must be selected.
+  // Returns where the first gap of at least `long_gap` unselected bytes starts, or else the end of
+  // the selection or of `within`, whichever comes first. Gaps in a dense selection are ignored. The
+  // byte at `within.begin` must be selected.
   size_t end_of_cluster(Range within, size_t long_gap) const;
-  // Returns the distance between units in the chunk, or 1 if there is a single unit.
+  // Returns the bytes in the chunk from one index to the next along the innermost loop's axis, or 1
+  // if there is a single unit.
   size_t row_stride() const { return loops_.empty() ? 1 : loops_.back().stride; }
 
-  // Returns where `range` goes if all of it goes to one place, and otherwise null.
+  // Returns the destination of `range` if the placement is a single run that contains all of it,
+  // and otherwise null.
   uint8_t* contiguous(Range range) const;
   // True if `other` selects the same evenly spaced runs, and puts each of them `lanes` runs further
   // on in the destination.
   bool is_continued_by(const Placement& other, size_t lanes) const;
 
-  // Calls `emit(Runs)` for all that is selected of `range`. Runs are cut at its ends.
+  // Calls `emit(Runs)` for all the selected bytes within `range`. A run that crosses either end of
+  // the range is clipped.
   template <class Emit>
   void scatter(Range range, const Emit& emit) const {
     const auto begin = static_cast<int64_t>(range.begin);
@@ -161,7 +167,7 @@ class Placement {
   }
 
   std::vector<Loop> loops_;  // outermost first; each picks at least twice
-  std::vector<Hop> hops_;    // `from` starts at 0 and never falls
+  std::vector<Hop> hops_;    // sorted by `from`, which starts at 0
   int64_t run_ = 0;
   size_t runs_ = 1;
   int64_t first_ = 0;       // the first selected byte's offset in the chunk

@@ -30,8 +30,8 @@ class Positions {
   std::vector<int64_t> values_;
 };
 
-// Numbers distinct positions as they are met. It uses a hash table, because a grid may have more
-// cells than an integer can count.
+// Assigns consecutive numbers to distinct positions, in the order in which they are first seen. It
+// uses a hash table, because a flat index into the grid could overflow an integer.
 class Numbering {
  public:
   explicit Numbering(size_t rank) : positions_(rank), slots_(16) {}
@@ -44,14 +44,14 @@ class Numbering {
   size_t slot_of(Position position) const;
 
   Positions positions_;
-  std::vector<size_t> slots_;  // a number plus one, or 0; at most half are taken
+  std::vector<size_t> slots_;  // a position's number plus one, or 0 if empty; at most half full
 };
 
 // Returns the numbers of the positions, sorted so that the positions are in C order.
 std::vector<size_t> in_c_order(const Positions& positions);
 
-// Calls `visit(position)` for every combination of `counts[axis]` values `at(axis, nth)`, where
-// the axes run in `order`, slowest first.
+// Calls `visit(position)` for every position in a Cartesian product. Each axis takes the values
+// `at(axis, nth)` for `nth` below `counts[axis]`. `order` lists the axes, slowest first.
 template <class At, class Visit>
 void each_position(std::span<const int64_t> counts, std::span<const size_t> order, const At& at,
                    const Visit& visit) {

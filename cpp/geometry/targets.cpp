@@ -6,8 +6,9 @@
 namespace fastchunk {
 namespace {
 
-// A shard stays open until its last chunk is done, so chunks go shard by shard. Taking a few shards
-// together keeps the rows of neighbouring chunks long.
+// Chunks are ordered in groups of this many shards. A shard stays open until its last chunk is
+// done, so small groups keep few shards open. A group has more than one shard so that neighbouring
+// chunks still form long rows.
 constexpr size_t kShardsTogether = 4;
 
 class SelectionTargets final : public Targets {

@@ -26,8 +26,9 @@ struct View {
   std::vector<int64_t> strides;  // one for each of its own axes
 };
 
-// The chunks are numbered in the order in which they are best done, and the blobs that hold them
-// in C order. A chunk has one target or more, each with its own Placement.
+// The chunks that a query touches. They are numbered in the best order for processing, and the
+// blobs that hold them are numbered in C order. A chunk has one or more targets, each with its own
+// Placement.
 class Targets {
  public:
   Targets(const Targets&) = delete;
@@ -44,7 +45,7 @@ class Targets {
   // True if the targets come from one selection, rather than from boxes or points.
   virtual bool is_selection() const { return false; }
   // True if all of the chunk is selected. If `shape` is given, only the part of the chunk that lies
-  // within an array of that shape counts.
+  // within an array of that shape counts. For boxes and points this is always false.
   virtual bool covers(size_t /*chunk*/, std::span<const int64_t> /*shape*/) const { return false; }
   // Returns how many selections, boxes or points touch the chunk.
   virtual size_t queries_in(size_t /*chunk*/) const { return 1; }
@@ -55,7 +56,8 @@ class Targets {
  protected:
   explicit Targets(const Grid& grid) : grid_(grid), chunks_(grid.rank()), blobs_(grid.rank()) {}
 
-  // Takes the distinct chunks, reorders them if shards call for it, and numbers their blobs.
+  // Stores the chunks, which must be distinct, and numbers their blobs. If there are many shards,
+  // it also reorders the chunks so that only a few shards are open at a time.
   void set_chunks(Positions chunks, bool are_in_c_order);
   // Returns a chunk's number in the list that `set_chunks` was given.
   size_t as_given(size_t chunk) const { return as_given_.empty() ? chunk : as_given_[chunk]; }
@@ -70,12 +72,13 @@ class Targets {
   std::vector<size_t> as_given_;
 };
 
-// All of these keep references to their arguments, whose indices must lie within the array.
+// The `targets_of` functions below return Targets that keep references to their arguments. All
+// indices must lie within the array.
 
 struct Selection {
   struct Axis {
     Picks picks;
-    bool is_dropped = false;  // from the View, as by an integer
+    bool is_dropped = false;  // True if the View lacks this axis, as after an integer index.
   };
   std::vector<Axis> axes;
 
@@ -83,8 +86,8 @@ struct Selection {
 };
 std::unique_ptr<Targets> targets_of(const Grid& grid, const Selection& selection);
 
-// Boxes of one shape, stacked along a new first axis. With `lengths`, each has its own length
-// along axis 0 instead, and they are joined along that.
+// Boxes of one shape, stacked along a new first axis. If `lengths` is set, each box has its own
+// length along axis 0, and the boxes are concatenated along that axis instead.
 struct Boxes {
   std::span<const int64_t> starts;  // a row for each box
   size_t count;
@@ -93,7 +96,8 @@ struct Boxes {
 };
 std::unique_ptr<Targets> targets_of(const Grid& grid, const Boxes& boxes, unsigned threads = 1);
 
-// Point i goes to element i of a View of one axis, or to element `positions[i]`.
+// Points are placed in a View with one axis. Point i goes to element `positions[i]`, or to element
+// i if `positions` is null.
 struct Points {
   std::vector<const int64_t*> indices;  // `count` for each axis
   size_t count;

@@ -25,7 +25,7 @@ struct Rows {
   size_t size;
 };
 
-// One of several runs in a row: its offset on either side.
+// The offsets of one run within a row, in the source and in the destination.
 struct Hop {
   int64_t from;
   int64_t to;
@@ -39,13 +39,13 @@ enum class Number : uint8_t { b1, i1, i2, i4, i8, u1, u2, u4, u8, f2, f4, f8 };
 struct Arithmetic {
   enum class Kind : uint8_t {
     cast,      // as in C, and so in NumPy
-    saturate,  // a cast of floats that gives the nearest end of the range to what lies beyond it
-    clamp,     // integers, to between `first` and `second`
-    replace,   // `first` by `second`
-    add,       // `first`, to floats; and so for the next two
+    saturate,  // casts floats; out-of-range values are clamped, or become infinite in float32
+    clamp,     // limits integers to the range from `first` to `second`
+    replace,   // replaces `first` with `second`
+    add,       // this and the next two apply to floats, with `first` as the operand
     multiply,
     divide,
-    running_sum,  // on from `first`
+    running_sum,  // a cumulative sum that starts from `first`
   };
 
   Kind kind;
@@ -74,8 +74,9 @@ struct Kernels {
                         size_t stride);
   void (*shuffle_bits)(const uint8_t* from, size_t row_size, uint8_t* rows, size_t row_stride);
 
-  // Both write the rows' own bytes and no others. `stream_rows` is for a destination that is not
-  // in cache and should not be; other threads see its stores after `finish_streaming`.
+  // Both copy rows, and never write outside them. `stream_rows` uses non-temporal stores where it
+  // can, for a destination that is not in cache and should stay out of it. Other threads are sure
+  // to see those stores only after `finish_streaming`.
   void (*copy_rows)(const Rows& rows);
   void (*stream_rows)(const Rows& rows);
   void (*finish_streaming)();
@@ -86,7 +87,7 @@ struct Kernels {
   // run.
   void (*copy_hops)(const Rows& rows, const Hop* hops, size_t count);
 
-  // `total` carries a running sum from call to call.
+  // Applies `step` to `count` numbers. `total` carries a running sum from call to call.
   void (*calculate)(const Arithmetic& step, const uint8_t* from, size_t count, uint8_t* to,
                     uint64_t& total);
 

@@ -5,8 +5,8 @@
 namespace fastchunk {
 namespace {
 
-// The generic shuffles compile to NEON's zips. Stores are ordinary ones, since Arm cores stop
-// reading lines that they see being overwritten whole.
+// The generic shuffles compile to NEON's zip instructions. Streaming uses ordinary stores, because
+// Arm cores detect when whole cache lines are being overwritten and stop reading them first.
 struct Neon : Portable<Vector16> {
   static Vector pick(const uint8_t* bytes, Vector indices) {
     return vqtbl1q_u8(vld1q_u8(bytes), indices);

@@ -6,8 +6,9 @@
 namespace fastchunk {
 namespace {
 
-// Rearranges several rows at a time with one byte lookup. That needs rows of at most 16 bytes,
-// whose runs leave no gaps in the destination. Returns how many rows were done.
+// Rearranges several rows at a time with a single SIMD byte shuffle. There must be at least 32
+// rows, both row strides must be at most 16 bytes, and the runs must leave no gaps in the
+// destination. Returns the number of rows copied, and leaves the rest to the caller.
 template <class Isa>
 size_t look_up_rows(const Rows& rows, const Hop* hops, size_t count) {
   constexpr ptrdiff_t kLane = 16;

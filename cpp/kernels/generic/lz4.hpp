@@ -1,5 +1,6 @@
-// The LZ4 inner loop. It copies whole vectors, past the end of a literal run or match, and so
-// runs only while both buffers have a margin left. Lz4Stream does the rest and reports all errors.
+// The LZ4 inner loop. It copies whole vectors, which may overrun the end of a literal run or match,
+// so it runs only while both buffers have a margin left. Lz4Stream decodes the rest and reports all
+// errors.
 #pragma once
 
 #include "kernels/generic/vector.hpp"
@@ -8,11 +9,12 @@
 namespace fastchunk {
 namespace {
 
-// How to fill a vector with a pattern. Periods of up to 16 bytes are repeated across it; of a
-// longer one it holds one period, followed by bytes that the next store replaces.
+// Lookup tables for filling a vector with a repeating pattern. A period of up to 16 bytes is
+// repeated across the vector. For a longer period, the vector holds one period, followed by bytes
+// that the next store overwrites.
 struct Repeats {
   alignas(64) uint8_t indices[17][64]{};  // row `period` holds i % period
-  uint8_t whole_periods[65]{};            // the bytes of the vector that they take
+  uint8_t whole_periods[65]{};            // bytes of the vector that hold whole periods
 
   explicit constexpr Repeats(size_t width) {
     for (size_t period = 1; period <= width; ++period) {
@@ -46,7 +48,8 @@ template <class Isa>
     copy_past<Vector>(out, out - offset, length);
     return;
   }
-  // A short offset repeats a pattern. It is built once, since loading a recent store would stall.
+  // A match with a short offset repeats a pattern. The pattern is built once in a register, because
+  // reloading bytes that were just stored would stall store forwarding.
   const Vector pattern = offset <= 16
                              ? Isa::pick(out - offset, load<Vector>(kRepeats.indices[offset]))
                              : load<Vector>(out - offset);
@@ -59,7 +62,7 @@ template <class Isa>
   } while (done < length);
 }
 
-// Adds the bytes that continue a length. Returns false if they run up to `limit`.
+// Adds a length's extension bytes to `length`. Returns false if it reaches `limit` before the last.
 [[gnu::always_inline]] inline bool extend(size_t& length, const uint8_t*& in,
                                           const uint8_t* limit) {
   size_t byte = 0;
@@ -72,7 +75,9 @@ template <class Isa>
   return true;
 }
 
-// Returns whether it got as far as `pause`. Without `NearStart`, all offsets must be within reach.
+// Decodes sequences until the output reaches `pause`, and returns false if it had to stop earlier.
+// Offsets are checked against the history only with `NearStart`. Without it, the caller must ensure
+// that the history is long enough for any offset.
 template <class Isa, bool NearStart>
 [[gnu::always_inline]] inline bool decode_until(Lz4Cursor& cursor, const uint8_t* in_limit,
                                                 const uint8_t* out_limit, const uint8_t* pause) {
@@ -81,8 +86,9 @@ template <class Isa, bool NearStart>
   const uint8_t* in = cursor.in;
   uint8_t* out = cursor.out;
 
-  // The pace is set by the chain from one token to the next, so each token is loaded as early as
-  // its place is known. `in` and `out` advance by whole sequences: `break` leaves this one undone.
+  // The bottleneck is the dependency chain from one token to the next, so each token is loaded as
+  // soon as its address is known. `in` and `out` advance only by whole sequences, so `break` leaves
+  // the current sequence for the caller to decode.
   size_t token = *in;
   while (in < in_limit && out < pause) {
     prefetch(in, kReadAhead);
@@ -113,7 +119,8 @@ template <class Isa, bool NearStart>
     if (length <= 16 && offset >= length) [[likely]] {
       copy<Vector16>(match, match - offset);
     } else {
-      // Whether a length goes on for one byte is hard to predict, so that takes no branch.
+      // The first extension byte of the length is added without a branch, because it is hard to
+      // predict whether there is one.
       const size_t goes_on = length == 19 ? 1 : 0;
       const size_t more = token & -goes_on;
       length += more;

@@ -54,8 +54,8 @@ constexpr Integer kLeast = std::numeric_limits<Integer>::min();
 template <class Number>
 constexpr Number kMost = std::numeric_limits<Number>::max();
 
-// C leaves a float that does not fit undefined. This gives what the CPU's own instruction does,
-// and so what NumPy and HDF5 give.
+// Truncates a float to an integer. For a value that is out of range, which is undefined behaviour
+// in C, this returns what the CPU's own instruction does, and so matches NumPy and HDF5.
 template <class Integer, class Float>
 [[gnu::always_inline]] inline Integer as_cpu_truncates(Float value) {
   constexpr auto kLow = static_cast<Float>(kLeast<Integer>);
@@ -86,7 +86,8 @@ template <class To, class From>
   }
 }
 
-// Converts a float as HDF5 does, which clamps a value that is out of range.
+// Converts a float as HDF5 does. A value that is out of range is clamped if `To` is an integer, and
+// becomes an infinity if `To` is a float.
 template <class To, class From>
 [[gnu::always_inline]] inline To saturate(From value) {
   constexpr bool kToFloat = std::is_floating_point_v<To>;
@@ -117,7 +118,8 @@ template <class To, class From>
   return static_cast<uint16_t>(half | (same_bits<uint32_t>(value) >> 16 & 0x8000));
 }
 
-// Rounding to odd on the way keeps the second rounding from going the wrong way at a tie.
+// Converts a double to float16 by way of float32. The first step rounds to odd, which prevents
+// double-rounding errors at ties.
 [[gnu::always_inline]] inline uint16_t half_of_double(double value) {
   constexpr uint64_t kLost = (uint64_t{1} << 29) - 1;
   const auto bits = same_bits<uint64_t>(value);

@@ -1,5 +1,6 @@
-// Copying rows. The byte after a row may be the user's or another thread's, so a row that is not
-// a whole number of vectors ends with a store that overlaps the one before.
+// Kernels that copy rows. They never write past a row's end, because the next byte may belong to
+// the user or to another thread. A row that is not a whole number of vectors therefore ends with a
+// store that overlaps the previous one.
 #pragma once
 
 #include "kernels/generic/vector.hpp"
@@ -10,7 +11,8 @@ namespace {
 
 constexpr size_t kLine = 64;
 
-// Requires sizeof(Value) <= size <= 2 * sizeof(Value).
+// Copies `size` bytes as two values that may overlap. Requires sizeof(Value) <= size <= 2 *
+// sizeof(Value).
 template <class Value>
 [[gnu::always_inline]] inline void copy_ends(uint8_t* to, const uint8_t* from, size_t size) {
   copy<Value>(to, from);
@@ -41,8 +43,9 @@ template <class Vector>
   }
 }
 
-// The C library copies long rows in microcode, which is faster than a loop. But on Zen 3 it is
-// twenty times slower if, within a page, the destination is just ahead of the source.
+// Copies a long row with memcpy, whose microcoded copy is faster than a loop. The exception is a
+// destination that is 1 to 63 bytes ahead of the source, modulo the page size. memcpy is then
+// twenty times slower on Zen 3, so the loop is used.
 template <class Vector>
 void copy_long_row(uint8_t* to, const uint8_t* from, size_t size) {
   if ((reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from) - 1) % 4096 < 63) {
@@ -83,7 +86,9 @@ void copy_rows(const Rows& rows) {
   }
 }
 
-// The CPU's own prefetcher cannot tell where the next row starts.
+// Copies rows like `copy_rows`, but prefetches later rows of the source, because the CPU's own
+// prefetcher cannot tell where the next row starts. A single row, or rows that are very short or
+// very long, are copied without prefetching.
 template <class Vector>
 void fetch_rows(const Rows& rows) {
   constexpr size_t kBytesAhead = 2048;
@@ -99,12 +104,13 @@ void fetch_rows(const Rows& rows) {
   });
 }
 
-// Whole cache lines are streamed, which saves reading them first. The partial lines at a row's
-// ends must be read, and would stall every store behind them, so they are fetched rows ahead.
+// Copies rows with non-temporal stores for whole cache lines, which avoids reading those lines
+// first. The partial lines at a row's ends must be read, which would stall every later store, so
+// they are prefetched several rows ahead. Rows under half a line go to `copy_rows` instead.
 template <class Isa>
 void stream_rows(const Rows& rows) {
   using Vector = typename Isa::Vector;
-  constexpr ptrdiff_t kRowsAhead = 8;  // about one trip to memory
+  constexpr ptrdiff_t kRowsAhead = 8;  // enough to cover the memory latency
   const size_t size = rows.size;
   if (size < kLine / 2) {
     copy_rows<Vector>(rows);

@@ -32,7 +32,8 @@ constexpr Kernels make_kernels(const char* name) {
   };
 }
 
-// What any CPU can do, at any width. Instruction sets override what they do better.
+// Portable versions of an instruction set's operations, for any vector width. An instruction set
+// can override those that it does faster.
 template <class VectorType>
 struct Portable {
   using Vector = VectorType;

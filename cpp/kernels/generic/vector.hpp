@@ -6,7 +6,7 @@
 //
 //   Vector                       16, 32 or 64 bytes, made of 16-byte lanes
 //   pick(bytes, indices)         result[i] = bytes[indices[i]], for 16 bytes in memory
-//   stream(to, vector), fence()  an aligned store past the cache, and the wait for such stores
+//   stream(to, vector), fence()  an aligned non-temporal store, and the fence for such stores
 //   crc32c(data, size)
 #pragma once
 
@@ -46,10 +46,12 @@ template <class Value>
   store(to, load<Value>(from));
 }
 
-// Stored bytes come from memory, and the CPU's own prefetcher stops at the end of each page.
+// How many bytes ahead to prefetch the input. Stored bytes are usually not in cache, and the CPU's
+// own prefetcher stops at the end of each page.
 constexpr ptrdiff_t kReadAhead = 2048;
 
-// This is only a hint to the CPU, so the address need not be ours, or even mapped.
+// Prefetches `base + offset`. This is only a hint to the CPU, so the address may be out of bounds
+// or even unmapped.
 template <bool ForWriting = false>
 [[gnu::always_inline]] inline void prefetch(const uint8_t* base, ptrdiff_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset;
@@ -100,8 +102,9 @@ template <auto Low, auto High, size_t N, class Vector>
   for (size_t j = 0; j < N; ++j) vectors[j] = next[j];
 }
 
-// Loads vectors[j][i] = from[i * N + j]. Four rounds of zips complete the rotation that
-// `store_interleaved` starts.
+// Loads vectors[j][i] = from[i * N + j], the inverse of `store_interleaved`. The lanes are first
+// put in order. Each of four rounds of zips then rotates the bits of a byte's position by one,
+// which completes the rotation that `store_interleaved` starts.
 template <size_t N, class Vector>
 [[gnu::always_inline]] inline void load_deinterleaved(const uint8_t* from, Vector (&vectors)[N]) {
 #pragma GCC unroll 16
