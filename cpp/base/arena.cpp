@@ -15,8 +15,9 @@ namespace {
 // A slab is large enough for any ordinary strip. Pages that are never touched cost nothing.
 constexpr size_t kSlabSize = 6 * kMiB;
 
-// Buffers are often powers of two long. A gap keeps those that are read side by side out of each
-// other's cache sets, and lets AddressSanitizer see an overrun.
+// This gap is left after each buffer. Buffer sizes are often powers of two, so without it buffers
+// that are read side by side would compete for the same cache sets. It also lets AddressSanitizer
+// detect an overrun.
 constexpr size_t kGap = 5 * kCacheLine;
 
 }  // namespace

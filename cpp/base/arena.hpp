@@ -15,7 +15,8 @@ class Arena {
   uint8_t* take(size_t size);
   size_t used() const { return used_; }
   void reset();
-  // Resets, and frees what unusually large chunks needed. An idle thread keeps only one slab.
+  // Resets the arena and frees its slabs. The first slab is kept if it has the usual size, so that
+  // an idle thread does not hold on to what unusually large chunks needed.
   void trim();
 
  private:

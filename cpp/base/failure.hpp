@@ -1,4 +1,4 @@
-// The one exception that says a chunk could not be decoded.
+// Defines Failure, the exception for damaged data, unsupported features and failed system calls.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +18,11 @@ struct Failure : std::exception {
 
   Kind kind;
   std::string message;
-  int error_number;  // errno, when the system refused
+  int error_number;  // errno, if a system call failed
   // The engine sets these, because formats do not know which chunk they decode.
   size_t chunk = 0;
   size_t blob = 0;
-  size_t job = 0;  // among those that run together
+  size_t job = 0;  // the job's index in a `run_together` call
 };
 
 template <class... Parts>

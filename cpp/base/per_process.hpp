@@ -7,8 +7,9 @@
 
 namespace fastchunk {
 
-// State that threads share under a lock. A forked child starts with a new one: the parent's may be
-// locked or half changed by a thread that the child lacks, so it is never touched there again.
+// Holds state that threads share under a mutex. A forked child gets a new State and never touches
+// the parent's, which may have been locked or half updated by a thread that the child does not
+// have.
 template <class State>
 class PerProcess {
  public:
@@ -39,8 +40,8 @@ class PerProcess {
   std::atomic<Owned*> current_ = nullptr;
 };
 
-// This is the process's one State. It is never destroyed, since threads may still use it during the
-// exit.
+// The process-wide instance of State. It is never destroyed, because threads may still use it while
+// the process exits.
 template <class State>
 inline PerProcess<State>& kOnly = *new PerProcess<State>;
 

@@ -6,13 +6,13 @@
 
 namespace fastchunk {
 
-// This is made at load time, because a lazy static could be half initialised when another thread
-// forks.
+// The thread-local slot for each type of Value. It is created at load time, because a lazy static
+// could be half initialised when another thread forks.
 template <class Value>
 inline const system::ThreadSlot kSlotOf([](void* value) { delete static_cast<Value*>(value); });
 
-// Returns this thread's Value. When memory runs out this throws, whereas thread_local would end the
-// process.
+// Returns this thread's Value, and creates it on first use. If memory runs out this throws, whereas
+// a thread_local variable would abort the process.
 template <class Value>
 Value& per_thread() {
   if (void* value = kSlotOf<Value>.get()) return *static_cast<Value*>(value);

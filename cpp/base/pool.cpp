@@ -23,10 +23,12 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// At this interval, Ctrl-C seems prompt to a person and waiting for Python's lock costs little.
+// The caller polls at this interval. It is short enough for Ctrl-C to seem prompt, and long enough
+// that waiting for the GIL costs little.
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
-// Waking a sleeping thread takes about this long, so spinning for it costs at most as much again.
+// A thread spins for this long before it sleeps. Waking a sleeping thread takes about as long, so
+// spinning at most doubles the cost.
 constexpr auto kSpinTime = std::chrono::microseconds(60);
 
 // A thread that has waited this long for storage, in one call, brings in the extra threads.
@@ -35,7 +37,7 @@ constexpr auto kLongWait = std::chrono::milliseconds(1);
 // One thread wakes at most this many others, which takes it some tens of microseconds.
 constexpr size_t kMostToRouse = 16;
 
-// Extra threads end after so long without work, and give their memory back.
+// Extra threads exit after being idle for this long, which frees their memory.
 constexpr auto kIdleTime = std::chrono::seconds(2);
 
 // This clock advances only every few milliseconds, but is cheap enough to read for every chunk.
@@ -57,12 +59,13 @@ void spin_until(const Condition& condition) {
 
 // What the current thread is doing for the pool.
 struct Role {
-  unsigned calls = 0;       // that it is working on, one inside the other
-  bool is_waiting = false;  // for storage, most of the time, so that it needs no core
+  unsigned calls = 0;       // the number of nested calls that it is working on
+  bool is_waiting = false;  // true if it mostly waits for storage, and so needs no core
 };
 
-// The C++ runtime allocates a thread's exception state on first use, and ends the process if it
-// cannot. So a new thread uses it at once, having seen that there is room.
+// Allocates a new helper's thread-local state, and returns false if memory is short. The C++
+// runtime allocates a thread's exception state on first use, and aborts if it cannot. So this
+// checks that memory is available, and then triggers that allocation at once.
 bool prepare_to_help() {
   void* volatile room = std::malloc(64 * kKiB);
   if (room == nullptr) return false;
@@ -78,10 +81,11 @@ bool prepare_to_help() {
 
 struct Abandoned : std::exception {};
 
-// Each seat starts on its own stretch of tasks, so that threads share few pages and cache lines.
+// A seat is one thread's place in a call. Each seat has its own contiguous range of tasks to start
+// on, so that threads share few pages and cache lines.
 struct alignas(kCacheLine) Seat {
-  std::atomic<size_t> given = 0;  // tasks of its stretch
-  bool is_taken = false;          // under the pool's mutex
+  std::atomic<size_t> given = 0;  // how many tasks of its range have been handed out
+  bool is_taken = false;          // guarded by the pool's mutex
 };
 
 struct Call {
@@ -117,15 +121,17 @@ struct Call {
   const Threads threads;
   const std::function<void(Tasks&)>& work;
   std::atomic<size_t> cores = 1;      // Helpers join only while fewer threads than this are busy.
-  std::atomic<bool> is_open = false;  // to helpers
+  std::atomic<bool> is_open = false;  // True once helpers have been invited.
   std::atomic<bool> waits_for_storage = false;
   std::atomic<bool> handed_out = false;
   std::atomic<bool> failed = false;
   std::exception_ptr error;
 
   // The rest changes only under the pool's mutex.
-  size_t admitted = 1;                // threads, the caller included
-  size_t most_with_files = SIZE_MAX;  // threads in the whole process
+  // The most threads that may work on this call, including the caller.
+  size_t admitted = 1;
+  // Helpers join only while the process has fewer active threads than this, to save descriptors.
+  size_t most_with_files = SIZE_MAX;
   size_t last_seated = 0;
   std::atomic<unsigned> helpers = 0;
   std::condition_variable all_left;
@@ -138,7 +144,8 @@ class Pool {
   void invite(Call& call, bool waits_for_storage);
   void dismiss(Call& call, const std::function<void()>& poll);
 
-  // These count the current thread, and offer any core that it gives up to the open calls.
+  // These update the counts of busy and waiting threads for the current thread. If it gives up a
+  // core, they wake helpers for any open call that can use it.
   void caller_came() { ++busy_; }
   void caller_left(Role& role);
   void starts_waiting(Role& role);
@@ -155,9 +162,9 @@ class Pool {
   bool help(Lock& lock);
   bool sleep(Lock& lock);
 
-  // Every task reads this, so it has a cache line that seldom changes.
+  // Every task reads `busy_`, so it is kept on a cache line that is seldom written.
   alignas(kCacheLine) std::atomic<size_t> busy_ = 0;  // callers and helpers that need a core
-  std::atomic<size_t> waiting_ = 0;                   // and those that do not
+  std::atomic<size_t> waiting_ = 0;                   // those that are waiting for storage
 
   alignas(kCacheLine) std::mutex mutex_;
   std::condition_variable signalled_;
@@ -168,12 +175,12 @@ class Pool {
   size_t kept_ = 0;     // helpers that stay however long they are idle
   size_t looking_ = 0;  // helpers that will look for a call before they sleep
   size_t asleep_ = 0;
-  size_t signals_ = 0;  // that no sleeper has taken yet
+  size_t signals_ = 0;  // wake-ups that no sleeping helper has consumed yet
 };
 
 class SeatedTasks final : public Tasks {
  public:
-  // Only the caller polls, and only helpers give way.
+  // `poll` is null for a helper. Only helpers leave a call early when too many threads are busy.
   SeatedTasks(Call& call, size_t seat, const std::function<void()>* poll)
       : call_(call), seat_(seat), serving_(seat), stretch_(call.stretch_of(seat)), poll_(poll) {
     if (call.threads.may_wait && call.seats.size() > 1) {
@@ -186,7 +193,8 @@ class SeatedTasks final : public Tasks {
     const bool may_give_way = poll_ == nullptr && !call_.waits_for_storage;
     if (may_give_way && Pool::instance().is_crowded_for(call_)) return std::nullopt;
     while (!call_.handed_out) {
-      // Looking first leaves the cache line of an empty seat where it is.
+      // Read the counter before incrementing it, to avoid contention on an exhausted seat's cache
+      // line.
       if (auto& given = call_.seats[serving_].given; given < stretch_.size()) {
         if (const size_t nth = given++; nth < stretch_.size()) return stretch_.begin + nth;
       }
@@ -217,7 +225,7 @@ class SeatedTasks final : public Tasks {
   size_t serving_;  // the seat whose tasks this thread is taking
   Range stretch_;
   const std::function<void()>* poll_;
-  const Waits* waits_ = nullptr;  // until the call is seen to wait for storage
+  const Waits* waits_ = nullptr;  // null unless this thread is watching for storage waits
   std::chrono::nanoseconds last_poll_ = coarse_time();
 };
 
@@ -226,7 +234,8 @@ void Pool::invite(Call& call, bool waits_for_storage) {
   const size_t cores = threads.cores != 0 ? threads.cores : system::usable_cpus();
   const size_t limit =
       waits_for_storage || threads.descriptors != 0 ? system::most_descriptors() : 0;
-  // A quarter of the descriptors is left to the program, and extra threads get far fewer.
+  // A quarter of the descriptor limit is left for the rest of the program. Extra threads join only
+  // until the call has one thread for every eight descriptors of that limit.
   const size_t admitted = std::max<size_t>(threads.working, waits_for_storage ? limit / 8 : 0);
   Lock lock(mutex_);
   if (!call.is_open) {
@@ -292,17 +301,17 @@ void Pool::rouse(Lock lock) {
   if (room != 0) ++invitations_;
   size_t done = woken;
   try {
-    if (wakes_all) signalled_.notify_all();  // This is one call to the system.
+    if (wakes_all) signalled_.notify_all();  // This needs only one system call.
     for (size_t i = 0; i < woken && !wakes_all; ++i) signalled_.notify_one();
     for (; done < count; ++done) std::thread(&Pool::serve, this).detach();
-  } catch (const std::exception&) {  // Fewer threads will do.
+  } catch (const std::exception&) {  // Carry on with the threads that did start.
     lock.lock();
     started_ -= count - done;
     looking_ -= count - done;
   }
 }
 
-// Works on a call that has room for a helper, if there is one.
+// Joins a call that has room for a helper, and works on it. Returns false if there is no such call.
 bool Pool::help(Lock& lock) {
   const auto found = std::ranges::find_if(calls_, [&](Call* one) { return room_in(*one) != 0; });
   if (found == calls_.end()) return false;
@@ -326,7 +335,8 @@ bool Pool::help(Lock& lock) {
   return true;
 }
 
-// Returns false if the helper has been idle for so long that it should end.
+// Sleeps until the helper is woken. Returns false if it has been idle for so long that it should
+// exit.
 bool Pool::sleep(Lock& lock) {
   --looking_;
   ++asleep_;
@@ -348,7 +358,7 @@ void Pool::serve() {
     if (!help(lock)) {
       if (!sleep(lock)) break;
     } else if (std::ranges::none_of(calls_, [&](Call* call) { return room_in(*call) != 0; })) {
-      // Calls often come one after another.
+      // Spin briefly before sleeping, because another call often follows at once.
       const size_t seen = invitations_;
       lock.unlock();
       spin_until([&] { return invitations_ != seen; });

@@ -1,5 +1,5 @@
-// The process's helper threads. They start when first needed, never touch Python, are not joined
-// at exit, and are forgotten in a forked child.
+// The process's thread pool. Its helper threads start when first needed, never call Python, and are
+// not joined at exit. A forked child starts with an empty pool.
 #pragma once
 
 #include <cstddef>
@@ -11,12 +11,13 @@ namespace fastchunk {
 // One thread's access to the tasks of a `share` call.
 class Tasks {
  public:
-  // Returns a task that nobody has taken, next to this thread's last one if possible.
+  // Returns an unclaimed task, next to this thread's previous one if possible. Returns nothing if
+  // none is left, or if this thread is a helper and must give up its core to other threads.
   virtual std::optional<size_t> take() = 0;
-  // Throws when the call is to end early. Call this often, but never while holding a lock: it may
-  // run a signal handler, which may start another job.
+  // Throws if the call must end early. Call this often, but never while holding a lock: it may run
+  // a signal handler, which may start another job.
   virtual void checkpoint() = 0;
-  // Returns where this thread would start if there were `count` tasks.
+  // Returns the index of the task that this thread would start on if there were `count` tasks.
   virtual size_t own_start(size_t count) const = 0;
 
  protected:
@@ -24,18 +25,25 @@ class Tasks {
 };
 
 struct Threads {
-  unsigned working = 1;        // at most, the caller included
-  unsigned extra = 0;          // more, which join once storage is seen to keep a thread waiting
-  unsigned cores = 0;          // that all calls share, or 0 for the usable CPUs
-  unsigned descriptors = 0;    // that each thread may keep open
-  bool may_wait = false;       // for storage
-  bool polls_at_once = false;  // The caller polls before it takes a task, while helpers start.
+  // The most threads that work on the call, including the caller but not the extra threads.
+  unsigned working = 1;
+  // The most additional threads, which join only once a thread has had to wait for storage.
+  unsigned extra = 0;
+  // The number of cores that all calls share, or 0 for all usable CPUs.
+  unsigned cores = 0;
+  // The number of file descriptors that each thread may keep open.
+  unsigned descriptors = 0;
+  // True if the tasks may block on storage.
+  bool may_wait = false;
+  // If true, the caller polls before it takes its first task, while the helpers are starting.
+  bool polls_at_once = false;
 };
 
-// Runs `work`, which takes tasks until none is left, on the calling thread and on idle helpers:
-// `threads` in all at most. It never waits for a helper to become free, and helpers stand back
-// while callers alone keep the CPUs busy. `poll` runs on the calling thread every so often.
-// The first exception on any thread ends the call, and is rethrown once all threads have left.
+// Runs `work` on the calling thread and on idle helpers, within the limits in `threads`. `work`
+// must take tasks until it gets none. The call never waits for a helper to become free, and helpers
+// do not join while the cores are all busy, unless the call is waiting for storage. `poll` runs
+// periodically on the calling thread. The first exception on any thread ends the call, and is
+// rethrown once all threads have left.
 void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>& work,
            const std::function<void()>& poll);
 

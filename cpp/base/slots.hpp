@@ -6,8 +6,10 @@
 
 namespace fastchunk {
 
-// Memory for many buffers of one size, in huge pages: a page fault for every 4 KiB takes longer
-// than decoding them. A freed buffer is used again, and all are given back once none is in use.
+// Allocates many buffers of one size from huge pages, because a page fault for every 4 KiB takes
+// longer than decoding the data. Only the first 2 MiB of buffers come from the heap. Freed slots
+// are reused, and the huge pages are released once the owner and all buffers have let go of this
+// object.
 class Slots : public std::enable_shared_from_this<Slots> {
  public:
   explicit Slots(size_t size) : size_(size) {}
@@ -30,7 +32,7 @@ class Slots : public std::enable_shared_from_this<Slots> {
   std::vector<void*> slabs_;
   size_t left_in_slab_ = 0;
   uint8_t* next_in_slab_ = nullptr;
-  size_t taken_ = 0;  // bytes, not counting those taken again
+  size_t taken_ = 0;  // bytes allocated so far, from the heap and as slabs
   Freed* freed_ = nullptr;
 };
 

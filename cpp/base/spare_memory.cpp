@@ -27,7 +27,8 @@ constexpr size_t kHeaderRoom = kSmallPage;
 constexpr size_t kDefaultLimit = 64 * kMiB;
 constexpr size_t kMemoryPerSpareByte = 32;
 
-// A loop that reads less often than this gains too little from a spare to notice its loss.
+// By default, a spare is released after this long. A loop that reads less often would gain little
+// from reusing it.
 constexpr auto kLifetime = std::chrono::seconds(1);
 
 // The header lies just before the memory, in a page that the system never takes back.
@@ -43,8 +44,9 @@ Header& header_of(const void* memory) {
 // Memory may exceed the size asked for by a sixteenth, so that similar sizes can share a spare.
 size_t most_capacity_for(size_t size) { return size + size / 16; }
 
-// A huge page is resident as a whole. If much of the last one would be wasted, the mapping ends
-// before it does, and the system uses small pages for that part.
+// Rounds `size` up to whole huge pages, unless that would waste too much, since a huge page is
+// resident as a whole. In that case the mapping ends early, and the system uses small pages for its
+// last part.
 size_t capacity_for(size_t size) {
   const size_t in_huge_pages = round_up(size, kHugePage);
   return in_huge_pages <= most_capacity_for(size) ? in_huge_pages : round_up(size, kSmallPage);
@@ -91,7 +93,7 @@ struct Spares {
     return memory;
   }
 
-  // Removes the newest spare of such a capacity, or returns null.
+  // Removes and returns the newest spare whose capacity is in [least, most], or returns null.
   uint8_t* take(size_t least, size_t most) {
     const std::scoped_lock lock(mutex);
     for (size_t nth = count; nth-- > 0;) {
@@ -101,7 +103,7 @@ struct Spares {
     return nullptr;
   }
 
-  // Unmapping takes long, so the lock is let go meanwhile.
+  // Removes and unmaps a spare. The mutex is released meanwhile, because unmapping is slow.
   void release(size_t nth, std::unique_lock<std::mutex>& lock) {
     uint8_t* memory = remove(nth);
     lock.unlock();
@@ -109,8 +111,9 @@ struct Spares {
     lock.lock();
   }
 
-  // This needs a thread, because the program may never call fastchunk again. The thread ends with
-  // the last spare, and it is detached, so it does not hold up the exit.
+  // Releases each spare when it expires. This runs on its own thread, because the program may never
+  // call fastchunk again. The thread ends when no spare is left to expire. It is detached, so it
+  // does not delay the process's exit.
   void release_as_they_expire() {
     std::unique_lock lock(mutex);
     while (count != 0) {
@@ -182,7 +185,7 @@ void give_back(void* memory) noexcept {
     const bool is_kept =
         capacity_of(freed) <= most && madvise(freed, capacity_of(freed), MADV_FREE) == 0;
     const size_t size = is_kept ? capacity_of(freed) : 0;
-    // A forked child forgets the spares, so it must not inherit their memory.
+    // A forked child starts with an empty list of spares, so it must not inherit their memory.
     if (is_kept) system::set_inherited(freed, size, false);
     std::unique_lock lock(spares.mutex);
     while (spares.bytes + size > most || spares.count == spares.kept.size()) {

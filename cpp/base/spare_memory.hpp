@@ -20,7 +20,8 @@ void* take(size_t size) noexcept;
 void give_back(void* memory) noexcept;
 
 size_t capacity_of(const void* memory);
-// True if the memory came straight from the system, and so held only zeros when it was taken.
+// True if the memory was newly mapped rather than a spare, and so held only zeros when it was
+// taken.
 bool came_zeroed(const void* memory);
 
 }  // namespace fastchunk::spare_memory

@@ -30,7 +30,8 @@ size_t cache_size(int level) {
   sysctlbyname(names[level - 1], &size, &length, nullptr, 0);
   return size;
 #else
-  // Unlike sysconf, this knows Arm CPUs, and gives the part of a split L3 that one core can use.
+  // Read sysfs rather than call sysconf, because sysfs also covers Arm CPUs, and reports the part
+  // of a split L3 cache that one core can use.
   const int index = level == 1 ? 0 : level;
   size_t kibibytes = 0;
   std::ifstream(concatenate("/sys/devices/system/cpu/cpu0/cache/index", index, "/size")) >>
@@ -77,7 +78,8 @@ std::optional<size_t> cgroup_limit(const std::string& root, const std::string& c
     if (!controllers.empty() && ("," + controllers + ",").find(listed) == std::string::npos) {
       continue;
     }
-    // In a container the deeper folders may be missing, with the limit at the mount point.
+    // Check every folder up to the mount point. In a container the deeper folders may be missing,
+    // and the limit is then at the mount point.
     const std::string mount =
         concatenate(root, "/sys/fs/cgroup/", controllers.empty() ? "" : controller);
     for (path += '/'; path.find('/') != std::string::npos;) {
@@ -97,7 +99,7 @@ unsigned cpus_in_affinity() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-// Gives advice about the whole pages in a range.
+// Calls madvise on the whole pages within a range.
 [[maybe_unused]] void advise(uint8_t* address, size_t size, int advice) {
   const size_t skipped = -reinterpret_cast<uintptr_t>(address) % page_size();
   if (size > skipped) madvise(address + skipped, round_down(size - skipped, page_size()), advice);

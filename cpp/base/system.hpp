@@ -35,7 +35,7 @@ bool has_address_space_limit();
 std::optional<size_t> cgroup_cpus(const std::string& root);
 std::optional<size_t> cgroup_memory(const std::string& root);
 
-// True if the page at `address` is not resident yet.
+// True if the page at `address` is not resident yet. Always false on systems other than Linux.
 bool is_untouched(const void* address);
 
 // Asks the system to make the whole pages in a range resident, without writing to them.
@@ -44,10 +44,11 @@ void populate(uint8_t* address, size_t size);
 // Asks the system to back a range with huge pages. Like `populate`, this may have no effect.
 void prefer_huge_pages(uint8_t* address, size_t size);
 
-// Says whether a forked child gets a copy of these whole pages.
+// Sets whether a forked child inherits these pages. The range must consist of whole pages.
 void set_inherited(uint8_t* address, size_t size, bool is_inherited);
 
-// Holds a pointer for each thread. It starts as null, and goes to `destroy` when the thread ends.
+// Holds a pointer for each thread, which is null at first. When a thread exits, its pointer is
+// passed to `destroy` unless it is null.
 class ThreadSlot {
  public:
   explicit ThreadSlot(void (*destroy)(void*));
@@ -61,7 +62,8 @@ class ThreadSlot {
 // Returns how many forks lie between this process and the one that loaded the library.
 unsigned forks();
 
-// Returns the number of this thread's voluntary context switches.
+// Returns the number of this thread's voluntary context switches. On macOS, the count is for the
+// whole process.
 long sleeps_of_thread();
 
 }  // namespace fastchunk::system

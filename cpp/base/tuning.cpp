@@ -9,15 +9,14 @@ namespace {
 
 Tuning for_caches(system::Caches caches) {
   return {
-      // A piece takes half of the cache, because the planes that it is made from pass through it
-      // too.
+      // A piece takes half of the L1 cache, because its shuffled planes need the other half.
       .piece = std::min(caches.level1 / 2, kLargestPiece),
-      // The stored bytes and LZ4's history share the cache with a block.
+      // A block takes half of the L2 cache, leaving room for the stored bytes and LZ4's history.
       .block = std::clamp(caches.level2 / 2, 64 * kKiB, 512 * kKiB),
-      // A helper takes about 100 microseconds to wake, in which less than this is decoded.
+      // Decoding this much takes longer than waking a helper, which is about 100 microseconds.
       .per_thread = 384 * kKiB,
-      // What fits in cache is better left there for whoever reads it next. A server's cache is
-      // large, but is shared with other work.
+      // A result that fits in the cache is left there for whoever reads it next. The size is
+      // capped, because a server's large cache is shared with other work.
       .streaming_from = std::min(caches.last_level / 2, 32 * kMiB),
   };
 }

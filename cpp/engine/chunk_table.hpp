@@ -8,10 +8,10 @@
 
 namespace fastchunk {
 
-// Something that holds a chunk, a shard, or many of them.
+// A file or a buffer that holds a chunk, a shard, or many of either.
 struct Blob {
-  // The bytes of an unfetched blob have not been given. The cache serves its chunks if it can, and
-  // otherwise they are left undone.
+  // An unfetched blob is one whose bytes the caller has not supplied. Its chunks are served from
+  // the cache if possible, and are otherwise skipped and reported as unavailable.
   enum class Kind : uint8_t { absent, unfetched, memory, path, file };
 
   Kind kind = Kind::absent;
@@ -42,16 +42,16 @@ struct Extent {
 
 class Cache;
 
-// A table has a row for each chunk that is to be done.
+// Says where to find the chunks that a call processes. Each chunk is one row of the table.
 struct ChunkTable {
   std::span<const Blob> blobs;
   const Folder* folder = nullptr;  // in place of `blobs`
   // If there are no extents, every chunk of the Targets takes up the whole of its blob.
   std::optional<std::span<const Extent>> extents;
-  size_t shards_entered = 0;  // levels of sharding that the extents have already looked through
+  size_t shards_entered = 0;  // levels of sharding that the extents have already resolved
   bool paths_may_be_missing = false;
-  Cache* shard_indexes = nullptr;  // of files, kept from call to call
-  int64_t generation = 0;          // stands for the version of blobs that are not paths
+  Cache* shard_indexes = nullptr;  // caches the indexes of shard files between calls
+  int64_t generation = 0;          // serves as the version of blobs that are not paths
 
   std::string path_of(const Targets& targets, size_t blob) const {
     return folder != nullptr ? folder->path_of(targets.blobs()[blob]) : blobs[blob].path;

@@ -6,7 +6,8 @@
 
 namespace fastchunk {
 
-// This size exceeds any address space, but is low enough that no offset in a chunk can overflow.
+// The limit on a chunk's size. It exceeds any address space, but is low enough that no offset in a
+// chunk can overflow.
 inline constexpr size_t kLargestChunk = size_t{1} << 56;
 
 // How the chunks of an array are stored.

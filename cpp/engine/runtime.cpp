@@ -12,8 +12,9 @@ namespace {
 // together.
 constexpr size_t kUsualExtraThreads = 30;
 constexpr size_t kExtraThreadsBudget = 256 * kMiB;
-// Small chunks are nearly all waiting, so more threads help while they hold this little together.
-// With larger chunks, so many would only push each other's data out of the CPU's caches.
+// Small chunks spend nearly all their time waiting, so more extra threads may join as long as they
+// hold at most kHeldByMostThreads bytes together. With larger chunks, that many threads would only
+// evict each other's data from the CPU's caches.
 constexpr size_t kMostExtraThreads = 94;
 constexpr size_t kHeldByMostThreads = 6 * kMiB;
 
@@ -23,7 +24,8 @@ unsigned Runtime::most_working() const {
   return threads != 0 ? threads : cores != 0 ? cores : system::usable_cpus();
 }
 
-// Unless the user has set a limit, each task may have all threads, and the pool shares out cores.
+// If the user has limited the threads, they are divided among the tasks. Otherwise each task may
+// ask for all of them, and the pool shares out the cores.
 Runtime Runtime::within_tasks(size_t count) const {
   const unsigned share = threads == 0 ? 0 : std::max<size_t>(threads / count, 1);
   const unsigned all = cores != 0 ? cores : system::usable_cpus();

@@ -16,15 +16,18 @@ struct Runtime {
   unsigned threads = 0;
   // The calling thread calls this now and then. It may throw to end the call.
   std::function<void()> poll{};
-  unsigned cores = 0;          // that all calls share, or 0 for the usable CPUs
-  bool polls_at_once = false;  // for a poll that has work to do while helpers do the call's
+  // The number of cores that all calls share, or 0 for all usable CPUs.
+  unsigned cores = 0;
+  // If true, `poll` is also called at the start, so that it can do other work while helpers decode
+  // or encode.
+  bool polls_at_once = false;
 
   unsigned most_working() const;
-  // Returns the runtime for a call that each of so many tasks makes. It does not poll.
+  // Returns the runtime for a nested call, when each of `count` tasks makes one. It has no `poll`.
   Runtime within_tasks(size_t count) const;
 };
 
-// Opening a chunk takes about as long as decoding this much.
+// Opening a chunk takes about as long as decoding this many bytes.
 inline constexpr size_t kCostOfChunk = 8 * kKiB;
 
 // The memory and the descriptors that each thread of a call needs.
@@ -34,7 +37,8 @@ struct Needs {
   unsigned descriptors = 0;
 };
 
-// Returns the threads for a job that takes as long as decoding `work` bytes of LZ4 does.
+// Returns how many threads a job should use. `work` is the job's estimated time, expressed as the
+// number of bytes that LZ4 would decode in that time.
 Threads threads_for(size_t work, const Runtime& runtime, Needs needs = {});
 
 }  // namespace fastchunk

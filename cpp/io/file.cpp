@@ -19,8 +19,8 @@
 namespace fastchunk {
 namespace {
 
-// O_NONBLOCK keeps a named pipe from hanging the call. But with that flag, a file under a lease
-// fails to open, so a second attempt waits for the lease.
+// Opens with O_NONBLOCK, so that a named pipe cannot hang the call. With that flag, a file on which
+// another process holds a lease fails to open, so it is then opened again without the flag.
 int open_for_reading(const char* path) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0 && (errno == EWOULDBLOCK || errno == EINTR)) {

@@ -13,12 +13,14 @@ using Version = std::array<int64_t, 4>;
 // A file's inode, its size, and its modification time in nanoseconds.
 using Stamp = std::array<uint64_t, 3>;
 
-// A file that is read by position, never mapped: a mapped file that shrinks kills the process.
+// A file that is read with pread. It is never mapped, because the process would be killed if a
+// mapped file shrank.
 class File {
  public:
-  // Throws Failure if `path` is there but is not a regular file that can be read.
+  // Opens `path`. If it is missing or is a folder, `exists` returns false. Throws Failure if it
+  // cannot be opened for another reason, or is a special file such as a pipe.
   explicit File(const char* path);
-  // Takes a duplicate, so the descriptor's owner may close it and its number may be reused.
+  // Duplicates the descriptor, so its owner may close the original and its number may be reused.
   explicit File(int descriptor);
   File(const File&) = delete;
   File& operator=(const File&) = delete;

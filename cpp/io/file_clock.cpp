@@ -19,7 +19,7 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-// A file system that is not known to be local is taken to have a clock of its own.
+// True if the file system is of a known local type. Any other is assumed to have its own clock.
 bool is_local(int descriptor, const char* path) {
   struct statfs volume{};
   if ((descriptor >= 0 ? fstatfs(descriptor, &volume) : statfs(path, &volume)) != 0) return false;
@@ -34,8 +34,9 @@ bool is_local(int descriptor, const char* path) {
 #endif
 }
 
-// A server cannot be asked for its time. But each timestamp shows a time that its clock has already
-// reached, and from then on that clock advances as our steady clock does.
+// Tracks a lower bound on a file server's clock, which cannot be queried directly. Each timestamp
+// shows a time that the server's clock has already reached, and from then on that clock advances at
+// the same rate as our steady clock.
 struct Device {
   bool is_local;
   // The server's clock is at least this far ahead of our steady clock.
@@ -63,8 +64,8 @@ bool has_settled(const struct stat& status, int descriptor, const char* path) {
   const nanoseconds changed = change_time(status);
   // Timestamps advance with the kernel's tick, or on some file systems in steps of 1 or 2 seconds.
   const nanoseconds step_end = changed + (changed % 1s == 0s ? 2020ms : 20ms);
-  // Our own clock must agree even for a server's file, because some servers let each client stamp
-  // the files that it writes.
+  // The step must have ended by our own clock even for a file on a server, because some servers let
+  // each client set the timestamps of the files that it writes.
   if (std::chrono::system_clock::now().time_since_epoch() < step_end) return false;
 
   Devices& devices = kOnly<Devices>.get();

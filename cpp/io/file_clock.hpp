@@ -1,4 +1,4 @@
-// Decides whether a file's timestamp is old enough to stand for its contents.
+// Decides whether a file's timestamp is old enough that any later change would alter it.
 //
 // Timestamps advance in steps, so two changes within one step get the same timestamp. A version can
 // be trusted only after that step has ended, by the clock that stamped the file. On a network file

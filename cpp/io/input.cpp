@@ -7,7 +7,8 @@
 namespace fastchunk {
 namespace {
 
-// A read of this length is worth its system call, and wastes little if only a part is wanted.
+// Reads are at least this long, unless the input ends first. That amortises the system call, and
+// wastes little if only a part is wanted.
 constexpr size_t kShortestRead = 64 * kKiB;
 
 }  // namespace
@@ -19,7 +20,7 @@ void Input::require(size_t offset, size_t count) const {
 }
 
 Bytes Input::fetch(size_t offset, size_t count) {
-  require(offset, count);  // an input in memory ends here
+  require(offset, count);  // always throws for an input in memory
   const size_t skipped = offset - window_offset_;
   const Bytes kept = skipped < window_.size() ? window_.subspan(skipped) : Bytes{};
   // Reading a little more usually brings in the next header.
@@ -28,7 +29,8 @@ Bytes Input::fetch(size_t offset, size_t count) {
     const size_t capacity = std::min(2 * length, size_) + kCacheLine;
     buffer_ = {arena_->take(capacity), capacity};
   }
-  // The kernel copies fastest between addresses that lie alike within their cache lines.
+  // Give the buffer the same offset within a cache line as the file position has, because the
+  // kernel copies fastest then.
   uint8_t* start = buffer_.data() + (file_offset_ + offset) % kCacheLine;
   if (!kept.empty() && kept.data() != start) std::memmove(start, kept.data(), kept.size());
   file_->read(file_offset_ + offset + kept.size(), length - kept.size(), start + kept.size());

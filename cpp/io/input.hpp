@@ -6,9 +6,9 @@
 
 namespace fastchunk {
 
-// The stored bytes of one chunk, in memory or in a file. Every access is checked against `size`,
-// so parsers need no bounds checks of their own. A file is read through a window that stays in
-// cache: what a call returns is valid until the next call.
+// The stored bytes of one chunk, in memory or in a file. Every access is checked against `size`, so
+// parsers need no bounds checks of their own. A file is read through a buffer, the window, which
+// stays in the CPU's cache. Bytes returned from a file are valid only until the next call.
 class Input {
  public:
   explicit Input(Bytes memory) : size_(memory.size()), window_(memory) {}
@@ -18,7 +18,8 @@ class Input {
   size_t size() const { return size_; }
   bool in_memory() const { return file_ == nullptr; }
 
-  // Returns all the bytes from `offset` on that are in memory, after reading at least `count`.
+  // Returns at least `count` bytes from `offset`, reading them if necessary. The result also
+  // includes any following bytes that are already in memory.
   Bytes at_least(size_t offset, size_t count) {
     const size_t skipped = offset - window_offset_;  // wraps around when before the window
     if (skipped > window_.size() || count > window_.size() - skipped) return fetch(offset, count);
@@ -57,7 +58,7 @@ class Input {
   const File* file_ = nullptr;
   size_t file_offset_ = 0;
   Arena* arena_ = nullptr;
-  std::span<uint8_t> buffer_;  // behind the window
+  std::span<uint8_t> buffer_;  // the memory that holds the window
 };
 
 }  // namespace fastchunk

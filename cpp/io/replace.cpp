@@ -19,7 +19,8 @@ namespace fastchunk {
 namespace {
 
 struct TemporaryNames {
-  // The count starts at random, since processes on other machines may write to the same folder.
+  // The counter starts at a random value, to avoid clashing with processes on other machines that
+  // write to the same folder.
   std::atomic<uint64_t> next = uint64_t{std::random_device()()} << 32 | std::random_device()();
 };
 

@@ -1,4 +1,5 @@
-// Replaces a file so that whoever opens it, at any moment, finds all of the old or all of the new.
+// Replaces files atomically, so that a reader sees either all of the old contents or all of the
+// new.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace fastchunk {
 
-// A stretch of new contents. It is either in memory, or still to be copied from another file.
+// A part of a file's new contents. It is either in memory, or is to be copied from another file.
 struct Segment {
   Bytes memory{};
   const File* file = nullptr;
@@ -23,7 +24,7 @@ constexpr size_t kCopyBufferSize = 512 * kKiB;
 // throws, the temporary file has been removed.
 void replace_file(const std::string& path, std::span<const Segment> segments);
 
-// The file need not exist.
+// Removes the file. It is not an error if the file does not exist.
 void remove_file(const std::string& path);
 
 // True if both are open on the same file, which therefore was not replaced between the openings.

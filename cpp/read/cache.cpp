@@ -15,7 +15,7 @@ Cache::~Cache() {
   if (is_default_) default_caches::forget(*this);
 }
 
-// The bookkeeping counts too, or tiny and absent chunks would be free.
+// Adds an allowance for bookkeeping, so that tiny and absent chunks also count against the budget.
 size_t Cache::cost_of(size_t size) { return size + 256; }
 
 std::optional<Cache::Data> Cache::State::await(std::unique_lock<std::mutex>& lock,
@@ -87,7 +87,8 @@ Cache::Data Cache::get(std::string_view key, const Version& version, size_t size
   state.counts.bytes += cost_of(size);
   lock.unlock();
 
-  // The entry may have been dropped, or replaced, in the meantime.
+  // Stores the data in the entry, or drops the entry if the fill failed, and wakes any waiting
+  // threads. An entry that has been evicted or replaced in the meantime is left alone.
   const auto settle = [&](const std::optional<Data>& data) {
     lock.lock();
     const auto found = state.by_key.find(key);

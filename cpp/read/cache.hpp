@@ -18,13 +18,14 @@ namespace fastchunk {
 // may share a cache.
 class Cache {
  public:
-  // This is null for a chunk that is absent. Holding it keeps the bytes alive after their eviction.
+  // An entry's bytes, or null for an absent chunk. Holding the pointer keeps the bytes alive even
+  // after the entry is evicted.
   using Data = std::shared_ptr<const uint8_t[]>;
   using Fill = std::function<void(uint8_t*)>;
 
-  // What an entry held at one moment. This does not keep its bytes from being evicted.
+  // A snapshot of an entry. It does not keep the entry's bytes from being evicted.
   struct Sighting {
-    bool is_held = false;  // in some version, which may be out of date or still being filled
+    bool is_held = false;  // true even if the entry is out of date or still being filled
     bool is_absent = false;
     Version version{};
     std::weak_ptr<const uint8_t[]> data{};
@@ -32,8 +33,9 @@ class Cache {
     std::optional<Data> of_version(const Version& wanted) const;
   };
 
-  // Entries of `slot_size` bytes share huge pages. A default cache is one that the user has not
-  // asked for. It takes the place of a library's own, and shares one bound with all the others.
+  // Entries of `slot_size` bytes are allocated from huge pages. A default cache is one that the
+  // user has not asked for. It replaces a library's own cache, and all default caches share one
+  // memory limit.
   explicit Cache(size_t budget, size_t slot_size = 0, bool is_default = false);
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
@@ -44,13 +46,15 @@ class Cache {
   // Returns how many entries of this size fit in the budget.
   size_t room_for(size_t size) const { return size <= budget_ ? budget_ / cost_of(size) : 0; }
   bool has_room_for(size_t size) const { return room_for(size) != 0; }
-  // True if some version is held, even one that is out of date.
+  // True if the key is cached, even if that copy is out of date.
   bool holds(std::string_view key);
-  // Looks up `count` keys under one lock, so that a job's threads need none for what is cached.
+  // Looks up `count` keys while locking the mutex once, and returns a snapshot of each. A job's
+  // threads can then use the cached chunks without locking.
   std::vector<Sighting> survey(size_t count, const std::function<std::string_view(size_t)>& key_of);
   std::optional<Data> find(std::string_view key, const Version& version);
-  // Finds the `size` bytes, or else has `fill` write them while other threads that want them wait.
-  // If `fill` throws, nothing is kept. Requires `has_room_for(size)`.
+  // Returns the entry's `size` bytes. On a miss, it calls `fill` to write them, and other threads
+  // that want the same entry wait. If `fill` throws, nothing is cached. Requires
+  // `has_room_for(size)`.
   Data get(std::string_view key, const Version& version, size_t size, const Fill& fill);
   void clear();
 

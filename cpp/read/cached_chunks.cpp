@@ -9,9 +9,11 @@
 namespace fastchunk {
 namespace {
 
-// Passing this much through a cache adds little to a read, because it stays in the CPU's cache.
+// A read whose chunks total at most this size is small. Copying it through a chunk cache costs
+// little, because the data stays in the CPU's cache.
 constexpr size_t kSmallRead = 8 * kMiB;
-// A job with a cache makes no strips, which is worth it if one in this many chunks is cached.
+// A job that uses a cache cannot decode chunks as strips. That loss is worthwhile if at least one
+// in this many chunks is already cached.
 constexpr size_t kChunksPerHit = 4;
 
 size_t selected_bytes(const Encoding& encoding, const Targets& targets) {
@@ -40,7 +42,8 @@ bool is_of_use(Cache& cache, const Encoding& encoding, const Targets& targets) {
   const size_t chunks = targets.chunks().size();
   const size_t selected = selected_bytes(encoding, targets);
   if (admits(cache, encoding, chunks, selected)) return true;
-  // A loop's read that crosses into the next chunks may not fit, though half of it is cached.
+  // Even a read that is not admitted may find many chunks cached. For example, a loop's read that
+  // crosses into the next chunks may not fit in the cache, although half of it is there already.
   const size_t enough = divide_up(chunks, kChunksPerHit);
   if (enough > cache.room_for(encoding.chunk_size())) return false;
   if (selected > saturating_product(encoding.chunk_size(), chunks) / 2) return false;
@@ -50,8 +53,9 @@ bool is_of_use(Cache& cache, const Encoding& encoding, const Targets& targets) {
 
 CachedChunks::CachedChunks(const Job& job) : job_(job) {
   if (job.cache == nullptr) return;
-  // A loop that has moved on will want the new chunks next. But a read that repeats, and does not
-  // fit, would evict each chunk just before it needs that one again.
+  // Fill the cache if a selection has moved to other chunks, because a loop will want those next.
+  // Other reads must be admitted: a repeated read that does not fit would evict each chunk just
+  // before needing it again.
   const bool has_moved_on = job.targets.is_selection() && !job.cache->trail.repeats();
   may_fill_ = has_moved_on || admits(*job.cache, job.encoding, job.targets.chunks().size(),
                                      selected_bytes(job.encoding, job.targets));
@@ -84,13 +88,15 @@ std::optional<Cache::Data> CachedChunks::get(size_t row, bool is_scattered,
     return std::nullopt;
   }
   if (auto seen = sightings_[row].of_version(*opened.version)) return seen;
-  // The system already caches a file. But HDF5 keeps uncompressed chunks too, and so does the cache
-  // that takes its place, where that saves many calls to the system.
+  // Uncompressed chunks in files are normally left to the page cache. But HDF5 caches them too, so
+  // a default cache, which replaces HDF5's, keeps them for scattered or repeated reads. That saves
+  // many system calls.
   const bool is_left_to_system = input && !input->in_memory() && is_uncompressed(encoding.chain) &&
                                  encoding.filters.empty() &&
                                  !(cache->is_default() && (is_scattered || cache->trail.repeats()));
   if (!may_fill_ || is_left_to_system || !opened.is_available) {
-    // Another thread may have been filling the entry.
+    // Look the entry up again, because another thread may have been filling it when the job
+    // started.
     return sightings_[row].is_held ? cache->find(key_at(row), *opened.version) : std::nullopt;
   }
   const size_t size = input ? encoding.chunk_size() : 0;

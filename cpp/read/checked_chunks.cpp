@@ -6,7 +6,8 @@
 namespace fastchunk {
 namespace {
 
-// A smaller chunk is better decoded by the thread whose cache the check has brought it into.
+// A chunk is divided only if it has enough work for this many threads. A smaller one is decoded
+// faster by the thread that verified it, because it is already in that core's cache.
 constexpr size_t kLeastShares = 8;
 
 Bytes loaded(Input stored, Arena& arena, const Runtime& runtime) {

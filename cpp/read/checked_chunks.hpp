@@ -1,5 +1,6 @@
-// A checksum covers the whole of a chunk, so threads cannot each open their own part of it. Where
-// there are too few chunks to go round, one task checks each, and then shares out its decoding.
+// Decodes a large checksummed chunk on several threads. A checksum covers the whole chunk, so
+// threads cannot each read just their own part. When there are too few chunks to keep all threads
+// busy, one task verifies each chunk and then divides its decoding among threads.
 #pragma once
 
 #include "io/input.hpp"

@@ -1,4 +1,4 @@
-// Keeps all default caches together within one bound, however many arrays are open.
+// Limits the total memory of all default caches, however many arrays are open.
 #pragma once
 
 #include "read/cache.hpp"
@@ -7,8 +7,9 @@ namespace fastchunk::default_caches {
 
 size_t bound();
 
-// Counts what the cache now holds, and empties the least recently used of the others if the total
-// is over the bound. The caller must not hold any cache's lock.
+// Records the cache's current size, and marks it as the most recently used. While the total is over
+// the bound, other caches are emptied, least recently used first. The caller must not hold any
+// cache's mutex.
 void note_use(Cache& cache);
 
 void forget(Cache& cache);

@@ -1,4 +1,5 @@
-// Decodes blobs whose decoded bytes follow each other. Their sizes say where each one goes.
+// Decodes several blobs and concatenates the results. Each blob's position in the output depends on
+// the decoded sizes of those before it.
 #include "read/schedule.hpp"
 #include "read/stale_files.hpp"
 
@@ -71,7 +72,7 @@ void run_once(Job job) {
   const Schedule schedule(job, job.chunk_size());
   const auto starts = stated_starts(job, schedule);
 
-  // An element that lies across two blobs can be converted only once both halves are in place.
+  // If an element may span two blobs, convert after decoding, when both of its parts are in place.
   Conversion afterwards;
   const auto cuts_element = [&](size_t start) { return start % job.out.element_size != 0; };
   if (!job.conversion.empty() && (!starts || std::ranges::any_of(*starts, cuts_element))) {

@@ -10,13 +10,14 @@
 namespace fastchunk {
 namespace {
 
-// Rows of this length stream nearly as fast as endless ones.
+// Streaming stores reach nearly their full speed on rows of this length.
 constexpr size_t kLongRow = 1024;
-// Each lane adds a call for every piece, and makes the pieces shorter.
+// A strip has at most this many lanes, because each lane adds a call for every piece, and makes the
+// pieces shorter.
 constexpr size_t kMostLanes = 32;
-// This many threads that decode LZ4 write about as fast as the memory of a large machine can.
+// This many threads decoding LZ4 roughly saturate the memory bandwidth of a large machine.
 constexpr size_t kThreadsToFillMemory = 16;
-// With this many tasks each, no thread stands idle for long at the end.
+// With this many tasks per thread, no thread stands idle for long at the end of a job.
 constexpr size_t kTasksToBalance = 4;
 
 size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
@@ -24,7 +25,8 @@ size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
       job.cache != nullptr) {
     return 1;
   }
-  // The first chunk is often cut by the selection's start, and the second seldom by its end.
+  // Sample the first two chunks. The selection often starts partway through the first, but seldom
+  // ends within the second.
   size_t run = 0;
   bool mostly_selected = false;
   for (const size_t row : {0, 1}) {
@@ -35,15 +37,16 @@ size_t lanes_of_strip(const Job& job, const Schedule& schedule) {
     mostly_selected |= sample.runs() * sample.run_size() >= job.chunk_size() / 4;
   }
   if (!mostly_selected || 2 * run >= kLongRow) return 1;
-  // Once memory sets the pace, long rows gain more than tasks for further threads would.
+  // Wider strips write longer contiguous runs, but leave fewer tasks to share among threads.
+  // Threads beyond those that saturate memory bandwidth add little, so they are not counted here.
   const size_t threads = std::min<size_t>(schedule.threads().working,
                                           kThreadsToFillMemory * decoding_cost(job.encoding.chain));
   const size_t for_balance = threads == 1 ? job.rows() : job.rows() / (kTasksToBalance * threads);
   return std::clamp<size_t>(std::min(divide_up(kLongRow, run), for_balance), 1, kMostLanes);
 }
 
-// Returns the first row of each strip, followed by the number of rows. Each line of neighbouring
-// chunks is cut into strips of even length.
+// Returns the first table row of each strip, followed by the total number of rows. Each line of
+// neighbouring chunks is cut into strips of nearly equal length.
 std::vector<size_t> strips_of(const Job& job, size_t lanes) {
   const auto follows_neighbour = [&](size_t row) {
     const Position before = job.targets.chunks()[job.row(row - 1).chunk];
@@ -128,7 +131,7 @@ void run_together(std::span<const Job> jobs, const Runtime& runtime) {
     held = std::max(held, job.encoding.chunk_size());
   }
   if (small.empty()) return;
-  // A few jobs cannot keep all threads busy, so each of those may bring in threads of its own.
+  // If there are too few jobs to keep all threads busy, each job may use several threads.
   const bool are_few = small.size() < kTasksToBalance * runtime.most_working();
   const auto run_some = [&](Tasks& tasks) {
     Runtime its_runtime = runtime.within_tasks(small.size());

@@ -15,10 +15,10 @@ struct Job {
   ChunkTable table{};
   Conversion conversion{};  // from the array's dtype to that of `out`
   View out{};
-  // True if the elements fill the memory from `out` on, and that memory is not a mapped file, which
-  // may be larger than RAM.
+  // True if the elements of `out` occupy one block of memory without gaps, starting at its data
+  // pointer. It is false for a mapped file, which may be larger than RAM.
   bool out_is_dense_heap = false;
-  bool out_is_zeroed = false;  // so that absent chunks and empty background may cost nothing
+  bool out_is_zeroed = false;  // if true, blocks known to be zero need not be written
   Cache* cache = nullptr;      // of decoded chunks
   Runtime runtime{};
 
@@ -34,11 +34,12 @@ struct Job {
 // and those of unfetched blobs that were not in the cache.
 std::vector<int64_t> run(const Job& job);
 
-// Runs jobs that write to different elements, as one call. Those that cannot keep all threads busy
-// on their own get one thread each.
+// Runs several jobs as one call. They must write to different elements. Jobs run in parallel, with
+// one thread each if there are many. If there are few, each may use several threads, and a job that
+// can keep all threads busy runs on its own.
 void run_together(std::span<const Job> jobs, const Runtime& runtime);
 
-// Decodes all the blobs, end to end, as the one chunk that the Targets have.
+// Decodes all the blobs and concatenates the results, which form the single chunk of the Targets.
 void run_end_to_end(const Job& job);
 
 }  // namespace fastchunk

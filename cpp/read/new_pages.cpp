@@ -5,7 +5,8 @@
 namespace fastchunk {
 namespace {
 
-// A step is a few huge pages, so that threads rarely meet in one.
+// Threads claim this many bytes at a time. A step spans several huge pages, so that two threads
+// rarely fault on the same one.
 constexpr size_t kStep = 8 * kMiB;
 
 size_t steps_in(const Job& job) {

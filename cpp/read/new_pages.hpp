@@ -6,17 +6,18 @@
 
 namespace fastchunk {
 
-// Has the system provide the pages of a new result before they are written, which is up to 1.7
-// times faster. Otherwise every page costs a fault. And when several threads fault on the same huge
-// page, the system zeroes a page for each of them, and then keeps only one.
+// Prefaults the pages of a newly allocated result, which is up to 1.7 times faster than taking a
+// page fault on each first write. It also keeps several threads from faulting on the same huge
+// page, in which case the kernel zeroes a page for each of them and keeps only one.
 class NewPages {
  public:
   explicit NewPages(const Job& job);
 
-  // Returns zero if there is nothing to map.
+  // Returns how many threads can usefully prefault pages, or zero if there is nothing to prefault.
   size_t useful_threads() const;
-  // Every thread calls this before its first task. It starts where its tasks do, so that on a
-  // machine with several sockets the memory lies near the thread that fills it.
+  // Prefaults the pages that no other thread has claimed. Every thread calls this before its first
+  // task. It starts at the part of the result that its own tasks will fill, so that on a NUMA
+  // machine that memory is local to the thread.
   void map(Tasks& tasks);
 
  private:

@@ -8,9 +8,9 @@
 
 namespace fastchunk {
 
-// The blobs of one job, for all of its threads. A file is opened once, by the first task that needs
-// it, and closed by the last. So a shard's index and chunks, and all parts of a divided chunk, come
-// from one version of it.
+// Opens the blobs of one job, for all of its threads. A file is opened once, by the first task that
+// needs it, and closed by the last. So a shard's index and chunks, and all parts of a divided
+// chunk, come from the same version of the file.
 class OpenBlobs {
   struct Shared;
   struct Release {
@@ -24,7 +24,7 @@ class OpenBlobs {
   struct Opened {
     Lease lease{};
     std::optional<Input> input{};      // the chunk's stored bytes, unless it is absent
-    std::optional<Version> version{};  // if it can be cached
+    std::optional<Version> version{};  // set only if the chunk can be cached
     bool is_available = true;          // false for a missing file or an unfetched blob
   };
 

@@ -8,9 +8,10 @@
 namespace fastchunk {
 namespace {
 
-// Random reads seldom take this many steps in order.
+// Reading ahead starts after this many sequential steps, which random reads seldom take.
 constexpr int64_t kLeastSteps = 2;
-// With this many shares of work for each thread, little time goes to waking and waiting.
+// A batch aims to give each thread this many times the least worthwhile work, so that little of the
+// time goes to waking threads and waiting for them.
 constexpr size_t kSharesPerThread = 4;
 
 }  // namespace
@@ -46,13 +47,15 @@ std::optional<Selection> plan_read_ahead(Cache& cache, const Encoding& encoding,
   const size_t wanted = threads * kSharesPerThread * divide_up(tuning().per_thread, work);
   const size_t in_layer = chunks / (last[axis] - first[axis] + 1);
   const size_t room = cache.room_for(size) - std::min(cache.room_for(size), chunks);
-  // Beyond one round of the threads, no more is read ahead than has been used. So a loop that stops
-  // early wastes little time.
+  // Read ahead by no more layers of chunks than the loop has already stepped through, so that a
+  // loop that stops early wastes little time. Enough layers to give every thread a chunk are always
+  // allowed.
   const size_t round = divide_up(threads, in_layer);
   const size_t earned = std::max<size_t>(steps, round - 1);
   const auto left = static_cast<size_t>((shape[axis] - 1) / lengths[axis] - last[axis]);
   size_t layers = std::min({(wanted - 1) / in_layer, room / in_layer, earned, left});
-  // Threads would stand idle through the last round of a batch that they cannot share evenly.
+  // Round the batch, including the current layer, down to whole rounds of the threads. Otherwise
+  // some threads would be idle during the last round.
   if (layers >= round) layers = round_down(layers + 1, round) - 1;
   if (threads == 1 || layers == 0) return std::nullopt;
 

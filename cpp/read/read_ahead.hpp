@@ -1,5 +1,5 @@
-// A loop that wants one chunk at a time would use one core. So once reads are seen to go in order,
-// the read that needs a new chunk has the other cores decode the next ones into the cache.
+// Reads ahead for loops that go through chunks in order, which would otherwise use only one core.
+// When such a loop needs a new chunk, the other cores decode the following chunks into the cache.
 #pragma once
 
 #include "engine/encoding.hpp"
@@ -8,9 +8,10 @@
 
 namespace fastchunk {
 
-// Notes a read in the cache's trail. Returns a selection of one element from each of its chunks and
-// of the next ones, if that is worth reading first. The caller must ignore any error in that read,
-// since nobody has asked for those chunks.
+// Records a read in the cache's trail. If reading ahead is worthwhile, returns a selection to read
+// first, which has one element from each of this read's chunks and from each chunk to read ahead.
+// The caller must ignore any error from that selection, since the user has not asked for all of its
+// chunks.
 std::optional<Selection> plan_read_ahead(Cache& cache, const Encoding& encoding,
                                          const Selection& selection, std::span<const int64_t> shape,
                                          const Runtime& runtime);

@@ -5,7 +5,7 @@
 namespace fastchunk {
 namespace {
 
-// Unshuffling this much that is not wanted costs about as much as starting a new piece.
+// Unshuffling this many unwanted bytes costs about as much as starting a new piece.
 constexpr size_t kLongGap = 2 * kKiB;
 // Unshuffling this many bytes takes about as long as picking a single byte from the planes.
 constexpr size_t kUnshuffledPerPick = 128;
@@ -77,13 +77,14 @@ const uint8_t* Scatter::bytes_of(const Block& block, Range piece) {
 
 void Scatter::write_lane(const Placement& placement, const uint8_t* bytes, Range piece) {
   placement.scatter(piece, [&](const Placement::Runs& runs) {
-    // If a unit starts before the piece, only its hops lead into the piece.
+    // Measure from the first hop, because a unit may start before the piece even though its hops
+    // lie within it.
     const Hop first = runs.hops.empty() ? Hop{} : runs.hops.front();
     const uint8_t* from = bytes + (runs.offset + first.from - piece.begin);
     Rows rows{runs.to + first.to, runs.to_stride,     from,
               runs.offset_stride, size_t(runs.count), size_t(runs.size)};
     if (runs.hops.empty()) {
-      if (from != runs.to) copy(rows);  // or else it was decoded in place
+      if (from != runs.to) copy(rows);  // if equal, it was decoded in place
     } else if (rows.size < kCacheLine) {
       kernels_.copy_hops(rows, runs.hops.data(), runs.hops.size());
     } else {
@@ -108,7 +109,7 @@ void Scatter::write_strip(const Placement& placement, std::span<const Block> lan
     ptrdiff_t gathered = 0;
     for (const Placement::Runs& runs : buffers_.runs) {
       const uint8_t* from = bytes + (runs.offset - piece.begin);
-      if (static_cast<size_t>(runs.size) != run) {  // cut, so the lanes' parts do not meet
+      if (static_cast<size_t>(runs.size) != run) {  // a partial run cannot join a long row
         std::memcpy(runs.to + lane * run, from, runs.size);
         continue;
       }

@@ -1,4 +1,4 @@
-// Moves blocks to the destination, a piece at a time through the first-level cache.
+// Copies decoded blocks to the destination, in pieces that fit the first-level cache.
 #pragma once
 
 #include <array>
@@ -8,8 +8,9 @@
 
 namespace fastchunk {
 
-// Short rows make slow writes, since the cache lines at their ends must be read from memory. So
-// chunks that lie side by side are written together, as the lanes of one strip with long rows.
+// Writes the blocks of one chunk, or of several neighbouring chunks as the lanes of a strip. A
+// strip joins the chunks' short rows into long ones. Short rows are slow to write, because the
+// partial cache lines at their ends must first be read from memory.
 class Scatter {
  public:
   // Staging memory, which a thread keeps from job to job.
@@ -24,8 +25,9 @@ class Scatter {
   Scatter& operator=(const Scatter&) = delete;
   ~Scatter();
 
-  // Writes what is selected of `range`, which each lane's block must cover. `placement` is the
-  // first lane's; if there are more, it must be continued by theirs.
+  // Writes the selected bytes of `range`, which each lane's block must cover. `placement` belongs
+  // to the first lane. Any other lanes' placements must continue it, as
+  // `Placement::is_continued_by` defines.
   void write(const Placement& placement, std::span<const Block> lanes, Range range);
 
  private:

@@ -6,11 +6,12 @@
 namespace fastchunk {
 namespace {
 
-// Copying is about this much faster than decoding.
+// Copying is about this many times as fast as decoding.
 constexpr size_t kCopiesPerDecode = 8;
-// With this many tasks each, threads finish within a few per cent of each other.
+// With this many tasks per thread, the threads finish within a few per cent of each other.
 constexpr size_t kTasksPerThread = 16;
-// Up to this many chunks, a closer look at each may show that one thread is enough.
+// For a job with at most this many chunks, the estimate may look at what is selected of each, which
+// can show that one thread is enough.
 constexpr size_t kFewChunks = 8;
 
 }  // namespace
@@ -22,8 +23,8 @@ Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
       streaming_(job.out_size() >= tuning().streaming_from) {
   const auto blobs = job.table.blobs;
   const bool opens_files = job.table.folder != nullptr || (!blobs.empty() && blobs[0].path);
-  // A file stays open from its first task to its last, which two threads may have. So a thread may
-  // keep a second one open besides the one that it is reading.
+  // Allow two descriptors per thread. A file stays open from its first task to its last, and those
+  // may run on different threads. So a thread may leave one file open while it reads another.
   const Needs needs{.bytes = job.encoding.chunk_size(),
                     .uses_files = opens_files || (!blobs.empty() && blobs[0].file != nullptr),
                     .descriptors = opens_files ? 2U : 0U};
@@ -32,7 +33,8 @@ Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
   const size_t work = std::min(only_copies ? work_ / kCopiesPerDecode : work_, SIZE_MAX / 2);
   threads_ = threads_for(work + job.rows() * kCostOfChunk, job.runtime, needs);
 
-  // One thread decodes a chunk for a cache, while those with its other parts would only wait.
+  // Do not divide chunks that may be decoded into a cache. One thread decodes such a chunk whole,
+  // and the threads with its other parts would only wait.
   const bool fills_cache =
       job.cache != nullptr && (job.cache->is_default() || !job.targets.is_selection());
   if (threads_.working == 1 || fills_cache || is_sequential(job.encoding.filters)) return;
@@ -67,13 +69,15 @@ size_t Schedule::estimate_work() const {
 size_t Schedule::parts_for(size_t work) const {
   const size_t rows = job_.rows();
   size_t wanted = divide_up(threads_.working * kTasksPerThread, rows);
-  // Each part must then read all that is stored before it, so there are as few as will do.
+  // With linked blocks, each part must go through all the stored blocks before its own. So use only
+  // as many parts as the threads need.
   if (const Format* format = job_.encoding.chain.empty() ? nullptr : job_.encoding.chain[0].format;
       format != nullptr && format->has_linked_blocks) {
     wanted = std::min(wanted, std::max<size_t>(divide_up(threads_.working, rows), 2));
   }
   size_t least = divide_up(tuning().per_thread, 4);
-  // Boxes and points may skip most of a chunk, and every part must place all of them.
+  // Use larger parts for boxes and points. They may skip most of a chunk, and every part must
+  // compute the placements of all of them.
   for (size_t row = 0; row < rows && wanted > 1 && !job_.targets.is_selection(); ++row) {
     const size_t queries = job_.targets.queries_in(job_.row(row).chunk);
     least = std::max(least, saturating_product(tuning().per_thread, 4 + queries / 64));
@@ -85,7 +89,8 @@ std::vector<int64_t> Schedule::each(size_t count, Threads threads, size_t uses,
                                     const std::function<void(Worker&, size_t)>& task) const {
   Worker::Shared shared(job_, cached_, streaming_, uses);
   shared.divides_after_checksums = divides_after_checksums_;
-  // The job may be the first of several that fill the result, and too small to keep threads busy.
+  // Use as many threads as prefaulting the result can occupy, even if decoding needs fewer. This
+  // job may be only the first of several that fill the result.
   NewPages pages(job_);
   const size_t mappers = pages.useful_threads();
   threads.working = std::max<size_t>(threads.working, mappers);

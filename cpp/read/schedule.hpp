@@ -7,8 +7,8 @@ namespace fastchunk {
 // Decides how many threads share a job, and into how many parts each chunk is cut.
 class Schedule {
  public:
-  // `work` is the job's time, as the number of bytes that LZ4 would decode in it. Without it, that
-  // is estimated from the job's chunks.
+  // `work` is the job's estimated time, expressed as the number of bytes that LZ4 would decode in
+  // that time. If it is not given, it is estimated from the job's chunks.
   explicit Schedule(const Job& job, std::optional<size_t> work = std::nullopt);
 
   size_t work() const { return work_; }
@@ -16,8 +16,8 @@ class Schedule {
   Threads threads() const { return threads_; }
   bool streaming() const { return streaming_; }
 
-  // Calls `task(worker, i)` for every i below `count`, with `uses` tasks opening each row. Returns
-  // the chunks whose blob was not available.
+  // Calls `task(worker, i)` for every i below `count`. Each row of the table must be opened by
+  // `uses` tasks. Returns the chunks whose blob was not available.
   std::vector<int64_t> each(size_t count, Threads threads, size_t uses,
                             const std::function<void(Worker&, size_t)>& task) const;
 

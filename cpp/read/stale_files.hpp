@@ -1,5 +1,5 @@
-// On a local disk, an open file stays readable after it has been replaced. NFS fails with ESTALE
-// instead, if another client replaced it.
+// Restarts a job when NFS reports a stale file. On a local disk, an open file stays readable after
+// it has been replaced. On NFS, reading fails with ESTALE if another client has replaced it.
 #pragma once
 
 #include <cerrno>
@@ -9,11 +9,11 @@
 
 namespace fastchunk {
 
-// Returns `run(job)`, and starts that again if a file goes stale. Reopening the file alone would be
-// wrong, because the old shard's index would then be used on the new shard.
+// Returns `run(job)`, and restarts the whole job if a file goes stale. Reopening only the file
+// would be wrong, because the old shard's index would then be used on the new shard.
 template <class Run>
 auto restarting_if_stale(const Job& job, const Run& run) {
-  // A writer that never pauses must not keep the call from ending.
+  // The attempts are limited, so that a writer that keeps replacing the file cannot hang the call.
   constexpr int kMostAttempts = 8;
   const ChunkTable& table = job.table;
   std::optional<Job> restarted;
@@ -25,7 +25,8 @@ auto restarting_if_stale(const Job& job, const Run& run) {
       // A file that was given as a descriptor cannot be opened again.
       if (table.folder == nullptr && table.blobs[failure.blob].kind != Blob::Kind::path) throw;
     }
-    // The failed attempt may have left values where the new file has none.
+    // `out` may no longer be zeroed, because the failed attempt may have written values where the
+    // new file has none.
     restarted.emplace(job).out_is_zeroed = false;
   }
 }

@@ -8,8 +8,9 @@
 
 namespace fastchunk {
 
-// The chunks that the latest reads through a cache have touched. This decides only what is kept in
-// the cache, so it does no harm if several threads' reads are mixed up in it.
+// Records which chunks the latest reads through a cache have touched, to detect repeated and
+// sequential reads. It affects only what is cached, so it does no harm if several threads' reads
+// are interleaved.
 class Trail {
  public:
   // A run of reads, each of which has gone on to the next chunks along one axis.
@@ -18,8 +19,9 @@ class Trail {
     int64_t steps = 0;
   };
 
-  // Takes the lowest and the highest chunk of a read. Returns a run of no steps unless this read
-  // has gone beyond all that was read, or read ahead, before it.
+  // Records a read, given the positions of its lowest and highest chunks. Returns the current run
+  // if this read extends it beyond the chunks that the run has already read or read ahead.
+  // Otherwise returns a run of zero steps.
   Run note(Position first, Position last);
   void note_read_ahead(int64_t last_coordinate);
   // True if the latest read touched the same chunks as the one before it.
@@ -31,7 +33,7 @@ class Trail {
     std::vector<int64_t> first;
     std::vector<int64_t> last;
     Run run;
-    int64_t frontier = -1;  // along the run's axis
+    int64_t frontier = -1;  // the last chunk read ahead, as a coordinate along the run's axis
   };
 
   PerProcess<State> state_;

@@ -8,11 +8,12 @@ namespace {
 
 // A longer block is written in steps of this size, with a checkpoint after each.
 constexpr size_t kLongestWrite = 4 * kMiB;
-// Reading this much that is not wanted costs about as much as one more call to the system.
+// Reading this many unwanted bytes costs about as much as one more system call.
 constexpr size_t kLongGapToRead = 16 * kKiB;
-// Converting this much that is not wanted costs about as much as starting anew.
+// Converting this many unwanted bytes costs about as much as starting a new range.
 constexpr size_t kLongGapToConvert = 4 * kKiB;
-// This many separate reads of a file take about as long as a library needs to find a cached chunk.
+// A read with more runs than this may count as scattered. This many separate reads of a file take
+// about as long as a library needs to find a cached chunk.
 constexpr size_t kFewRuns = 4;
 
 }  // namespace
@@ -56,7 +57,7 @@ Worker::~Worker() {
   space_->lanes.clear();
   space_->fill.clear();
   space_->arena.trim();
-  if (!job_.targets.is_selection() || space_->placement.has_hops()) {  // these grow with the job
+  if (!job_.targets.is_selection() || space_->placement.has_hops()) {  // free what can be large
     space_->placement = space_->neighbour = Placement();
     space_->pending = std::vector<Pending>();
   }
@@ -75,9 +76,9 @@ void Worker::decode_strips(Range rows) {
       if (input && (widen || lanes > 1) && input->size() <= kStripBudget / 4) input->load();
       if (!input || input->in_memory()) lane.opened.lease.reset();
       start_reader(lane, true);
-      advance(lanes - 1, selected_);  // a decoder takes its scratch now
-      // A thread reads from one file at a time, and the next lane is likely to need as much
-      // scratch.
+      advance(lanes - 1, selected_);  // makes the decoder allocate its scratch memory now
+      // Add another lane only if this one no longer needs its file, because a thread reads one file
+      // at a time. The budget must also have room for one more lane of the average size so far.
       widen = widen && (!input || input->in_memory()) &&
               space_->arena.used() / lanes * (lanes + 1) <= kStripBudget;
     }
@@ -172,7 +173,8 @@ bool Worker::use_cache(Lane& lane) {
 
 void Worker::start_reader(Lane& lane, bool exact) {
   const Conversion& conversion = lane.cached ? job_.conversion : shared_.conversion;
-  // Converted elements pass through the cache anyway, from where they can be streamed.
+  // When streaming, do not convert straight into the destination. Converted elements pass through
+  // the CPU's cache anyway, and can be written from there with streaming stores.
   uint8_t* direct = shared_.streaming && !conversion.empty() ? nullptr : direct_;
   const auto read = [&](Chain chain, const Input& input) {
     lane.reader.emplace(chain, job_.row(lane.row).skipped, conversion, input,
@@ -210,7 +212,9 @@ Block Worker::fill_block() {
   return {stretch_, fill.data(), Block::Form::repeated, element};
 }
 
-// Cuts what is selected into even shares, then moves each cut back to where the decoder can start.
+// Returns the range that `part` decodes. The selected range is cut into equal shares, and each cut
+// is moved back to an offset where the decoder can start. If the chunk cannot be divided, the first
+// part gets all of it.
 Range Worker::share_of(Part part) const {
   if (part.count == 1) return stretch_;
   const auto& reader = space_->lanes[0].reader;
@@ -254,8 +258,9 @@ void Worker::advance(size_t lane, Range wanted) {
   }
 }
 
-// Goes through `range` once. A heap gives the target that wants the earliest byte: its block is
-// decoded, and goes to every target that wants some of it.
+// Decodes `range` in one pass and writes it to the targets. A heap yields the target that wants the
+// earliest byte. The block with that byte is decoded, and copied to every target that wants some of
+// it.
 void Worker::pump(Range range) {
   std::vector<Pending>& pending = space_->pending;
   const auto later = [](const Pending& a, const Pending& b) { return a.offset > b.offset; };
@@ -280,10 +285,11 @@ void Worker::pump(Range range) {
       advance(lane, wanted);
       stop = std::min(stop, space_->blocks[lane].range.end);
     }
-    if (stop <= wanted.begin) break;  // a chunk that was allowed to be short
+    if (stop <= wanted.begin) break;  // the chunk ended early, as an unsized one may
     tasks_.checkpoint();
   }
-  // Damage further on may be the only sign that what has been written is wrong.
+  // Decode further where that is needed to verify the blocks already written, because corruption in
+  // them may be detectable only later in the chunk.
   for (Lane& lane : space_->lanes) {
     current_row_ = lane.row;
     ElementReader* reader = lane.reader ? &*lane.reader : nullptr;

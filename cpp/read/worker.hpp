@@ -9,16 +9,17 @@
 
 namespace fastchunk {
 
-// The lanes of a strip may take this much scratch together, which keeps a thread under 8 MiB.
+// The lanes of a strip may use this much scratch memory together, which keeps a thread under 8 MiB.
 inline constexpr size_t kStripBudget = 3 * kMiB;
 
-// Share `index` of `count` equal shares of a chunk.
+// Identifies part number `index` of a chunk that is divided into `count` parts.
 struct Part {
   size_t index = 0;
   size_t count = 1;
 };
 
-// One thread's work on one job: it opens chunks, and takes their blocks to all of their targets.
+// Does one thread's work on one job: it opens chunks, decodes their blocks, and copies each block
+// to all the targets that want it.
 class Worker {
  public:
   // What the workers of a job have in common.
@@ -45,7 +46,8 @@ class Worker {
   // Decodes these rows of the table. Chunks that lie side by side are decoded together, as strips.
   void decode_strips(Range rows);
 
-  // `stretch` is the whole of a grid's chunk, or where a blob lies among those laid end to end.
+  // Decodes one part of the chunk in `row`. `stretch` is normally the whole chunk. When blobs are
+  // decoded end to end, it is this blob's range within their concatenation.
   void decode_part(size_t row, Range stretch, Part part);
 
   // Decodes an end-to-end blob of unknown size into the start of `room`, and returns its size.
@@ -61,7 +63,7 @@ class Worker {
     size_t row;
     OpenBlobs::Opened opened;
     Cache::Data cached{};
-    std::optional<ElementReader> reader{};  // none for the fill value
+    std::optional<ElementReader> reader{};  // none if the chunk takes the fill value
   };
 
   // A target of the current chunk, and the next offset that it wants.
@@ -102,11 +104,16 @@ class Worker {
   std::unique_ptr<Workspace> space_;
   Scatter scatter_;
   size_t current_row_ = 0;
-  size_t chunk_ = 0;   // of the first lane
-  size_t placed_ = 0;  // its target that the workspace's placement is of
-  Range selected_;     // by all of its targets together
-  Range stretch_;      // of the placement's offsets, which the lanes cover
-  // If the stretch goes to one contiguous place, this is that place, and it is decoded there.
+  // The first lane's chunk.
+  size_t chunk_ = 0;
+  // The target of that chunk which the workspace's placement currently describes.
+  size_t placed_ = 0;
+  // The range that spans what all of that chunk's targets select.
+  Range selected_;
+  // The range of placement offsets that the lanes cover.
+  Range stretch_;
+  // The stretch's destination if that is contiguous, so that it can be decoded in place. Otherwise
+  // null.
   uint8_t* direct_ = nullptr;
 };
 

@@ -7,10 +7,11 @@
 namespace fastchunk {
 namespace {
 
-// Most chunks show at once that they are not empty.
+// A chunk is compared with the fill value in pieces of this size. They are small, because most
+// chunks differ from it in the first piece.
 constexpr size_t kLookedAtOnce = 2 * kKiB;
 
-// `Bits` is as wide as the float.
+// True if every element is a NaN. `Bits` is an unsigned integer type as wide as the float.
 template <class Bits>
 bool are_all_nan(Bytes elements, bool is_big_endian, Bits infinity) {
   for (size_t at = 0; at < elements.size(); at += sizeof(Bits)) {

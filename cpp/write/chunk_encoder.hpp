@@ -7,14 +7,15 @@ namespace fastchunk {
 // Turns the caller's values into the stored bytes of a chunk. Each thread has its own.
 class ChunkEncoder {
  public:
-  // `threads` may share each chunk, if its format allows that.
+  // The encoder may divide each chunk among `threads`, if the chunk's format allows that.
   ChunkEncoder(const WriteJob& job, Threads threads);
   ChunkEncoder(const ChunkEncoder&) = delete;
   ChunkEncoder& operator=(const ChunkEncoder&) = delete;
   ~ChunkEncoder();
 
   Arena& arena() { return *arena_; }
-  // Returns nothing if the chunk is empty. The bytes are valid until the arena is reset.
+  // Returns the chunk's stored bytes, which are valid until the arena is reset. Returns nothing if
+  // the chunk counts as empty under `WriteJob::empty`.
   std::optional<Bytes> encode(size_t chunk, const std::optional<Input>& old, uint32_t skipped = 0);
 
  private:
@@ -26,7 +27,7 @@ class ChunkEncoder {
   Threads threads_;
   std::unique_ptr<Arena> arena_;
   Placement placement_;
-  std::vector<uint8_t> fill_;  // a piece of whole elements
+  std::vector<uint8_t> fill_;  // the fill value, repeated a whole number of times
 };
 
 }  // namespace fastchunk

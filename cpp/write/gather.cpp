@@ -58,7 +58,7 @@ void Gather::overlay(uint8_t* chunk) {
   const auto stored = [&](size_t offset) { return ptrdiff_t(offset / from_size_ * to_size_); };
   for (size_t begin = selected.begin; begin < selected.end;) {
     const Range piece{begin, std::min(begin + batch_ * from_size_, selected.end)};
-    convert(piece, converted_);  // with whatever lies between the runs
+    convert(piece, converted_);  // also converts the gaps between runs, which are not copied
     placement_.each_run(piece, [&](const Placement::Runs& runs) {
       const ptrdiff_t stride = stored(runs.offset_stride);
       kernels_.copy_rows({chunk + stored(runs.offset), stride,

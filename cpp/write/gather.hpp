@@ -1,4 +1,4 @@
-// Takes a chunk's elements from the caller's array: the mirror of the scatter.
+// Collects a chunk's elements from the caller's array. This is the reverse of a read's scatter.
 #pragma once
 
 #include <optional>
@@ -9,17 +9,17 @@
 
 namespace fastchunk {
 
-// All ranges here count bytes of stored elements.
+// The ranges in the public methods count bytes of stored elements, after the conversion.
 class Gather final : public Supply {
  public:
   // The placement's offsets count bytes of the caller's elements, before the conversion.
   Gather(const Placement& placement, const Conversion& conversion, Arena& arena,
          const Kernels& kernels);
 
-  // This requires a placement that selects the whole chunk.
+  // `view` requires a placement that selects the whole chunk.
   const uint8_t* view(Range range, uint8_t* room) override;
   void lend(Arena& arena, const std::function<void(Supply&)>& use) override;
-  // Writes what is selected at its offsets in `chunk`, and leaves the rest as it is.
+  // Writes the selected elements to their offsets in `chunk`, and leaves the other bytes unchanged.
   void overlay(uint8_t* chunk);
 
  private:

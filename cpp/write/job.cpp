@@ -9,7 +9,7 @@
 namespace fastchunk {
 namespace {
 
-// Decoding is about this much faster than encoding.
+// Decoding is about this many times as fast as encoding.
 constexpr size_t kDecodesPerEncode = 4;
 
 // Returns how many of a blob's chunks lie within the array.
@@ -29,9 +29,11 @@ size_t cost_of_chunk(const WriteJob& job) {
                             kDecodesPerEncode * decoding_cost(job.encoding.chain));
 }
 
-// Threads share large chunks if there are too few of those to go round.
+// Returns the threads that encode each chunk. There are several only if the chunks are large, and
+// too few to keep all threads busy.
 Threads threads_for_each_chunk(const WriteJob& job, size_t chunks, const Runtime& runtime) {
-  // Each thread must set up its own buffers, and the blocks are copied once more.
+  // Count only an eighth of the cost, because dividing a chunk has overheads: each thread sets up
+  // its own buffers, and the blocks are copied once more.
   const size_t worth = cost_of_chunk(job) / 8;
   if (worth / 2 < tuning().per_thread || chunks == 0 ||
       chunks >= 2 * size_t{runtime.most_working()})
@@ -44,7 +46,8 @@ Needs needs_of(const WriteJob& job, size_t most_chunks_in_blob, const Sink& sink
   // A thread holds one shard's new chunks, its old and new indexes, and the order of its entries.
   const size_t for_shard = shards.empty() ? 0 : kCopyBufferSize + 6 * shards[0].index_size();
   const size_t for_chunks = saturating_product(most_chunks_in_blob, 3 * job.encoding.chunk_size());
-  // The old file and the new one are open at once. With shards, so are two bases.
+  // A thread has the old file and the new one open at once. With shards, it may also keep two base
+  // versions open (see `NewShard::open_base`).
   const unsigned descriptors = shards.empty() ? 2 : 4;
   return {std::min(for_chunks, SIZE_MAX - for_shard) + for_shard, sink.uses_files(),
           sink.uses_files() ? descriptors : 0};
@@ -98,7 +101,7 @@ void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Task
   sink.store(blob, std::span(&segment, stored ? 1 : 0));
 }
 
-// Inner chunks are encoded before the shard is locked. All threads can then share the work, and a
+// Encodes an inner chunk before the shard is locked. All threads can then share the work, and a
 // signal handler that runs between two chunks can write to the same shard.
 void WritePlan::encode_ahead(size_t blob, size_t nth, NewShard& shard, Sink& sink,
                              ChunkEncoder& encoder) const {
@@ -109,12 +112,15 @@ void WritePlan::encode_ahead(size_t blob, size_t nth, NewShard& shard, Sink& sin
     const OldShard& base = shard.open_base(job_, sink, blob, encoder.arena());
     shard.set(nth, encoder.encode(chunk, base.chunk(chunk, encoder.arena())));
   } catch (const Failure&) {
-    // Another writer may be halfway through the file. Real damage is met again under the lock.
+    // Leave the chunk for `write_shard`, because another writer may be partway through overwriting
+    // the file. If the file is really corrupt, the error recurs there under the lock.
     shard.base_has_failed = true;
   }
 }
 
-// If another writer has changed a partly covered chunk since it was encoded, it is encoded again.
+// Locks the shard, merges the new chunks with its current contents, and stores it. A partly covered
+// chunk is encoded here if it was not encoded ahead, or if another writer may have changed it
+// since.
 void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncoder& encoder,
                             Tasks& tasks) const {
   Arena& arena = encoder.arena();

@@ -23,7 +23,7 @@ struct WriteJob {
   Runtime runtime{};
 };
 
-// What a blob holds before it is written. An open file keeps its contents even if it is replaced.
+// A blob's contents before the write. An open file keeps its contents even if it is replaced.
 struct OldBlob {
   std::unique_ptr<File> file{};
   std::optional<Bytes> memory{};
@@ -33,13 +33,15 @@ struct OldBlob {
   std::optional<Input> input(Arena& arena) const;
 };
 
-// Where the blobs of a write come from and go to. Several threads call it at once.
+// The storage that a write reads old blobs from and stores new ones in. Several threads call it at
+// once.
 class Sink {
  public:
-  // Keeps other writers away from the blob, unless the sink's user has already done so.
+  // Locks the blob against other writers. The default takes no lock, and is for sinks whose user
+  // has already locked the blobs.
   virtual std::optional<BlobLock> lock(size_t /*blob*/, Tasks& /*tasks*/) { return std::nullopt; }
   virtual OldBlob open(size_t blob) = 0;
-  // A blob without segments is removed.
+  // Stores the segments as the blob's new contents, or removes the blob if there are none.
   virtual void store(size_t blob, std::span<const Segment> segments) = 0;
   virtual bool uses_files() const { return false; }
 
@@ -47,7 +49,8 @@ class Sink {
   ~Sink() = default;
 };
 
-// Files in a folder, or else at the paths that are the table's blobs.
+// Stores each blob as a file, either in the table's folder or at the path that the table lists for
+// it.
 class FileSink final : public Sink {
  public:
   FileSink(const ChunkTable& table, const Targets& targets) : table_(table), targets_(targets) {}
@@ -66,13 +69,14 @@ class FileSink final : public Sink {
 class ChunkEncoder;
 class NewShard;
 
-// A job with its chunks sorted into blobs, which may then be written a few at a time.
+// Groups a job's chunks by blob, so that the blobs can be written a few at a time.
 class WritePlan {
  public:
   explicit WritePlan(const WriteJob& job);
 
   size_t blobs() const { return needs_old_.size(); }
-  // True if some of what the blob holds now must be kept.
+  // True if the write covers only part of the blob, so that the rest of its old contents must be
+  // kept.
   bool needs_old(size_t blob) const { return needs_old_[blob]; }
   // When this returns or throws, no thread is using the job or the sink any more.
   void run(std::span<const size_t> blobs, Sink& sink, const Runtime& runtime) const;
@@ -89,7 +93,7 @@ class WritePlan {
                    Tasks& tasks) const;
 
   const WriteJob& job_;
-  std::vector<size_t> chunks_;  // blob by blob
+  std::vector<size_t> chunks_;  // grouped by blob
   std::vector<size_t> starts_;
   std::vector<bool> is_covered_;  // for each chunk
   std::vector<bool> needs_old_;

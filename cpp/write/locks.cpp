@@ -18,7 +18,8 @@ namespace {
 constexpr auto kBetweenCheckpoints = std::chrono::milliseconds(20);
 constexpr size_t kMostFolders = 4096;
 
-// Names on a Mac may be typed in any case, and `realpath` gives the case that is on the disk.
+// On macOS, paths may be case-insensitive, so every folder goes through `realpath`, which returns
+// the case that is on disk.
 #ifdef __APPLE__
 constexpr bool kIgnoresCase = true;
 #else
@@ -31,7 +32,8 @@ struct alignas(kCacheLine) Locks {
   std::unordered_set<std::string> names;
 };
 
-// The table is in stripes, so that threads which write different blobs seldom share a mutex.
+// Returns the stripe of the lock table that holds `name`. The table is striped so that threads
+// which write different blobs seldom share a mutex.
 Locks& locks_for(const std::string& name) {
   auto& stripes = kOnly<std::array<Locks, 64>>.get();
   return stripes[std::hash<std::string>()(name) % stripes.size()];
@@ -77,7 +79,7 @@ std::string RealPaths::of(const std::string& path) {
   return of_folder(path.substr(0, slash)) + path.substr(slash);
 }
 
-// The result has no slash at its end, so the root is the empty string.
+// Returns the folder's canonical path without a trailing slash, so the root is the empty string.
 std::string RealPaths::of_folder(const std::string& path) {
   if (path.empty()) return path;
   if (path.ends_with('/')) return of_folder(path.substr(0, path.size() - 1));

@@ -1,5 +1,6 @@
-// The process's locks on blobs, by exact name. The core's threads and Python's coroutines use the
-// same table, so writers of one blob take turns however they reach it, and no others wait.
+// A process-wide table of locks on blobs, keyed by exact name. The core's threads and Python's
+// coroutines use the same table. So all writers of one blob take turns, and writers of different
+// blobs do not wait for each other.
 #pragma once
 
 #include <mutex>
@@ -10,12 +11,14 @@
 
 namespace fastchunk {
 
-// Returns false if the name is already locked. Any thread may unlock it.
+// Locks the name, or returns false if it is already locked. Any thread may unlock it.
 bool try_lock_blob(const std::string& name);
 void unlock_blob(const std::string& name);
 
-// A store's own `set` may overwrite a file in place, unlike the core. So a writer that uses a store
-// unlocks with this, and whoever has read a file without its lock can tell by the count.
+// A writer that goes through a Zarr store unlocks with this function, which also increments the
+// count that `writes_through_stores` returns. Unlike the core, a store's `set` may overwrite a file
+// in place. So code that has read a file without its lock checks the count to see whether the read
+// may have been torn.
 void unlock_blob_of_store(const std::string& name);
 uint64_t writes_through_stores();
 
@@ -31,8 +34,9 @@ class BlobLock {
   std::string name_;
 };
 
-// Gives each file one name, whatever links or relative paths lead to its folder. It looks at each
-// folder once, so it should live no longer than one write. Threads may share it.
+// Gives each file a canonical path, whatever symlinks or relative paths lead to its folder. It
+// caches what each folder resolves to, so it should live no longer than one write. Threads may
+// share it.
 class RealPaths {
  public:
   // Neither the file nor its folders need exist. The last component is not resolved, because a

@@ -32,16 +32,19 @@ class OldShard {
 // The new inner chunks of a shard that is being written.
 class NewShard {
  public:
-  // `chunks` are those that the write touches, and `stored` has a place for each one's bytes.
+  // `chunks` lists the inner chunks that the write touches. `stored` has a buffer for the encoded
+  // bytes of each.
   void start(std::span<const size_t> chunks, std::span<std::vector<uint8_t>> stored);
 
-  // Any thread may call these two. The base is the version that partly covered chunks are merged
-  // with, and the first call opens it. A chunk without stored bytes is empty.
+  // Any thread may call these two methods. `open_base` returns the base, which is the version of
+  // the shard that partly covered chunks are merged with. Its first call opens the base. `set`
+  // records a chunk's encoded bytes, or that the chunk is empty if none are given.
   const OldShard& open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena);
   void set(size_t nth, std::optional<Bytes> stored);
 
-  // The rest is for the thread that stores the shard.
-  // Returns null if there is no base, or if it may have changed in place while it was being read.
+  // The remaining methods are only for the thread that stores the shard.
+  // `base` returns null if no base was opened, if reading it failed, or if it may have been
+  // overwritten in place while it was being read.
   const OldShard* base(const Sink& sink) const;
   // Returns the segments of the shard, or none if all its chunks are empty. Chunks that the
   // write does not touch are taken from `old` without being decoded.
