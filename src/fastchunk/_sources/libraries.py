@@ -1,4 +1,8 @@
-"""Answers any query through the array's own library, which wants rising indices and few lists."""
+"""Reads and writes any query through the array's own library (zarr or h5py).
+
+Queries are rewritten to suit the library, which needs increasing indices and may limit how many
+axes are indexed by a list.
+"""
 
 import itertools
 from typing import Any
@@ -32,7 +36,8 @@ def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
         for box, place in query.one_by_one():
             result[place] = _read_as_stored(array, Selection(box, array.shape))
         return result
-    if shape and (key := query.basic_key):  # A single element would come without its dtype.
+    # A scalar takes the path below, because the library would return it without its dtype.
+    if shape and (key := query.basic_key):
         return array.read_through_library(key)
 
     items: list[slice | Indices] = []
@@ -58,7 +63,10 @@ def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
 
 
 def write(array: LibraryArray, selection: Selection, values: NDArray[Any]) -> None:
-    """`values` has the selection's shape. Of two values for one element, the later is kept."""
+    """Writes `values`, which must have the selection's shape.
+
+    If an element is selected twice, the later value is kept.
+    """
     if (key := selection.basic_key) and not array.dtype.hasobject and values.ndim:
         return array.write_through_library(key, values)
     lengths = [1 if isinstance(item, int) else len(item) for item in selection.items]
@@ -82,7 +90,7 @@ def write(array: LibraryArray, selection: Selection, values: NDArray[Any]) -> No
 
 
 def _rising(item: int | range) -> tuple[slice, slice]:
-    """Returns a rising slice of the same indices, and the slice that restores their order."""
+    """Returns the indices as an increasing slice, and a second slice that restores their order."""
     if isinstance(item, int):
         return slice(item, item + 1), slice(None)
     rising = item if item.step > 0 else item[::-1]

@@ -1,4 +1,4 @@
-"""The one reader. It answers a query with the core if it can, or else with the library."""
+"""The reader behind every entry point. It uses the core if it can, or else the array's library."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,16 +22,17 @@ AnySource = TypeVar("AnySource", bound=Encoded, covariant=True)
 
 @dataclass(slots=True)
 class Reader(Generic[AnySource]):
-    """The steps of a read. Each entry point uses as many of them as it can.
+    """Provides the steps of a read as separate methods, so that an entry point can use only some.
 
-    The xarray engine has xarray do the library's part, and the zarr pipeline awaits its store.
+    For example, the xarray engine falls back to xarray rather than to the source's library, and the
+    zarr pipeline awaits its store itself.
     """
 
     source: AnySource
     threads: int | None = None
     strict: bool = False
     cache: _core.Cache | None = None
-    rule: Rule | None = None  # how values are converted, if not as the source's library does
+    rule: Rule | None = None  # overrides the source's own rule for converting values
 
     def read(
         self: "Reader[LibraryArray]", query: Query, out: Any = None, dtype: DTypeLike | None = None
@@ -44,7 +45,7 @@ class Reader(Generic[AnySource]):
         if self.prefers_library(query):
             try:  # noqa: SIM105, because `suppress` would be a tenth of a small read
                 result = libraries.read(source, query, view, wanted)
-            except OSError:  # The core will meet the same fault, and name the chunk.
+            except OSError:  # Retry with the core, whose error names the chunk.
                 pass
         if result is None:
             result = self.read_natively(query, view, wanted)
@@ -53,7 +54,7 @@ class Reader(Generic[AnySource]):
         return result if out is None else out
 
     def read_small(self: "Reader[Source]", key: Any) -> NDArray[Any] | None:
-        """Returns None unless the core can parse the key and do the read in one call."""
+        """Does a small read in one call to the core, or returns None if that is not possible."""
         return self.source.read_small(key, self.cache, self.threads)
 
     def prefers_library(self: "Reader[Source]", query: Query) -> bool:
@@ -63,7 +64,10 @@ class Reader(Generic[AnySource]):
     def read_natively(
         self: "Reader[Source]", query: Query, out: NDArray[Any] | None, dtype: DType
     ) -> NDArray[Any] | None:
-        """Returns None if the library must do the read. Nothing of ours is then still open."""
+        """Reads with the core, or returns None if the library must do the read.
+
+        When None is returned, fastchunk has closed everything that it opened for the read.
+        """
         source = self.source
         try:
             encoding = source.encoding()
@@ -71,7 +75,7 @@ class Reader(Generic[AnySource]):
                 destination = self.destination(encoding, query, out, dtype)
                 is_converted = True
             except NotNative:
-                if self.rule is not None:  # The source could only convert by its own rule.
+                if self.rule is not None:  # `source.converted` would ignore this rule.
                     raise
                 destination = self.destination(encoding, query, None, source.dtype)
                 is_converted = False
@@ -86,7 +90,10 @@ class Reader(Generic[AnySource]):
     def destination(
         self, encoding: Encoding, query: Query, out: NDArray[Any] | None, dtype: DType
     ) -> Destination:
-        """Makes a result unless `out` is given. Raises NotNative if the core cannot convert."""
+        """Returns a Destination for `out`, or for a new array if `out` is None.
+
+        Raises NotNative if the core cannot convert the values to `dtype`.
+        """
         conversion = converting(encoding.dtype, dtype, self.rule or self.source.rule)
         if conversion is None:
             raise NotNative(f"{encoding.dtype} must be cast to {dtype}")
@@ -97,12 +104,12 @@ class Reader(Generic[AnySource]):
 
 
 def read_ahead(source: Source, encoding: Encoding, query: Query, destination: Destination) -> None:
-    """Decodes the query's chunks and the next ones into the cache, if reads are going in order."""
+    """Decodes the query's chunks and the next ones into the cache, if reads are sequential."""
     cache, threads = destination.cache, destination.threads
     if cache is None or type(query) is not _core.Selection:
         return
     if ahead := cache.plan_read_ahead(encoding.core, query, source.shape, threads):
-        with suppress(Exception):  # A fault is reported by the read that asks for that chunk.
+        with suppress(Exception):  # An error is reported by the read that needs that chunk.
             samples = np.empty(ahead.shape, encoding.dtype)
             source.read(encoding, ahead, Destination(samples, None, threads, cache))
 
@@ -110,7 +117,7 @@ def read_ahead(source: Source, encoding: Encoding, query: Query, destination: De
 def destination_of(
     source: Source, shape: Shape, out: Any, dtype: DTypeLike | None
 ) -> tuple[NDArray[Any] | None, DType]:
-    """Returns the memory behind `out`, if that is given, and the dtype of the result."""
+    """Returns a NumPy view of `out` (None if `out` is None), and the dtype of the result."""
     if out is None:
         return None, source.dtype if dtype is None else np.dtype(dtype)
     view = lent_by(out)

@@ -13,12 +13,12 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Destination
 from fastchunk._plan.queries import Indices, Query
 
-# There is one item for each axis, and its indices rise strictly.
+# A key with one item for each axis. The indices in each item are strictly increasing.
 Items = tuple[int | slice | Indices, ...]
 
 
 class Encoded(ABC):
-    """Values in chunks, as another library's metadata describes them."""
+    """Chunked values whose encoding is translated from another library's metadata."""
 
     dtype: DType
     order: Literal["C", "F"] = "C"  # the memory layout of a new result
@@ -37,7 +37,7 @@ class Encoded(ABC):
         return self._encoding
 
     def convert(self, values: NDArray[Any], out: NDArray[Any]) -> None:
-        """Converts as the array's library does. This serves the dtypes that the core lacks."""
+        """Converts `values` into `out` by the library's rules, where the core cannot do so."""
         np.copyto(out, values, casting="unsafe")
 
     def converted(
@@ -60,21 +60,31 @@ class Source(Encoded):
     shape: Shape
 
     def is_read_faster_by_library(self, query: Query) -> bool:
-        """The answer depends on the query and the array alone, never on earlier calls."""
+        """True if the array's library would do this read faster than the core.
+
+        The answer depends on the query and the array alone, never on earlier calls.
+        """
         return False
 
     def default_cache(self) -> _core.Cache | None:
-        """Returns a cache like the library's own, if it has one and no value can change unseen."""
+        """Returns a chunk cache to use in place of the library's own.
+
+        Returns None if the library has no cache, or if the values could change without fastchunk
+        noticing.
+        """
         return None
 
     def read_small(
         self, key: Any, cache: _core.Cache | None, threads: int | None
     ) -> NDArray[Any] | None:
-        """Does a small read in one call to the core, if earlier reads have learnt enough."""
+        """Does a small read in one call to the core, using what earlier reads have learnt.
+
+        Returns None if the read cannot be done that way.
+        """
         return None
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
-        """Returns the stored bytes at these places in the grid, with None for what is absent."""
+        """Returns the stored bytes at each grid position, or None where a blob is absent."""
         raise NotNative("its stored chunks cannot be had")
 
     @abstractmethod
@@ -82,7 +92,10 @@ class Source(Encoded):
 
     @abstractmethod
     def describe(self, encoding: Encoding) -> str:
-        """Says how the array is stored. Raises NotNative if this closer look finds an obstacle."""
+        """Returns a description of how the array is stored.
+
+        This may check more than `encoding` does, so it can still raise NotNative.
+        """
 
     @abstractmethod
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
@@ -100,22 +113,34 @@ class LibraryArray(Source):
         return None
 
     def omit_empty_chunks(self) -> None:
-        """Says that every chunk is about to be written once, so empty ones need not be stored."""
+        """Lets later writes skip chunks that hold only the fill value.
+
+        The caller promises that it is about to write every chunk exactly once.
+        """
 
     @abstractmethod
     def is_in_local_files(self, to_write: bool) -> bool:
-        """True if the core moves the stored bytes itself, so that they do not pile up in memory."""
+        """True if the core accesses the files directly, so stored bytes are not held in memory."""
 
     @abstractmethod
     def store_blobs(self, positions: Indices, stored: list[Any]) -> None:
-        """Takes what `stored_blobs` gives. Raises NotNative before it stores any of them."""
+        """Stores already encoded blobs, in the form that `stored_blobs` returns.
+
+        If it raises NotNative, it does so before storing any of them.
+        """
 
     def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
-        """The answer depends on the selection and the array alone, never on earlier calls."""
+        """True if the array's library would do this write faster than the core.
+
+        The answer depends on the selection and the array alone, never on earlier calls.
+        """
         return False
 
     def read_into_through_library(self, query: Query, out: NDArray[Any]) -> bool:
-        """Returns False, having read nothing, if the library would need a temporary array."""
+        """Has the library read straight into `out`, and returns True.
+
+        Returns False, having read nothing, if the library would need a temporary array.
+        """
         return False
 
     @property
@@ -124,9 +149,10 @@ class LibraryArray(Source):
 
     @abstractmethod
     def updated_for(self, array: Any) -> Self | None:
-        """Returns a source with the present metadata of the array that this one was made from.
+        """Returns a source that matches the current metadata of `array`.
 
-        Returns None if that source must be made anew.
+        `array` is the one that this source was made from. Returns None if the caller must make a
+        new source.
         """
 
     @abstractmethod
@@ -167,4 +193,4 @@ class LibraryArray(Source):
     def write_points_through_library(
         self, indices: tuple[Indices, ...], values: NDArray[Any]
     ) -> None:
-        """The points are all different."""
+        """Writes one value to each point. The caller must have removed duplicate points."""

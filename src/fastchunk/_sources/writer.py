@@ -1,4 +1,4 @@
-"""The one writer. It stores values with the core if it can, or else with the library."""
+"""The writer behind every entry point. It uses the core if it can, or else the array's library."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def write_to(
 def write_points(
     array: LibraryArray, points: Points, values: NDArray[Any], threads: int | None, strict: bool
 ) -> None:
-    """Of two values for one element, the later is kept."""
+    """Writes one value to each point. If a point is repeated, the later value is kept."""
     array.require_writable()
     if len(values) and not write_natively(array, points, values, threads, strict):
         backwards = np.stack(points.indices, axis=1)[::-1]
@@ -41,7 +41,10 @@ def write_points(
 def write_natively(
     array: LibraryArray, query: Query, given: NDArray[Any], threads: int | None, strict: bool
 ) -> bool:
-    """Returns False if the library must do the write. `given` broadcasts to the query's shape."""
+    """Writes with the core, or returns False if the library must do the write.
+
+    `given` must broadcast to the query's shape.
+    """
     try:
         encoding = array.encoding()
         array.require_native_write(given.dtype)

@@ -13,7 +13,8 @@ from fastchunk.h5py._methods import REPLACEMENTS as _REPLACEMENTS  # noqa: E402
 
 __all__ = ["enable"]
 
-# The switch is on while anybody holds it. Both of these change only under h5py's lock.
+# h5py's methods stay replaced while `_holds` is not empty. Both variables change only under h5py's
+# lock.
 _holds: set["_Hold"] = set()
 _originals: dict[tuple[type, str], Any] = {}
 
@@ -33,10 +34,11 @@ class _Hold:
 
 
 def enable() -> AbstractContextManager[None]:
-    """Makes every `h5py.Dataset` read and write on all cores, or, under `with`, within that block.
+    """Makes every `h5py.Dataset` read and write on all cores, where that is faster than h5py.
 
-    Only the time changes. The switch is shared by all threads, and stays on until every block has
-    been left. After a call without `with`, it stays on until the process ends.
+    The values are the same as h5py's, though the compressed bytes that are written may differ. The
+    switch is shared by all threads. Used in a `with` statement, it stays on until every such block
+    has been left. After a call without `with`, it stays on until the process ends.
     """
     hold = _Hold()
     try:

@@ -18,29 +18,31 @@ from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.writer import write_natively
 
-# h5py finishes reading a dataset of fewer elements, or writing fewer bytes, in the time that
-# fastchunk needs to look at the call.
+# Reads of a dataset with fewer elements, and writes of fewer bytes, are left to h5py. It finishes
+# them in the time that fastchunk needs just to inspect the call.
 LEAST_ELEMENTS, LEAST_WRITE = 8192, 16 * 1024
 
-# These are kept on a dataset: its gate if that cannot change, and otherwise its facts.
+# These name the attributes that cache a dataset object's gate and facts. The gate is cached only if
+# it cannot change.
 _GATE, _FACTS = "_fastchunk_gate", "_fastchunk_facts"
 _SHUT = Gate((), (), 0, 0)  # This stands for a gate that stops everything.
 
 
 class DamagedChunkError(DecodeError, OSError):
-    """h5py raises OSError for a damaged chunk, and fastchunk raises DecodeError."""
+    """The error for a corrupt chunk. It is both h5py's OSError and fastchunk's DecodeError."""
 
 
 def source_to_read(dataset: h5py.Dataset, key: Any) -> Hdf5Source | None:
-    """Returns None if h5py is to do the read. For a small read, this check is the only
-    added cost.
+    """Returns the source to read natively from, or None if h5py is to do the read.
+
+    For a small read, this check is the only added cost.
     """
     gate = dataset.__dict__.get(_GATE) or _gate_of(dataset)
     return None if gate is _SHUT or gate.stops(key) else _source_for(dataset)
 
 
 def read(source: Hdf5Source, key: Any, dtype: Any, out: NDArray[Any] | None = None) -> Any:
-    """Returns None if h5py must do the read."""
+    """Reads natively and returns the values, or returns None if h5py must do the read."""
     reader = Reader(source, cache=source.default_cache())
     if dtype is None and (values := reader.read_small(key)) is not None:
         return values
@@ -59,14 +61,17 @@ def read(source: Hdf5Source, key: Any, dtype: Any, out: NDArray[Any] | None = No
 
 
 def raise_if_damaged(dataset: h5py.Dataset, key: Any) -> None:
-    """Reads again what h5py has failed to read, in order to name the chunk."""
+    """Repeats natively a read that failed in h5py, to raise an error that names a corrupt chunk.
+
+    Returns normally if it finds no such chunk.
+    """
     try:
         source = Hdf5Source(dataset)
         if source.routing.has_its_filters and (selection := _selection_for(key, source)):
             _read_natively(Reader(source), selection, None, source.dtype)
     except DamagedChunkError:
         raise
-    except (ValueError, TypeError, OSError):  # h5py's own error says as much.
+    except (ValueError, TypeError, OSError):  # The caller re-raises h5py's own error instead.
         return
 
 
@@ -75,7 +80,10 @@ def is_worth_writing(values: Any) -> bool:
 
 
 def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
-    """Returns False if h5py must do the write. Like h5py, it makes other threads' calls wait."""
+    """Writes natively, or returns False if h5py must do the write.
+
+    It holds h5py's lock throughout, so other threads' calls wait, as they do for h5py's own writes.
+    """
     with internals.lock:
         if _GATE in dataset.__dict__ or (source := _source_for(dataset)) is None:
             return False
@@ -94,7 +102,10 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
 
 
 def _has_been_written(dataset: h5py.Dataset) -> bool:
-    """HDF5 makes the chunk index at the first write. Asking for the stored size would flush."""
+    """True if the dataset has a chunk index, which HDF5 creates at the first write.
+
+    Asking for the stored size instead would flush HDF5's chunk cache.
+    """
     return bool(h5py.h5o.get_info(dataset.id).meta_size.obj.index_size)
 
 
@@ -128,7 +139,7 @@ def _source_for(dataset: h5py.Dataset) -> Hdf5Source | None:
 
 def _read_natively(reader: Reader[Hdf5Source], selection: Selection, out: Any, dtype: Any) -> Any:
     source = reader.source
-    # As in h5py, no write comes in between.
+    # In a writable file, hold h5py's lock so that no write happens during the read, as in h5py.
     with internals.lock if source.routing.is_writable else nullcontext():
         try:
             return reader.read_natively(selection, out, dtype)
@@ -139,7 +150,11 @@ def _read_natively(reader: Reader[Hdf5Source], selection: Selection, out: Any, d
 
 
 def _selection_for(key: Any, source: Hdf5Source) -> Selection | None:
-    """Returns None unless h5py takes the key too: it allows one list, whose indices must rise."""
+    """Returns the key as a Selection, or None if the key is to be left to h5py.
+
+    h5py allows at most one list, whose indices must increase. Empty selections, negative indices in
+    a list, and Python lists of booleans are also left to h5py.
+    """
     items = key if isinstance(key, tuple) else (key,)
     lists = [item for item in items if not is_basic_key((item,))]
     if len(lists) > 1 or not all(type(item) in (list, np.ndarray) for item in lists):
@@ -159,7 +174,10 @@ def _selection_for(key: Any, source: Hdf5Source) -> Selection | None:
 
 
 def _fits(values: NDArray[Any], selection: Selection, key: Any) -> bool:
-    """h5py broadcasts as NumPy does, but not beside a list."""
+    """True if the values have the selection's shape, or h5py would broadcast them to it.
+
+    h5py broadcasts as NumPy does, but not if the key contains a list.
+    """
     if values.shape == selection.shape:
         return True
     pairs = zip(values.shape[::-1], selection.shape[::-1], strict=False)

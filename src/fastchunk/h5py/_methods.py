@@ -1,6 +1,7 @@
-"""h5py's methods under the switch. Each tries the native way, and else calls the original.
+"""The replacements for h5py's methods that `enable()` installs.
 
-The original also gets every call that is wrong, so that it raises its own error.
+Each tries to do the call natively, and otherwise calls the original method. Invalid calls also go
+to the original, so that h5py raises its own error.
 """
 
 from collections.abc import Callable
@@ -124,7 +125,11 @@ def _is_as_given(data: Any, shape: Any, dtype: Any) -> bool:
 
 
 def _part_of(array: Any, key: Any) -> Any:
-    """Returns None unless h5py would take this array and this key."""
+    """Returns the view `array[key]`, or the whole array if `key` is None.
+
+    Returns None unless the array is C-contiguous, as h5py requires, and the key is a basic one that
+    gives a view.
+    """
     if not (isinstance(array, np.ndarray) and array.flags.c_contiguous):
         return None
     try:

@@ -22,9 +22,10 @@ def write_chunks(
 ) -> None:
     writing = _core.Writing(encoding.core, targets, origin)
     corners, needs_old = targets.blobs * encoding.chunk_shape, writing.needs_old
-    # Nothing overlaps with the storing of the last batch, so the short ones come last.
+    # The short batches go last, because no encoding overlaps with storing the last batch.
     lengths = batch_lengths(len(corners), encoding.chunk_size, origin.threads)[::-1]
-    # Another thread's write must not come between the reading and the storing of a chunk.
+    # If old chunks are needed, hold the lock so that no other thread writes to a chunk between our
+    # reading and storing it.
     with internals.lock if any(needs_old) else nullcontext():
         is_new = has_no_index(dataset)
         store = None
@@ -47,9 +48,11 @@ def _old(dataset: h5d.DatasetID, blob: int, corner: Indices) -> OldBlob:
 def store_chunks(
     dataset: h5d.DatasetID, encoding: Encoding, corners: Indices, stored: list[Any], is_new: bool
 ) -> None:
-    """A chunk keeps its mask of skipped filters, because no write can change that safely.
+    """Stores encoded chunks. One that replaces an old chunk keeps its mask of skipped filters.
 
-    HDF5 remembers the old mask in memory, and leaves it on disk if the size stays the same.
+    If that mask is not zero, the chunk is re-encoded without the skipped filters. The mask cannot
+    be changed safely: HDF5 remembers the old one in memory, and leaves it on disk if the chunk's
+    size stays the same.
     """
     if any(chunk is None for chunk in stored):  # These are empty, and were never stored.
         kept = [nth for nth, chunk in enumerate(stored) if chunk is not None]

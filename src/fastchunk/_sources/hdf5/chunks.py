@@ -28,12 +28,15 @@ from fastchunk._storage.collector import collector_paused
 from fastchunk._storage.file_objects import tables_from
 from fastchunk._storage.forks import imported
 
-# Filters seldom add more than this to a chunk that does not shrink.
+# Filters seldom add more than this many bytes to an incompressible chunk.
 _USUAL_OVERHEAD = 1024
 
 
 class StoredChunks:
-    """This holds no handle, so it does not keep the dataset open. Each method is given one."""
+    """Reads one dataset's stored chunks, and keeps its chunk index between reads.
+
+    It holds no HDF5 handle, so it does not keep the dataset open. Each method takes a handle.
+    """
 
     def __init__(self, encoding: Encoding, file: FileAccess, *, is_chunked: bool) -> None:
         self.encoding, self._file, self._is_chunked = encoding, file, is_chunked
@@ -41,7 +44,11 @@ class StoredChunks:
         self.shortcut: _core.Shortcut | None = None
 
     def read(self, dataset: h5d.DatasetID, reading: Reading, written: object) -> None:
-        """`written` is a value that changes with every write through fastchunk."""
+        """Fetches and decodes the chunks that `reading` needs.
+
+        `written` must change with every write through fastchunk. In a writable file, that is what
+        invalidates cached chunks.
+        """
         file_version = self._file.version(dataset)
         generation = hash(written if self._file.is_writable else file_version)
         if len(wanted := reading.uncached(generation)) == 0:
@@ -75,11 +82,15 @@ class StoredChunks:
             return
         stream = self._file.file_object(dataset)
         if isinstance(index, ContiguousIndex):
-            _require_size(stream, index.stop)  # The last chunk is padded, which would hide this.
+            # The last chunk gets padded, which would hide a truncated file, so check the size.
+            _require_size(stream, index.stop)
         yield from self._from_file_object(stream, extents)
 
     def _waiting_for_file(self) -> AbstractContextManager[None]:
-        """This goes around whatever reads the file with h5py's lock held."""
+        """Returns a context manager that pauses the garbage collector if the file is remote.
+
+        Use it around any code that reads the file while holding h5py's lock.
+        """
         return collector_paused() if self._file.remote else nullcontext()
 
     @contextmanager

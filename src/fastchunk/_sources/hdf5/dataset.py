@@ -32,10 +32,12 @@ from fastchunk._storage.identity import ByIdentity, Storage
 
 _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
 
-# A write to a virtual dataset may change any other dataset, so it gives them all a new version.
+# The version of this storage is part of every dataset's version. A write to a virtual dataset
+# changes it, because such a write may modify any other dataset.
 _EVERY_DATASET = Storage()
 
-# HDF5's chunk cache has 1 MiB by default, or from version 2 on 8 MiB. Ours has the larger of these.
+# HDF5's chunk cache has 1 MiB by default, or 8 MiB from HDF5 2 on. Our default cache has the size
+# of the dataset's HDF5 cache, except that a size between these two is raised to 8 MiB.
 _OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
 # Copying the index of a virtual dataset's part takes about 10 ms for this many chunks.
 _MOST_CHUNKS_TO_KEEP = 65536
@@ -64,8 +66,11 @@ class Hdf5Source(LibraryArray):
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
-        """Returns a second handle, so that a source which is kept for the user's own dataset object
-        does not keep that object alive.
+        """Returns a second `h5py.Dataset` object for the same dataset.
+
+        The source is cached for as long as the user's object lives, so it must not refer to that
+        object, which would then never be freed. Only a source for a subclass that overrides
+        indexing, which is not cached, uses the user's object.
         """
         return h5py.Dataset(self._id, readonly=not self.routing.may_change)
 
@@ -78,7 +83,8 @@ class Hdf5Source(LibraryArray):
         budget = max(budget, _DEFAULT_CACHE) if budget >= _OLD_DEFAULT_CACHE else budget
         make = partial(_core.Cache, min(budget, 2**62), routing.chunk_size, is_default=True)
         cache = _default_caches.get(self._facts.identity, make)
-        if budget <= _DEFAULT_CACHE:  # It then outlives a handle that is made for one call.
+        # Keep a small cache with the facts, so that it outlives a handle made for one call.
+        if budget <= _DEFAULT_CACHE:
             self._facts.small_cache = cache
         return cache
 
@@ -166,7 +172,11 @@ class Hdf5Source(LibraryArray):
             raise error_at_position(failure, targets, self.name()) from None
 
     def structure_at(self, path: str) -> Structure:
-        """Returns all that reading needs. Raises NotNative unless the dataset lies in that file."""
+        """Returns a copy of the dataset's shape, encoding and index, for reading without HDF5.
+
+        Raises NotNative if the dataset is not in the file at `path`, if that file may change, or if
+        the index is too large or cannot be copied.
+        """
         file = FileAccess(self._id)
         chunks = math.prod(self.shape) // math.prod(self.chunks or (math.prod(self.shape) or 1,))
         if file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
@@ -195,7 +205,9 @@ class Hdf5Source(LibraryArray):
 
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
-        if self.is_overridden or self.routing.is_virtual:  # HDF5 cannot select points in a gap.
+        if self.is_overridden or self.routing.is_virtual:
+            # Read point by point. HDF5 cannot select points in a virtual dataset's unmapped
+            # regions, and a subclass's own indexing must not be bypassed.
             singles = [self.read_through_library(tuple(point))[()] for point in points.tolist()]
             return np.array(singles, None if self.is_overridden else self.dtype.base)
         return through_h5py.read_points(self._id, self.dtype, points)
@@ -242,7 +254,11 @@ class Hdf5Source(LibraryArray):
         return not (to_write or self.routing.may_change) and self._dataset.file.driver == "sec2"
 
     def omit_empty_chunks(self) -> None:
-        """HDF5 cannot remove a chunk, so this works only while the dataset has none."""
+        """Lets later writes skip empty chunks, but only if the dataset has no chunks yet.
+
+        HDF5 cannot remove a chunk that is already stored. Nothing is skipped either if HDF5 would
+        not supply the fill value for a missing chunk.
+        """
         is_filled = not through_h5py.may_leave_gaps(self._id.get_create_plist())
         if self.chunks is not None and is_filled and has_no_index(self._id):
             self._empty = Empty.SAME_BYTES

@@ -1,4 +1,4 @@
-"""What has been learnt about a dataset. It holds no handle, so all handles on it can share it."""
+"""Caches what is known about a dataset. The facts hold no handle, so all handles can share them."""
 
 from collections.abc import Hashable
 
@@ -22,13 +22,17 @@ class Facts:
         self.small_cache: _core.Cache | None = None
         self.known_parts = KnownParts()
         self.are_filters_set_up = False
-        # Without chunks, the encoding depends on the shape too, so those facts are never reused.
+        # In a writable file, the facts of a dataset without chunks are never reused, because its
+        # encoding also depends on its shape.
         self._made_as: tuple[h5p.PropDCID, bytes] | None = None
         if self.routing.is_writable and self.routing.chunks:
             self._made_as = properties, dataset.get_type().encode()
 
     def still_hold_for(self, dataset: h5d.DatasetID) -> bool:
-        """In a writable file, a new dataset may have taken the address of a deleted one."""
+        """True if these facts still describe the dataset at this address.
+
+        In a writable file, a new dataset may have taken the address of a deleted one.
+        """
         if not self.routing.is_writable:
             return True
         if self._made_as is None:
@@ -44,8 +48,13 @@ _known: ByIdentity[Facts] = ByIdentity(newest=8)
 
 
 def facts_of(dataset: h5d.DatasetID, *, linger: bool = True) -> Facts:
-    """Facts that `linger` outlive their handles for a while, so that new handles find them."""
-    # HDF5 never reuses a file's number, and a file that is open twice has only one.
+    """Returns the dataset's facts, from the cache if they are there and still valid.
+
+    With `linger`, newly cached facts outlive their handles for a while, so that later handles can
+    reuse them.
+    """
+    # The file number and the address identify a dataset. HDF5 never reuses a file number, and gives
+    # the same one to a file that is open twice.
     status = h5g.get_objinfo(dataset)
     facts = _known.find(identity := (status.fileno, status.objno))
     if facts is None or not facts.still_hold_for(dataset):

@@ -16,7 +16,7 @@ from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._storage.forks import imported
 from fastchunk._storage.identity import ByIdentity
 
-# Asking this many open objects for their files takes as long as opening one file anew.
+# Finding the files of this many open HDF5 objects takes as long as opening one file.
 _MOST_OBJECTS_TO_ASK = 100
 _KINDS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET
 
@@ -24,7 +24,10 @@ _remote_files: ByIdentity[Any] = ByIdentity()
 
 
 class FileAccess:
-    """This holds no handle, so it does not keep the file open. Each method is given one."""
+    """Gives access to a dataset's file, through a descriptor or a Python file object.
+
+    It holds no HDF5 handle, so it does not keep the file open. Each method takes a handle.
+    """
 
     def __init__(self, dataset: h5d.DatasetID) -> None:
         internals.require_lock()
@@ -33,8 +36,8 @@ class FileAccess:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
             self.is_writable = bool(intent & h5f.ACC_RDWR)
-            # If the file may change, only HDF5 knows where the present values are, so it is never
-            # bypassed.
+            # HDF5 is never bypassed if the file may change, because only HDF5 then knows where the
+            # current values are.
             self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
             self.is_file_object = driver == h5fd.fileobj_driver
             if driver == h5fd.SEC2:
@@ -48,15 +51,20 @@ class FileAccess:
         return internals.file_object_of(h5i.get_file_id(dataset))
 
     def duplicate(self, dataset: h5d.DatasetID) -> _core.File:
-        """A closed file's descriptor may be reused for another file, so each call takes its own.
+        """Returns a duplicate of the file's descriptor, for use during one call.
 
-        A duplicate must not outlive the call, because it would keep HDF5's lock on the file.
+        Each call needs its own, because the file may be closed and its descriptor reused for
+        another file. A duplicate must not outlive the call, because it would keep HDF5's lock on
+        the file.
         """
         with internals.lock:
             return _core.File(self.descriptor(dataset))
 
     def version(self, dataset: h5d.DatasetID) -> tuple[int, ...] | None:
-        """Returns a value that changes when another program or library changes the file."""
+        """Returns a value that changes when another program or library changes the file.
+
+        Returns None if the file is open for writing or has no descriptor.
+        """
         with internals.lock:
             if self.is_writable or not self.has_descriptor:
                 require_open(dataset)
@@ -64,14 +72,14 @@ class FileAccess:
             return _core.stamp_of(self.descriptor(dataset))
 
     def path(self, dataset: h5d.DatasetID) -> str | None:
-        """Returns None if the file's name has come to mean another file, or none."""
+        """Returns the file's absolute path, or None if its name no longer refers to this file."""
         named = self.file_object(dataset) if self.is_file_object else h5i.get_file_id(dataset)
         if isinstance(name := named.name, int) or not os.path.exists(name):
             return None
         own, path = self.duplicate(dataset), os.fsdecode(name)
         if not os.path.samefile(path, own.descriptor):
             return None
-        # `abspath` would remove `link/..`, which changes the meaning of the path.
+        # Avoid `abspath`, which would collapse `symlink/..` and so change the path's meaning.
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
     def descriptor(self, dataset: h5d.DatasetID) -> int:
@@ -85,7 +93,7 @@ def require_open(dataset: h5d.DatasetID) -> None:
 
 
 def _remote_file(file: h5f.FileID) -> Any:
-    """Returns what all the datasets of a remote file share, or None for any other file."""
+    """Returns the RemoteFile that all datasets of a remote file share, or None if not remote."""
     if "fsspec" not in sys.modules:
         return None
     remote_files = imported("fastchunk._storage.remote_files")
@@ -94,15 +102,20 @@ def _remote_file(file: h5f.FileID) -> Any:
 
 
 def _is_raw_file(file: Any) -> bool:
-    """False for `gzip.open` and the like, whose descriptor gives other bytes than they do."""
+    """True if reading the file object gives the same bytes as reading its descriptor.
+
+    Only plain binary files qualify, not wrappers such as the result of `gzip.open`.
+    """
     raw = file.raw if type(file) is io.BufferedReader else file
     return type(raw) is io.FileIO and not vars(file).keys() & {"read", "readinto", "seek"}
 
 
 def files_open_for_writing() -> Callable[[int], bool]:
-    """Returns a function that says whether this process has an inode open for writing.
+    """Returns a function that says whether HDF5 may have an inode open for writing.
 
-    That matters because HDF5 shares with its readers what a writer has not stored yet.
+    Within one process, HDF5's readers see changes that a writer has not yet flushed to disk. Only
+    files that this process opened with the default (sec2) driver are checked. If too many HDF5
+    objects are open to check, the function returns True for every inode.
     """
     with internals.lock:
         objects = internals.open_objects(_KINDS, _MOST_OBJECTS_TO_ASK)
@@ -111,7 +124,10 @@ def files_open_for_writing() -> Callable[[int], bool]:
 
 @lru_cache(maxsize=1)
 def _written_by(objects: tuple[int, ...]) -> Callable[[int], bool]:
-    """The answer is the same for as long as the same objects are open."""
+    """Returns a function that says whether an inode is open for writing with the sec2 driver.
+
+    `objects` is only the cache key: the answer stays the same while the same objects are open.
+    """
     inodes = set()
     for file in map(h5i.get_file_id, h5f.get_obj_ids(types=_KINDS)):
         is_writable = file.get_intent() & h5f.ACC_RDWR

@@ -1,4 +1,4 @@
-"""h5py's lock, and the questions for the HDF5 library that h5py does not pass on."""
+"""Gives access to h5py's lock, and to HDF5 functions that h5py lacks or wraps too slowly."""
 
 import ctypes
 from typing import Any
@@ -46,7 +46,10 @@ def _call(function: str, subject: Any, *arguments: Any) -> bool:
 
 
 def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
-    """True if chunks at the edge are stored unfiltered, which their masks do not record."""
+    """True if edge chunks are stored unfiltered, or if HDF5 cannot tell.
+
+    The chunks' filter masks do not record this.
+    """
     options = ctypes.c_uint()
     return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
 
@@ -64,14 +67,17 @@ def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> byte
 
 
 def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
-    """Returns one chunk's size, None if the index lacks it, and maybe 0 if there is no index."""
+    """Returns a chunk's stored size, or None if the index lacks the chunk or the call fails.
+
+    If the dataset has no index yet, the result may be 0.
+    """
     size, where = ctypes.c_uint64(), (ctypes.c_uint64 * len(corner))(*corner)
     answered = _call("H5Dget_chunk_storage_size", dataset, where, ctypes.byref(size))
     return size.value if answered else None
 
 
 def walk_index(dataset: h5d.DatasetID, encoding: _core.Encoding) -> _core.FileIndex | None:
-    """Returns None if HDF5 fails."""
+    """Returns a copy of the dataset's whole chunk index, or None if HDF5 fails."""
     with lock:
         return _core.walk_hdf5_index(_address_of("H5Dchunk_iter"), dataset.id, encoding)
 
@@ -95,7 +101,7 @@ def shape_of(dataset: h5d.DatasetID) -> Any:
 
 
 def open_objects(kinds: int, most: int) -> tuple[int, ...]:
-    """Returns the numbers of up to `most` open objects. HDF5 never gives out a number twice."""
+    """Returns the IDs of up to `most` open HDF5 objects. HDF5 never reuses an ID."""
     found, all_files = (ctypes.c_int64 * most)(), ctypes.c_int64(h5f.OBJ_ALL)
     with lock:
         count = _HDF5.H5Fget_obj_ids(all_files, kinds, ctypes.c_size_t(most), found)
@@ -103,7 +109,10 @@ def open_objects(kinds: int, most: int) -> tuple[int, ...]:
 
 
 def file_object_of(file: h5f.FileID) -> Any:
-    """h5py's driver for file objects keeps the Python object as its only setting."""
+    """Returns the Python file object that an HDF5 file was opened from.
+
+    h5py's driver for file objects stores that object as its only setting.
+    """
     signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
     with lock:
         properties = file.get_access_plist()

@@ -14,19 +14,22 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Extents
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
-# Costs are counted in visits to one entry of the index. When h5py fetches a chunk, the lookup
-# costs this many, and copying the stored bytes costs one for every `BYTES_PER_VISIT` decoded ones.
+# The unit of cost is one visit to an index entry during a walk of the whole index. When h5py
+# fetches a chunk, the lookup costs `LOOKUP_COST`, and copying the stored bytes costs one more for
+# every `BYTES_PER_VISIT` bytes of the decoded chunk.
 LOOKUP_COST = 50
 BYTES_PER_VISIT = 2048
-# A call that must ask h5py costs as much as this many more lookups.
+# Each read that fetches through h5py also has a fixed overhead, equal to this many lookups.
 _LOOKUPS_PER_CALL = 4
 
-# Over a network, a lookup takes a request, and the requests of a walk go side by side.
+# A remote lookup costs more, because it waits for a request, whereas a walk sends its requests
+# concurrently.
 _REMOTE_LOOKUP_COST = 2000
 
 Walk = Callable[[h5d.DatasetID, Encoding, int], _core.FileIndex]
 
-# Only the message tells an unwritten chunk from an error. It differs once the chunk is cached.
+# Only the error message distinguishes an unwritten chunk from a real error. HDF5 uses another
+# message once the chunk is in its cache.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
 
 
@@ -35,7 +38,8 @@ class ContiguousIndex:
 
     def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
         self._encoding, self._shape = encoding, dataset.shape
-        # With a user block, only the size shows that the storage does not exist.
+        # Test the size to see whether storage is allocated. The offset does not show that if the
+        # file has a user block.
         size = dataset.get_storage_size()
         self.start: int = dataset.get_offset() if size else 0
         self.stop: int = self.start + size
@@ -55,7 +59,11 @@ class ContiguousIndex:
 
 
 class ChunkIndex:
-    """Walks the whole index and keeps it, once lookups of single chunks have cost as much."""
+    """Finds chunks in a copy of the dataset's index, which is made only once it is worthwhile.
+
+    HDF5 looks up each chunk until those lookups have cost as much as walking the whole index. If a
+    walk would be unreliable (see `can_walk`), no copy is ever made.
+    """
 
     def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
         self._encoding = encoding
@@ -72,7 +80,10 @@ class ChunkIndex:
         wanted: int,
         walk_remotely: Walk | None,
     ) -> Extents | None:
-        """Returns None if HDF5 should fetch the chunks. `wanted` of them are not in our cache."""
+        """Returns the extents of the targets' chunks, or None if HDF5 should fetch the chunks.
+
+        `wanted` is the number of those chunks that are not in our cache.
+        """
         if self.whole is None and self._has_addresses:
             cost = LOOKUP_COST if walk_remotely is None else _REMOTE_LOOKUP_COST
             self._spent += (wanted + _LOOKUPS_PER_CALL) * cost
@@ -85,7 +96,7 @@ class ChunkIndex:
 
 
 def can_walk(dataset: h5d.DatasetID) -> bool:
-    """Returns False where a walk could report wrong places.
+    """True if HDF5 can walk the chunk index and will report the right locations.
 
     HDF5 reports wrong coordinates from an extensible array whose unlimited axis is not the first,
     and some versions leave the user block out of addresses.
@@ -108,10 +119,13 @@ def walk(dataset: h5d.DatasetID, encoding: Encoding) -> _core.FileIndex:
 
 
 def has_no_index(dataset: h5d.DatasetID) -> bool:
-    """There is no index until a chunk is written. Without one, h5py would fetch random bytes."""
-    # Counting is the proof, but can take seconds in a sparse index. So ask for a chunk's size
-    # first: with an index, the answer is that size or an error. Counting also stores the chunks
-    # that are only in HDF5's cache, which may be what makes the index.
+    """True if the dataset has no chunk index, which is the case until a chunk is written.
+
+    Without an index, h5py's direct read of a chunk would return garbage.
+    """
+    # Only counting the chunks is conclusive, but it can take seconds in a sparse index. So first
+    # ask for one chunk's size, which gives a nonzero size or an error if there is an index.
+    # Counting also flushes the chunks that are only in HDF5's cache, which may create the index.
     return internals.stored_size(dataset, (0,) * dataset.rank) == 0 and not dataset.get_num_chunks()
 
 

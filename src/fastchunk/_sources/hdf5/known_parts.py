@@ -1,4 +1,4 @@
-"""The parts of a virtual dataset that can be read without HDF5, and so all in one native call."""
+"""Reads parts of a virtual dataset without HDF5, so that one native call can read many parts."""
 
 import os
 from typing import Any
@@ -15,7 +15,10 @@ from fastchunk._sources.source import Source
 
 
 class KnownPart(Source):
-    """One version of a dataset in a file that is opened by the core, only while it is read."""
+    """A part whose encoding and index have been copied, valid for one version of its file.
+
+    The file is open only during a read, and is opened by fastchunk rather than by HDF5.
+    """
 
     def __init__(self, path: str, name: str, version: list[int], structure: Structure) -> None:
         self.path, self._name, self.version, self._structure = path, name, version, structure
@@ -63,7 +66,11 @@ class KnownPart(Source):
         return stored
 
     def shortcut_for(self, shape: Shape, mapping: list[tuple[int, int, int]]) -> _core.Shortcut:
-        """Each axis has the mapping's start and stop in `shape`, and the shift to our indices."""
+        """Returns a Shortcut for small reads of the virtual dataset that lie within this part.
+
+        `shape` is the virtual dataset's. For each axis, `mapping` has the start and the stop in the
+        virtual dataset, and the offset that turns a virtual index into an index of this part.
+        """
         shortcut = _core.Shortcut(self.encoding().core, self.shape, self.dtype, 0, -1, None, None)
         shortcut.set_part(
             self._structure.places, os.fsencode(self.path), self.version, shape, mapping
@@ -87,7 +94,10 @@ def read_together(reads: list[tuple[KnownPart, Query, Destination]]) -> None:
 
 
 class KnownParts:
-    """This holds no handle, so all handles on the virtual dataset share it."""
+    """Caches a virtual dataset's known parts, by path and dataset name.
+
+    It holds no HDF5 handle, so all handles on the virtual dataset can share it.
+    """
 
     def __init__(self) -> None:
         self._parts: dict[tuple[str, str], KnownPart] = {}
@@ -97,7 +107,10 @@ class KnownParts:
         return part if part is not None and part.version == version else None
 
     def add(self, path: str, name: str, version: list[int], structure: Structure) -> KnownPart:
-        """`version` must have been noted before the file was opened."""
+        """Caches and returns a new part. Raises NotNative if its file is no longer at `version`.
+
+        `version` must have been taken before the file was opened.
+        """
         part = KnownPart(path, name, version, structure)
         part.require_unchanged()
         self._parts[path, name] = part

@@ -1,4 +1,4 @@
-"""Translates a dataset's properties for the core. An obstacle raises NotNative."""
+"""Translates a dataset's properties into an encoding, or raises NotNative."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ _DEFLATE, _SHUFFLE, _FLETCHER32 = 1, 2, 3
 _LZF, _BLOSC, _LZ4, _BITSHUFFLE, _ZSTD, _BLOSC2 = 32000, 32001, 32004, 32008, 32015, 32026
 _BITSHUFFLE_FORMATS = {0: "bitshuffle", 2: "bitshuffle_lz4", 3: "bitshuffle_zstd"}
 _BLOSC2_FILTERS = {3: "delta"}
-# When a dataset is created, these plugins fill in at least this many settings, of which the third
-# is the size of an element. If those are missing, the plugin was not there to do it.
+# When a dataset is created, these plugins fill in at least this many settings. The third is the
+# element size. If the settings are missing, the plugin was not loaded at that time.
 _LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
 
 
@@ -39,9 +39,10 @@ def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, divided: bool) -> Encod
 
 
 def require_filters_set_up(properties: h5p.PropDCID) -> None:
-    """A plugin completes its settings when a dataset is created, unless it was missing then.
+    """Raises NotNative if a filter's plugin was missing when the dataset was created.
 
-    The plugin could not read chunks that were written with the incomplete settings.
+    A plugin completes its settings at that time. It could not read chunks that were written with
+    the incomplete settings.
     """
     for number, _, values, name in map(properties.get_filter, range(properties.get_nfilters())):
         is_complete = len(values) >= _LEAST_SETTINGS.get(number, 0) and (
@@ -52,7 +53,10 @@ def require_filters_set_up(properties: h5p.PropDCID) -> None:
 
 
 def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
-    """Where HDF5 fills nothing in, h5py's result keeps the zeros that it starts with."""
+    """Returns the bytes of the fill value, or `b""` if unwritten elements read as zeros.
+
+    Where HDF5 fills nothing in, h5py returns zeros, because its result starts out zeroed.
+    """
     is_virtual = properties.get_layout() == h5d.VIRTUAL
     if properties.get_fill_time() == h5d.FILL_TIME_NEVER and not is_virtual:
         return b""

@@ -1,4 +1,4 @@
-"""The geometry of a virtual dataset: which of its elements are which of another's."""
+"""Works out which elements of a virtual dataset map to which elements of its source datasets."""
 
 import math
 from typing import Any, NamedTuple
@@ -31,8 +31,9 @@ class Comb(NamedTuple):
         return self.start + (self.count_ - 1) * self.stride + self.block
 
     def locate(self, indices: Indices) -> tuple[Any, Indices]:
-        """Returns a mask of the given indices that the comb holds, and the rank of each in the
-        comb.
+        """Returns a mask of the `indices` that are in the comb, and the rank of each index.
+
+        An index's rank is its position among the comb's indices, counting from 0.
         """
         blocks, within = np.divmod(indices - self.start, self.stride)
         is_held = (blocks >= 0) & (blocks < self.count_) & (within < self.block)
@@ -50,7 +51,7 @@ def whole(shape: Shape) -> Hyperslab:
 
 
 def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
-    """Returns None if the whole dataset is selected."""
+    """Returns the selection as a hyperslab, or None if the whole dataset is selected."""
     if space.get_select_type() == h5s.SEL_ALL:
         return None
     if space.get_select_type() != h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
@@ -67,8 +68,10 @@ def hyperslab_of(space: h5s.SpaceID) -> Hyperslab | None:
 
 
 def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, list[int]] | None:
-    """Maps each axis of the source that is longer than 1 to the virtual axes that it is folded
-    into. Returns None for any other kind of reshaping.
+    """Maps each source axis longer than 1 to the virtual axes that it corresponds to.
+
+    A mapping may split one source axis into several consecutive virtual axes, and may add or drop
+    axes of length 1. Returns None for any other kind of reshaping.
     """
     ours = [n for n, comb in enumerate(virtual) if comb.length != 1]
     paired: dict[int, list[int]] = {}
@@ -83,8 +86,10 @@ def paired_axes(virtual: Hyperslab, source: Hyperslab) -> dict[int, list[int]] |
 
 
 def are_disjoint(bounds: Indices) -> bool:
-    """Takes the start and the stop of each mapping along each axis. Returns False if the mappings
-    overlap, or if there are too many to tell.
+    """True if no two mappings' bounding boxes overlap.
+
+    `bounds` has the start and the stop of each mapping along each axis. Also returns False if no
+    single axis separates the mappings and there are too many to compare in pairs.
     """
     for starts, stops in np.moveaxis(bounds, 0, -1):
         order = np.argsort(starts)
@@ -97,7 +102,11 @@ def are_disjoint(bounds: Indices) -> bool:
 
 
 def taken_from(comb: Comb, ranks: list[range | Indices], lengths: list[int]) -> range | Indices:
-    """Returns the source's indices for these ranks along the virtual axes that it folds into."""
+    """Returns the indices along one source axis that correspond to the given virtual ranks.
+
+    `comb` is the mapping's selection along that source axis. `ranks` and `lengths` have one item
+    for each virtual axis that the source axis is split into.
+    """
     if len(ranks) == 1 and isinstance(nths := ranks[0], range) and comb.count_ == 1:
         return range(nths.start + comb.start, nths.stop + comb.start, nths.step)
     flat = np.ravel_multi_index(np.ix_(*map(np.asarray, ranks)), lengths).ravel()
@@ -105,7 +114,10 @@ def taken_from(comb: Comb, ranks: list[range | Indices], lengths: list[int]) -> 
 
 
 def share_of(item: range | Indices, virtual: Comb) -> tuple[Any, Any]:
-    """For one axis of a selection, returns the places in the result and their ranks in the comb."""
+    """Intersects one axis of a selection with a comb.
+
+    Returns the positions of the shared indices in the result, and their ranks in the comb.
+    """
     if isinstance(item, range) and item.step > 0 and virtual.count_ == 1:
         first, end = (
             max(-((item.start - at) // item.step), 0) for at in (virtual.start, virtual.stop)

@@ -1,4 +1,4 @@
-"""The reads of one call on a virtual dataset's parts."""
+"""Runs the reads that one call makes on a virtual dataset's parts, natively or through h5py."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -18,9 +18,9 @@ from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
 from fastchunk._sources.reader import read_ahead
 from fastchunk._sources.source import Source
 
-# The parts that were read last keep a cache, as each part does in HDF5.
+# Only this many of the most recently read parts keep a chunk cache. In HDF5, every part has one.
 _MOST_CACHES = 16
-# This bounds the memory of reads that are waiting, and of their temporary arrays.
+# Queued reads are run once there are this many, or their temporary arrays take this many bytes.
 _MOST_WAITING, _MOST_WAITING_BYTES = 4096, 64 * 2**20
 
 Afterwards = Callable[[], object] | None
@@ -28,7 +28,10 @@ Afterwards = Callable[[], object] | None
 
 class Caches(OrderedDict[KnownPart, _core.Cache]):
     def of(self, part: KnownPart, whole: _core.Cache | None) -> _core.Cache | None:
-        """Returns a default cache for the part, if the virtual dataset has one as `whole`."""
+        """Returns the part's own cache, or None unless `whole` is a default cache.
+
+        `whole` is the virtual dataset's cache.
+        """
         if whole is None or not whole.is_default:
             return None
         kept = self.pop(part, None)
@@ -40,7 +43,10 @@ class Caches(OrderedDict[KnownPart, _core.Cache]):
 
 class PartReads(Protocol):
     def read(self, part: Source, query: Query, out: NDArray[Any], then: Afterwards) -> None:
-        """The read may be put off until `finish`. `then` moves its values out of a temporary."""
+        """Reads from `part` into `out`, either now or as late as `finish`.
+
+        If `out` is a temporary array, `then` is called afterwards to copy its values to the result.
+        """
 
     def fill(self, query: Query, out: NDArray[Any]) -> None: ...
 

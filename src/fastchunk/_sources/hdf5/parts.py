@@ -28,7 +28,10 @@ class Locator:
         self._found: dict[str, str] = {".": "."}
 
     def path_of(self, name: str) -> str | None:
-        """Returns None for a file that has never been there."""
+        """Returns the path of the file that a mapping names, or None if it has never been found.
+
+        Raises FileNotFoundError if the file was found earlier but has since gone.
+        """
         if (known := self._found.get(name)) is not None and os.path.exists(known):
             return known
         if "%" in name:
@@ -36,13 +39,16 @@ class Locator:
         if (path := next(filter(os.path.exists, self._places_for(name)), None)) is not None:
             self._found[name] = path
         elif known is not None:
-            # HDF5 would still have the file open and give its values, so the fill value would be
-            # wrong.
+            # Returning None would give the fill value, which would be wrong: HDF5 would still have
+            # the file open, and would return its values.
             raise FileNotFoundError(errno.ENOENT, "a part of the virtual dataset has gone", known)
         return path
 
     def _places_for(self, name: str) -> Iterator[str]:
-        """HDF5 looks in these places, in this order. None stands for the working directory."""
+        """Yields the paths at which HDF5 looks for the file, in HDF5's order.
+
+        In `_folders`, None stands for the working directory.
+        """
         if os.path.isabs(name):
             yield name
             name = os.path.basename(name)
@@ -52,7 +58,10 @@ class Locator:
 
 
 class OpenParts:
-    """The files of one call. They are closed when it ends, or nobody could open them to write."""
+    """Opens the parts' files for one call, and closes them when the call ends.
+
+    If they stayed open, nobody could open them for writing.
+    """
 
     def __init__(
         self,
@@ -64,7 +73,7 @@ class OpenParts:
         """Without `known`, every part is opened through h5py."""
         self._master, self._locator, self._adapt, self._known = master, locator, adapt, known
         self._files: dict[str, tuple[h5py.File, dict[str, Any]]] = {}
-        self._versions: dict[str, list[int] | None] = {}  # as they were before any opening
+        self._versions: dict[str, list[int] | None] = {}  # taken before each file is opened
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +83,7 @@ class OpenParts:
             self._close_oldest()
 
     def get(self, file_name: str, name: str) -> Source | None:
-        """Returns None if the file is missing, in which case HDF5 gives the fill value."""
+        """Returns the part, or None if its file is missing. HDF5 then gives the fill value."""
         if (path := self._locator.path_of(file_name)) is None:
             return None
         known = None if file_name == "." else self._known
@@ -108,13 +117,15 @@ class OpenParts:
                 sources[name] = self._adapt(file[name])
         except (OSError, KeyError) as error:
             message = f"{name} in {path}, a part of the virtual dataset, cannot be opened"
-            if isinstance(error, OSError) and error.errno:  # HDF5 may give fill values for these.
+            # Raise a system error rather than fall back, because HDF5 might hide it by returning
+            # fill values.
+            if isinstance(error, OSError) and error.errno:
                 raise OSError(error.errno, f"{message}: {error.strerror}") from error
             raise NotNative(f"{message}: {error}") from error
         return sources[name]  # type: ignore[no-any-return]
 
     def _open(self, path: str) -> h5py.File:
-        """HDF5 opens a part with the master file's settings."""
+        """Opens a part's file with the master file's access settings, as HDF5 does."""
         master = self._master.file
         if path == ".":
             return master

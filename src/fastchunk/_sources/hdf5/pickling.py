@@ -1,4 +1,4 @@
-"""A dataset pickles as its file and its name. The pickle names nothing of fastchunk's."""
+"""Pickles a dataset as its file and its name, so that it can be unpickled without fastchunk."""
 
 import operator
 from collections.abc import Callable
@@ -24,11 +24,15 @@ class _Call:
 
 
 def recipe_for(dataset: h5py.Dataset, subject: str, *, is_overridden: bool) -> Any:
-    """Once the dataset is unpickled, its file stays open for as long as it is used."""
+    """Returns an object that unpickles as the same dataset, reopened read-only.
+
+    The reopened file stays open for as long as the dataset is in use.
+    """
     file, name = dataset.file, dataset.name
     if is_overridden or name is None or file.driver not in ("sec2", "fileobj"):
         raise TypeError(f"cannot pickle {subject}, which could not be opened again")
-    if file.get(name) != dataset:  # That is the name of a link in another file.
+    if file.get(name) != dataset:
+        # `name` belongs to a link in another file, so find the dataset's name in its own file.
         name = file[dataset.ref].name
     access = FileAccess(dataset.id)
     place = access.path(dataset.id) if access.has_descriptor else access.file_object(dataset.id)

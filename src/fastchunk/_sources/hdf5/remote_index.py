@@ -16,7 +16,7 @@ from fastchunk._sources.hdf5.structure import structure_of
 from fastchunk._storage.remote_files import RemoteFile, fetch_range, replaced
 from fastchunk._storage.threads import requested
 
-# This much arrives in little more time than one byte does.
+# Fetching this many bytes takes little longer than fetching one.
 _PAGE = 256 * 1024
 # These describe a node of HDF5's usual index, a B-tree of version 1.
 _NODE, _NODE_HEADER, _CHUNKS_IN_LEAF = b"TREE\x01", 24, 64
@@ -39,9 +39,10 @@ def walk_remotely(
 
 
 class _IndexStream(io.RawIOBase):
-    """HDF5 reads one node at a time. This asks for a node's children as soon as it has the node.
+    """A stream that prefetches a B-tree node's children as soon as HDF5 reads the node.
 
-    That is only a guess at what will be read next, so a wrong one costs nothing but the request.
+    HDF5 itself reads one node at a time. A wrong guess at what it will read next only wastes a
+    request.
     """
 
     def __init__(self, file: Any, rank: int) -> None:

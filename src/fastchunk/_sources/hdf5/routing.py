@@ -1,10 +1,12 @@
-"""The rules that say which calls h5py does faster. They depend on the call and the dataset alone.
+"""Decides which calls h5py does faster. The rules depend on the call and the dataset alone.
 
-h5py reads a basic selection if there is nothing to decode, and the dataset is tiny or its file may
-change. In a file that may change, it also reads small parts of chunks that fit in HDF5's cache.
+h5py reads a basic selection of an unfiltered dataset that is tiny or whose file may change, unless
+the dataset is virtual. In a file that may change, it also reads small parts of chunks that fit in
+HDF5's chunk cache. If those chunks need a plugin, it does so only with `trusts_plugins`.
 
-h5py writes a selection that is tiny, or that mostly changes parts of chunks which fit in that
-cache. It also writes any basic selection if there is nothing to compress.
+h5py writes a selection that is tiny, or that mostly changes parts of chunks which fit in that cache
+or are small and not deflated, provided that it has the filters. It also writes any basic selection
+if there is nothing to compress.
 """
 
 import math
@@ -15,21 +17,25 @@ from h5py import h5d, h5f, h5i, h5p, h5z
 from fastchunk._core import Gate, Selection
 from fastchunk._plan.encoding import Shape
 
-# h5py has read an unfiltered dataset of this size before fastchunk could learn its layout.
+# h5py reads an unfiltered dataset of this many bytes in less time than fastchunk needs to learn its
+# layout.
 _TINY_DATASET = 256 * 1024
-# In that time it also decodes this many bytes, or looks up this many chunks.
+# In the same time, h5py can decode this many bytes or look up this many chunks.
 _TINY_READ, _FEW_CHUNKS = 64 * 1024, 32
-# Before a native write has started, h5py compresses this many bytes with deflate, and this many
-# with other filters.
+# In the time that a native write takes to start, h5py compresses this many bytes with deflate, or
+# this many with other filters.
 _TINY_DEFLATED_WRITE, _TINY_WRITE = 16 * 1024, 128 * 1024
-# These filters come with h5py, and they notice damage. Some plugins do not, and may crash on it.
+# These filters come with h5py and detect corrupt data. Some plugins do not, and may crash on it.
 _CHECKED_FILTERS = frozenset(
     (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)
 )
 
 
 class Routing:
-    """The few facts that the rules need. They are much cheaper to learn than the encoding is."""
+    """Applies the routing rules to one dataset, without its encoding.
+
+    The few facts that the rules need are much cheaper to get than the encoding is.
+    """
 
     def __init__(self, dataset: h5d.DatasetID, properties: h5p.PropDCID, element_size: int) -> None:
         layout = properties.get_layout()
@@ -54,21 +60,26 @@ class Routing:
 
     @cached_property
     def can_gain(self) -> bool:
-        """False if h5py could not do the call, or is faster at all of them."""
+        """True if taking over h5py's calls on this dataset can save time.
+
+        False if h5py lacks a filter and so could not do the calls, or if h5py is faster at all of
+        them.
+        """
         return self.has_its_filters and bool(
             self._filters or self.is_virtual or not self.may_change
         )
 
     def gate(self, shape: Shape) -> Gate:
-        """Returns a gate that stops the reads which are too small to repay a first native call."""
+        """Returns a gate that stops reads too small to justify the cost of a first native call."""
         if (known := self._gate) is None or known[0] != shape:
             known = self._gate = shape, self._new_gate(shape)
         return known[1]
 
     def _new_gate(self, shape: Shape) -> Gate:
         if self.is_virtual and not self.may_change:
-            # h5py keeps a part's file open after it has been replaced, and we read the new one.
-            # If h5py did the small reads, the dataset would give old and new values by turns.
+            # Let every read through. h5py keeps a part's old file open after it has been replaced,
+            # whereas we read the new one. If h5py did the small reads, the dataset would return a
+            # mix of old and new values.
             return Gate(shape, shape, 0, 0)
         chunks, least = self.chunks or shape, _TINY_READ if self._filters else _TINY_DATASET
         least_chunks = _FEW_CHUNKS
@@ -79,7 +90,7 @@ class Routing:
         return Gate(shape, chunks, least // max(self._element_size, 1), least_chunks)
 
     def is_kept_by_hdf5(self, shape: Shape) -> bool:
-        """True if a writable dataset fits in HDF5's chunk cache.
+        """True if the dataset is writable, has filters, and fits in HDF5's chunk cache.
 
         h5py then decodes and encodes each chunk only once, however many calls touch it.
         """
@@ -119,10 +130,11 @@ class Routing:
         return is_favoured and self.has_its_filters
 
     def _fits_in_cache(self, selection: Selection, touched: int) -> bool:
-        """True if the `touched` bytes of chunks fit, or would if the slices began at their corners.
+        """True if the selection's chunks, which total `touched` bytes, fit in HDF5's chunk cache.
 
-        A loop then stays with h5py where a step crosses into the next chunks. If that one step were
-        native, those chunks would be decoded and encoded by both.
+        Also True if they would fit were the slices moved to start at a chunk boundary. That keeps a
+        loop of small calls with h5py when one call straddles a boundary. If that one call were
+        native, both h5py and fastchunk would decode and encode its chunks.
         """
         if touched <= self.cache_size:
             return True
@@ -134,7 +146,7 @@ class Routing:
         return chunks * self.chunk_size <= self.cache_size
 
     def describe(self, shape: Shape) -> str:
-        """Returns the end of a sentence, which names the reads that h5py does."""
+        """Returns a clause for the dataset's description, naming any reads that h5py does."""
         if not self._filters and self.favours_h5py_to_read(Selection(..., shape), shape):
             return "; h5py reads its slices, because there is nothing to decode"
         if self._filters and self.may_change and self._filters <= _CHECKED_FILTERS:

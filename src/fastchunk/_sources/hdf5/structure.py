@@ -30,7 +30,7 @@ def netcdf_names(path: str) -> list[str]:
 
 
 def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
-    """Describes the first of `names` that exists.
+    """Returns the structure of the first dataset in `names` that exists.
 
     The file is given as a stream, so that HDF5 neither locks it nor shares it with other handles.
     """
@@ -38,7 +38,7 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
     try:
         properties = h5p.create(h5p.FILE_ACCESS)
         properties.set_fileobj_driver(h5fd.fileobj_driver, stream)
-        # h5py's classes for files and groups would take as long as all the rest.
+        # Use h5py's low-level API, because its File and Group classes would double the time.
         with ExitStack() as opened:
             file = opened.enter_context(closing(h5f.open(b"stream", h5f.ACC_RDONLY, properties)))
             paths = [name.encode() for name in names]
@@ -62,7 +62,11 @@ def copy_structure(dataset: h5d.DatasetID) -> Structure:
 
 
 def _require_no_links(file: h5f.FileID, path: bytes) -> None:
-    """From a stream, HDF5 would look for an external link's target in that same stream."""
+    """Raises NotNative if `path` goes through a soft or external link.
+
+    In a file opened from a stream, HDF5 would look for an external link's target in that same
+    stream.
+    """
     names = path.strip(b"/").split(b"/")
     for depth in range(1, len(names) + 1):
         if file.links.get_info(b"/".join(names[:depth])).type != h5l.TYPE_HARD:

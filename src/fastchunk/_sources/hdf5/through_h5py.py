@@ -19,7 +19,7 @@ _BROADCAST_BYTES = 8 * 1024 * 1024
 
 
 def read_into(dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[Any]) -> bool:
-    """Returns False, having read nothing, if HDF5 cannot read straight into `out`."""
+    """Has HDF5 read straight into `out`. Returns False, having read nothing, if it cannot."""
     is_alike = (out.dtype == dtype and not dtype.hasobject) or are_real(out.dtype, dtype)
     if not (is_alike and out.flags.carray and isinstance(query, Selection) and query.basic_key):
         return False
@@ -34,7 +34,7 @@ def read_into(dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[A
 
 
 def may_leave_gaps(properties: h5p.PropDCID) -> bool:
-    """True if HDF5 leaves a result as it is wherever no value has been written."""
+    """True if HDF5 may leave the output buffer untouched for elements that were never written."""
     return bool(
         properties.get_fill_time() == h5d.FILL_TIME_NEVER
         or properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
@@ -49,7 +49,11 @@ def read_points(dataset: h5d.DatasetID, dtype: DType, points: Indices) -> NDArra
 
 
 def write_box(dataset: h5d.DatasetID, dtype: DType, items: Items, values: NDArray[Any]) -> bool:
-    """Writes numbers without h5py's parsing of the key. Returns False unless that is simple."""
+    """Writes a box of numbers with h5py's low-level API, which skips h5py's parsing of the key.
+
+    Returns False, having written nothing, unless the key has only integers and slices of step 1,
+    and the values are C-contiguous real numbers that fill the box.
+    """
     if not (items and values.flags.c_contiguous and are_real(dtype, values.dtype)):
         return False
     start, count = [], []
@@ -103,7 +107,7 @@ def assignable(values: Any, dtype: DType) -> NDArray[Any]:
 
 def assign(dataset: h5py.Dataset, dtype: DType, items: Items, values: NDArray[Any]) -> None:
     if dtype.hasobject and isinstance(h5py.check_vlen_dtype(dtype), np.dtype):
-        # h5py takes rows of equal length for one more axis, unless they come one by one.
+        # Assign the rows one by one, or h5py would treat rows of equal length as another axis.
         axes = [np.arange(n)[item].tolist() for item, n in zip(items, dataset.shape, strict=True)]
         for index, row in zip(itertools.product(*axes), values.flat, strict=True):
             dataset[index] = row
@@ -116,8 +120,9 @@ def assign(dataset: h5py.Dataset, dtype: DType, items: Items, values: NDArray[An
 def _assign_in_halves(
     dataset: h5py.Dataset, dtype: DType, items: Items, values: NDArray[Any]
 ) -> None:
-    """Assigns the values in two halves, which are cut along the first axis that is longer than 1 so
-    that each is contiguous on disk.
+    """Assigns the values in two halves.
+
+    They are split along the first axis longer than 1, so that each half is contiguous on disk.
     """
     kept = [axis for axis, item in enumerate(items) if not isinstance(item, int)]
     nth = next(n for n, length in enumerate(values.shape) if length > 1)
@@ -135,7 +140,10 @@ def _assign_in_halves(
 
 
 def _as_rows(values: Any, element: DType, dtype: DType) -> NDArray[Any]:
-    """For elements of variable length, the last axis of numbers makes one element."""
+    """Packs `values` into an array of variable-length elements.
+
+    Each row along the last axis of the numbers becomes one element.
+    """
     try:
         numbers = np.atleast_1d(np.asarray(values, element))
     except (TypeError, ValueError):  # The rows differ in length.

@@ -32,7 +32,7 @@ from fastchunk._sources.hdf5.part_reads import (
 from fastchunk._sources.hdf5.parts import MOST_OPEN_FILES, Locator, OpenParts
 from fastchunk._sources.source import Source
 
-# Trying this many mappings takes as long as having NumPy rule them out.
+# Up to this many mappings, trying each is no slower than filtering them by bounds with NumPy.
 _FEW_MAPPINGS = 16
 
 
@@ -48,7 +48,7 @@ class _Part(NamedTuple):
 
     source: Source
     hyperslab: Hyperslab
-    folds: dict[int, list[int]]  # the virtual axes of each of the source's that is longer than 1
+    folds: dict[int, list[int]]  # maps each source axis longer than 1 to its virtual axes
 
 
 class VirtualParts:
@@ -61,7 +61,10 @@ class VirtualParts:
 
     @cached_property
     def has_many_files(self) -> bool:
-        """HDF5 keeps all of them open, and gives fill values once it runs out of descriptors."""
+        """True if the mappings name more than `MOST_OPEN_FILES` files.
+
+        HDF5 keeps all of the files open, and returns fill values once it runs out of descriptors.
+        """
         properties = self._dataset.id.get_create_plist()
         names = map(properties.get_virtual_filename, range(properties.get_virtual_count()))
         return len(set(names)) > MOST_OPEN_FILES
@@ -91,7 +94,10 @@ class VirtualParts:
             reads.finish()
 
     def read_small(self, key: Any, cache: Cache | None, threads: int | None) -> NDArray[Any] | None:
-        """Returns None unless the key lies within the mapping that was read last."""
+        """Does a small read in one call to the core, or returns None if that is not possible.
+
+        The key must lie within the mapping that `_note_latest` last made a shortcut for.
+        """
         if (latest := self._latest) is None:
             return None
         _, part, shortcut = latest
@@ -145,7 +151,9 @@ class VirtualParts:
                 _read_share(mapping, part, places, ranks, out, reads)
                 if len(shares) == 1:
                     self._note_latest(mapping, part)
-                if not self._are_disjoint:  # Of two mappings that overlap, HDF5 gives the later.
+                if not self._are_disjoint:
+                    # Finish each read before the next, because in HDF5 the later of two overlapping
+                    # mappings wins.
                     reads.finish()
             elif not must_fill:
                 reads.finish()
@@ -173,7 +181,8 @@ class VirtualParts:
     def _open_parts(self, known: KnownParts | None) -> Iterator[OpenParts]:
         require_open(self._dataset.id)
         locator, file = self._place
-        # HDF5 opens a writable master's parts for writing, which fails while we have them open.
+        # Hold h5py's lock if the master file is writable. HDF5 opens such a file's parts for
+        # writing, which would fail while we have them open.
         lock = internals.lock if file.is_writable else nullcontext()
         files = OpenParts(self._dataset, locator, self._adapt, None if file.may_change else known)
         with lock, files:
@@ -234,8 +243,10 @@ class VirtualParts:
 def _read_share(
     mapping: _Mapping, part: _Part, places: Any, ranks: Any, out: NDArray[Any], reads: PartReads
 ) -> None:
-    """Reads the part of a selection that one mapping holds. For each axis, `places` are its indices
-    in the result and `ranks` those in the mapping.
+    """Reads the part of a selection that lies in one mapping.
+
+    For each axis, `places` has that part's indices in the result, and `ranks` has its positions
+    within the mapping.
     """
     key: list[Any] = [comb.start for comb in part.hyperslab]
     for axis, ours in part.folds.items():
@@ -246,7 +257,8 @@ def _read_share(
     chosen = Selection(tuple(key), part.source.shape)
     if all(isinstance(place, range) for place in places):
         place = tuple(map(as_index, places))
-        # Reshaping gives a copy if folded axes are not evenly spaced in the result.
+        # Read straight into the result if the reshape gives a view. It gives a copy if the axes
+        # that it merges are not evenly spaced in the result.
         if np.may_share_memory(view := out[place].reshape(chosen.shape), out):
             return reads.read(part.source, chosen, view, None)
     else:

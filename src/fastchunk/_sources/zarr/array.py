@@ -1,4 +1,4 @@
-"""A Zarr array as a source. The grid is planned without zarr's work for each chunk."""
+"""A Zarr array as a source. Reads and writes are planned without zarr's per-chunk overhead."""
 
 import os
 from copy import copy
@@ -39,8 +39,8 @@ class ZarrSource(LibraryArray):
         self._inner = inner = array.async_array
         self._metadata = metadata = inner.metadata
         self.is_overridden = _overrides(array, zarr.Array) or _overrides(inner, zarr.AsyncArray)
-        # This is a copy, so a resize does not reach it and it does not keep the caller's array
-        # alive.
+        # Unless indexing is overridden, use a copy of the array. A resize then does not affect this
+        # source, and the source does not keep the caller's array alive.
         self._array = array if self.is_overridden else zarr.Array(copy(inner))
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)
@@ -114,12 +114,14 @@ class ZarrSource(LibraryArray):
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         targets = targets_of(query, encoding, destination.threads)
         place = self._place(targets)
-        if destination.cache and not stores.is_local(place.store):  # Files have their own versions.
+        # Local files have their own versions. Other stores use our count of writes.
+        if destination.cache and not stores.is_local(place.store):
             place.generation = self._storage().version
         missing = stores.read(place, Reading(encoding, targets, destination))
         if missing and internals.refuses_missing(place.config):
             if destination.cache:
-                destination.cache.clear()  # or the next read would find the fill value there
+                # Otherwise the next read would find the fill value in the cache, and not raise.
+                destination.cache.clear()
             raise internals.error_for_missing(place.list_keys()[min(missing)])
 
     def read_through_library(self, items: Items) -> NDArray[Any]:
@@ -172,7 +174,7 @@ class ZarrSource(LibraryArray):
             stores.set_blobs(place, stored)
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
-        # zarr's codecs of objects need writable memory, and its older filters need C order.
+        # zarr's object codecs need writable memory, and its filters before 3.4 need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
             values = np.require(values, requirements=["C", "W"])
         with self._storage().changing():
@@ -185,11 +187,14 @@ class ZarrSource(LibraryArray):
             self._array[indices] = values
 
     def _identity(self) -> bytes:
-        """This is found anew for each call, because a link or the working directory may change."""
+        """Returns the identity of the array's stored data.
+
+        It is recomputed on each call, because a symlink or the working directory may have changed.
+        """
         return names_of(self._inner.store_path.store, [self._prefix])[0]
 
     def _storage(self) -> Storage:
-        # A storage that nobody holds is forgotten, and so is its version.
+        # Keep a reference, because a Storage and its version are dropped once nothing refers to it.
         self._held_storage = storage = storage_of(self._identity())
         return storage
 
@@ -210,7 +215,7 @@ class ZarrSource(LibraryArray):
 
 
 class LocatedSource(ZarrSource):
-    """An array that fastchunk has opened itself. It is opened again in a forked child."""
+    """An array that fastchunk opened by path or URL. Unless local, it is reopened after a fork."""
 
     def __init__(self, location: str) -> None:
         super().__init__(open_through_obstore(location) or open_array(location))

@@ -20,10 +20,10 @@ _SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
 
 
 class _Layout(NamedTuple):
-    """Shapes keep the array's order of axes."""
+    """The encoding found so far. Its shapes keep the array's axis order, despite transposes."""
 
     shape: Shape
-    order: tuple[int, ...]  # that the transposes so far have left
+    order: tuple[int, ...]  # the order of the axes after the transposes so far
     dtype: DType
     filters: Sequence[Config] = ()
     steps: Sequence[Step] = ()
@@ -33,7 +33,10 @@ class _Layout(NamedTuple):
 def encoding_of(
     codecs: Iterable[Any], shape: Shape, data_type: Any, fill_value: Any, v2_order: str
 ) -> Encoding:
-    """`shape` is that of what is stored under one key."""
+    """Returns the encoding for these codecs, or raises NotNative.
+
+    `shape` is the shape of the chunk or shard that is stored under one key.
+    """
     dtype, chain = data_type.to_native_dtype(), tuple(codecs)
     if dtype.hasobject or dtype.itemsize == 0:
         raise NotNative(f"the elements, of dtype {dtype}, have no fixed size")
@@ -53,12 +56,16 @@ def encoding_of(
             order=layout.order,
             shards=layout.shards,
         )
-    except (TypeError, ValueError, OverflowError) as error:  # zarr opens more than it can read
+    except (TypeError, ValueError, OverflowError) as error:
+        # zarr can open an array even if its codec settings are invalid.
         raise NotNative(f"the codecs' settings are not understood: {error}") from error
 
 
 def require_settings_allow(encoding: Encoding) -> None:
-    """zarr's limit may apply to these chunks, and only zarr knows how it is to be reported."""
+    """Raises NotNative if a chunk might exceed zarr's limit on the decompressed size.
+
+    Such a chunk is left to zarr, because only zarr knows how to report it.
+    """
     if (limit := internals.decompression_limit()) is None:
         return
     is_simple = len(encoding.steps) <= 1 and not encoding.filters
@@ -68,12 +75,15 @@ def require_settings_allow(encoding: Encoding) -> None:
 
 
 def _checked_for_shuffles(layout: _Layout) -> list[Step]:
-    """numcodecs refuses to shuffle a part of an element, so a write that might is left to zarr."""
+    """Returns the steps, marking a shuffle as not encodable if it might get a partial element.
+
+    numcodecs refuses to shuffle a partial element, so such a write is left to zarr.
+    """
     size = math.prod(layout.shape) * layout.dtype.itemsize
     steps = []
     for step in layout.steps:
         if step.format != "shuffle":
-            size = 1  # After this step, only a length of whole bytes is certain.
+            size = 1  # After any other step, the length may be any number of bytes.
         fits = step.format != "shuffle" or size % step.element_size == 0
         steps.append(step if fits else step._replace(can_encode=False))
     return steps
@@ -85,7 +95,8 @@ def _v2_layout(codec: Any, layout: _Layout, order: str) -> _Layout:
     return layout._replace(
         order=layout.order[::-1] if order == "F" else layout.order,
         filters=filters,
-        # numcodecs shuffles by the size of what it is given: elements at first, then bytes.
+        # numcodecs shuffles by the item size of its input. The first step gets whole elements, and
+        # later steps get bytes.
         steps=[_step(c, layout.dtype.itemsize if n == 0 else 1) for n, c in enumerate(rest)],
     )
 
@@ -163,7 +174,10 @@ def _numcodecs_config(codec: Any) -> Config:
 
 
 def _require_known_class(codec: Any, name: str) -> None:
-    """Somebody else's class may do anything under a familiar name."""
+    """Raises NotNative unless the codec's class comes from zarr, numcodecs or fastchunk.
+
+    A third-party class may use a familiar name but behave differently.
+    """
     if not type(codec).__module__.startswith(("zarr.", "numcodecs.", "fastchunk.")):
         raise NotNative(f"the codec {name!r} is a {type(codec).__qualname__}")
 

@@ -14,7 +14,8 @@ from fastchunk._storage.forks import imported, may_be_forked
 
 
 def open_array(location: str) -> "zarr.Array[Any]":
-    # For a folder, zarr's trips through its event loop take longer than reading many chunks.
+    # Read a local folder's metadata directly, because zarr's round trips through its event loop
+    # take longer than reading many chunks.
     for name in ("zarr.json", ".zarray"):
         if os.path.isfile(path := os.path.join(location, name)):
             with open(path, "rb") as file:
@@ -26,16 +27,20 @@ def open_array(location: str) -> "zarr.Array[Any]":
 
 
 def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
-    """obstore fetches large chunks faster than fsspec does, but hangs in a forked child."""
+    """Opens an HTTP(S) URL through obstore, or returns None if zarr should open the location.
+
+    obstore fetches large chunks faster than fsspec does, but hangs in a forked child.
+    """
     if not location.startswith(("http://", "https://")) or any(c in location for c in "?@#%"):
         return None
     if "::" in location or may_be_forked() or find_spec("obstore") is None:
         return None
     if find_spec("fsspec") and imported("fsspec.config").conf.keys() & {"http", "https"}:
-        return None  # settings such as headers, which only fsspec would send
+        return None  # Only fsspec would apply those settings, such as headers.
     options = {"allow_http": True, "timeout": "5m"}
     try:
         remote = imported("obstore.store").HTTPStore.from_url(location, client_options=options)
         return zarr.open_array(UrlStore(remote, read_only=True), mode="r")
-    except Exception:  # fsspec asks less of a server, and will report any real fault
+    except Exception:
+        # Fall back to fsspec, which works with more servers and will report any real error.
         return None

@@ -20,7 +20,8 @@ def origin_of(
     place: Place,
     threads: int | None = None,
 ) -> Origin:
-    # What a shard holds beyond the array's edge is kept, and comes back if the array grows.
+    # Treat a sharded array as unbounded, so that a shard's values beyond the array's edge are kept.
+    # They become visible again if the array grows.
     shape = (_ENDLESS,) * len(place.shape) if encoding.shards else place.shape
     return Origin(values, shape, conversion, threads, _empty_chunks(encoding, place.config))
 
