@@ -47,7 +47,8 @@ class Encoding:
 class Selection:
     shape: tuple[int, ...]
     items: list[int | range | _Indices]  # for each axis, in the order of the result
-    # The same as integers and rising slices, unless it is empty or has a list or a negative step.
+    # The selection as a key of integers and slices with positive steps. It is None if the selection
+    # is empty, or has a list or a negative step.
     basic_key: tuple[int | slice, ...] | None
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
@@ -64,10 +65,13 @@ class Gate:
         /,
     ) -> None: ...
     def stops(self, key: Any, /) -> bool:
-        """True for a basic key that is wrong, or that selects less than both of those."""
+        """True for a basic key that is invalid, or that selects too little.
+
+        Too little means fewer than `least_elements` elements, in fewer than `least_chunks` chunks.
+        """
 
 class Targets:
-    chunks: _Indices  # a position in the grid for each
+    chunks: _Indices  # each chunk's position in the chunk grid
     blobs: _Indices  # in C order
     @staticmethod
     def of_boxes(
@@ -119,7 +123,7 @@ class Cache:
         threads: int | None,
         /,
     ) -> Selection | None:
-        """Notes a read. Returns what to read before it, so that the next ones find their chunks."""
+        """Records a read, and returns a selection to prefetch into the cache first, or None."""
 
     def clear(self) -> None: ...
 
@@ -145,7 +149,11 @@ class Shortcut:
         /,
     ) -> None: ...
     def read(self, key: Any, cache: Cache | None, threads: int | None, /) -> NDArray[Any] | None:
-        """Returns None unless the key is plain, the result small and the file unchanged."""
+        """Does a small read in one call, or returns None to leave it to the usual path.
+
+        It returns None unless the key is basic, the result is small and the file is unchanged. It
+        also does so if the read fails, or needs more than this shortcut knows.
+        """
 
 class Writing:
     needs_old: list[bool]  # for each blob
@@ -158,7 +166,10 @@ class Writing:
         """Makes a call that runs on another thread raise after its current chunk."""
 
 def try_lock_blob(name: bytes, /) -> bool:
-    """Uses the table in which `Writing.to_files` locks each file by its real path."""
+    """Tries to lock a blob without waiting, and returns whether it succeeded.
+
+    These are the same locks that `Writing.to_files` takes, by each file's real path.
+    """
 
 def unlock_blob(name: bytes, /) -> None: ...
 def real_paths(paths: list[bytes], /) -> list[bytes]:
@@ -172,12 +183,13 @@ def indices_from_start(indices: _Indices, length: int, threads: int | None, /) -
     """Returns a flat copy without negative indices, or None if one is out of range."""
 
 def is_basic_key(key: Any, /) -> bool:
-    """True if the key has only integers, rising slices and an ellipsis."""
+    """True if the key has only integers, slices with positive steps and an ellipsis."""
 
 def version_at(path: bytes, /) -> list[int] | None:
-    """Returns None if the file is missing, or so new that it could change again unseen.
+    """Returns the file's version, whose first number is the inode.
 
-    The first number is the inode.
+    Returns None if the file is missing, or was modified so recently that another change might get
+    the same timestamp.
     """
 
 def enter_shard(encoding: Encoding, targets: Targets, extents: _Extents, index: Any, /) -> None:
@@ -198,7 +210,10 @@ def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIn
 def fetch_hdf5_chunks(
     functions: tuple[int, ...], dataset: int, corners: _Indices, extents: _Extents, room: Any, /
 ) -> int:
-    """Fills in extents until `room` is full, and counts them. h5py must check the absent ones."""
+    """Reads stored chunks into `room` until it is full, and returns how many extents it filled in.
+
+    An extent is marked as absent if its chunk was not read. The caller must ask h5py for those.
+    """
 
 def store_hdf5_chunks(
     functions: tuple[int, ...],
@@ -208,7 +223,7 @@ def store_hdf5_chunks(
     may_have_masks: bool,
     /,
 ) -> list[int]:
-    """Returns the numbers of the chunks that it has left to h5py."""
+    """Stores encoded chunks through HDF5, and returns the numbers of those left for h5py."""
 
 def hdf5_shape(functions: tuple[int, ...], dataset: int, /) -> tuple[int, ...] | None:
     """Returns None if the dataset has no axes, or if HDF5 fails."""

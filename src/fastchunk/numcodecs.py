@@ -17,11 +17,11 @@ __all__ = ["LZ4", "Blosc", "register"]
 
 
 class _CodecError(DecodeError, RuntimeError):
-    """Callers of numcodecs catch RuntimeError."""
+    """A DecodeError that is also a RuntimeError, which is what callers of numcodecs catch."""
 
 
 def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> Any:
-    """Both formats state the decoded size as 4 bytes, at `size_at`."""
+    """Decodes an LZ4 or Blosc chunk, whose decoded size is in the 4 bytes at offset `size_at`."""
     stored = ensure_contiguous_ndarray(buf).view(np.uint8)
     size = int.from_bytes(stored[size_at : size_at + 4].tobytes(), "little")
     if size > min(most_growth * len(stored), 2**31 - 1):
@@ -48,7 +48,7 @@ class Blosc(numcodecs.Blosc):  # type: ignore[misc]
     """`numcodecs.Blosc`, decoding with fastchunk."""
 
     def decode(self, buf: Any, out: Any = None) -> Any:
-        return _decode(buf, out, "blosc", size_at=4, most_growth=2**15)  # zstd's
+        return _decode(buf, out, "blosc", size_at=4, most_growth=2**15)  # zstd's highest ratio
 
 
 def register() -> None:

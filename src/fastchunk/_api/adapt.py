@@ -1,4 +1,4 @@
-"""Makes a source of whatever a user passes."""
+"""Wraps the array, dataset, path or URL that a user passes in a source."""
 
 import operator
 import os
@@ -9,8 +9,8 @@ from typing import Any, cast
 from fastchunk._sources.source import LibraryArray
 from fastchunk._storage.forks import imported
 
-# The adapter of each library object that is alive, by its id, because neither library's arrays
-# are cheap to hash. What is known about the stored data is kept by its identity, not here.
+# Caches the source of each live library array. The key is its `id`, because neither library's
+# arrays are cheap to hash. State about the stored data is kept under the data's identity, not here.
 _adapters: dict[int, LibraryArray] = {}
 
 _HOW_TO_READ_A_FILE = (
@@ -41,7 +41,7 @@ def new_source(given: Any) -> LibraryArray:
 
 
 def source_for(given: Any) -> LibraryArray:
-    """Returns the array's adapter, which keeps what earlier calls have learnt about the array."""
+    """Returns a source for the array, reusing the one from an earlier call if it is still valid."""
     known = _adapters.get(id(given))
     source = (known and known.updated_for(given)) or new_source(given)
     if source is not known and not (source.is_overridden or isinstance(given, str | os.PathLike)):

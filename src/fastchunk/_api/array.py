@@ -1,4 +1,4 @@
-"""open: an array that keeps what it has learnt from call to call."""
+"""Defines `open` and `Array`, which keeps metadata and cached chunks between reads."""
 
 import math
 import os
@@ -86,12 +86,12 @@ class Array:
         return self.read(dtype=dtype)
 
     def __getitem__(self, key: Any) -> Any:
-        """Gives what NumPy would.
+        """Indexes the array by NumPy's rules. One NumPy integer array for each axis selects points.
 
         Raises:
-            IndexError: The key has two lists, or an integer apart from a list. NumPy reads those
-                as points, and `read` along each axis on its own. NumPy arrays for every axis,
-                as `np.nonzero` gives, are read as points.
+            IndexError: The key has two lists, or an integer that is not next to its list. Such a
+                key is ambiguous: NumPy takes it as points, but `read` selects along each axis on
+                its own. To select points, pass NumPy arrays for all axes, as `np.nonzero` gives.
         """
         return index_as_numpy(self._reader, key)
 
@@ -139,7 +139,7 @@ class Array:
         out: Any = None,
         dtype: DTypeLike | None = None,
     ) -> NDArray[Any]:
-        """Reads the stretches `starts[i]:stops[i]` of axis 0, and joins them."""
+        """Reads the ranges `starts[i]:stops[i]` of axis 0, and concatenates them."""
         return self._reader.read(ranges_in(self.shape, starts, stops), out, dtype)
 
     def points(
@@ -168,7 +168,7 @@ class Array:
             self._opened.cache.clear()
 
     def close(self) -> None:
-        """Lets go of the cache and the source. A file that you have opened stays open."""
+        """Releases the cache and the source. A file that you have opened stays open."""
         self.clear_cache()
         self._opened = self._given = None
 

@@ -1,4 +1,4 @@
-"""decode_into: chunks that the caller already has."""
+"""Defines `decode_into`, which decodes chunks that the caller supplies as buffers or paths."""
 
 import itertools
 import math
@@ -91,8 +91,9 @@ def _encoding(codec: Any, chunk_shape: Shape, dtype: DType, fill: bytes, order: 
 
 
 def _key_of(codec: Any) -> str | tuple[Any, ...] | None:
-    """Returns a key made of the codec's present settings, because those can change between
-    calls.
+    """Returns a cache key for the codec, or None if it is a list or has complex settings.
+
+    The key holds the codec's settings rather than the object, which can change between calls.
     """
     if type(codec) is str:
         return codec
@@ -131,7 +132,7 @@ def _decode_end_to_end(chunks: Any, reading: Reading, shape: Shape) -> None:
     if isinstance(chunks, Mapping):
         raise ValueError("a mapping of chunks needs chunk_shape")
     blobs = list(chunks)
-    if reading.destination.out.size == 0 and 0 not in shape:  # there is something, but unselected
+    if reading.destination.out.size == 0 and 0 not in shape:  # Nothing is selected.
         return
     try:
         reading.decode(ChunkTable(blobs, end_to_end=True))
@@ -178,7 +179,7 @@ def _take_in_order(chunks: Any, grid: Shape, positions: NDArray[np.int64]) -> li
 
 
 def _take_from_mapping(chunks: Any, grid: Shape, positions: NDArray[np.int64]) -> list[Any]:
-    # A key that is never looked up would silently leave the fill value in its chunk's place.
+    # Every key is validated, because a wrong one would silently leave its chunk as the fill value.
     keys = {}
     for key in chunks:
         position = key if isinstance(key, tuple) else (key,)

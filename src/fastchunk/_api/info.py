@@ -16,7 +16,9 @@ class Info:
 
 
 def info() -> Info:
-    """Returns the instruction set in use and all that the CPU can run, the number of threads, and
-    the versions of the codec libraries.
+    """Describes what fastchunk uses on this machine.
+
+    The result has the instruction set in use, all those that the CPU supports, the number of
+    threads, and the versions of the codec libraries.
     """
     return Info(**_core.describe())

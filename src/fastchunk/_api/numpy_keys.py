@@ -1,4 +1,8 @@
-"""Indexing by NumPy's rules, as far as they agree with a selection's."""
+"""Reads and assigns by NumPy's indexing rules.
+
+One NumPy integer array for each axis selects points. An ambiguous key, such as two lists, raises
+SelectionError, because it could mean either points or a selection along each axis on its own.
+"""
 
 from typing import Any
 
@@ -37,7 +41,7 @@ def _read(reader: Reader[LibraryArray], items: tuple[Any, ...]) -> Any:
 def assign_as_numpy(
     array: LibraryArray, shape: Shape, key: Any, values: Any, threads: int | None, strict: bool
 ) -> None:
-    """The key refers to `shape`, which the array had when it was opened."""
+    """Does `array[key] = values`. The key refers to `shape`, which the array had when opened."""
     items = key if isinstance(key, tuple) else (key,)
     if len(items) == 1 and len(shape) > 1 and np.shape(items[0]) == shape:
         mask = np.asarray(items[0])
@@ -57,9 +61,10 @@ def assign_as_numpy(
 
 
 def _are_points(items: tuple[Any, ...], shape: Shape) -> bool:
-    """True for an integer or an array of them for each axis, as `np.nonzero` gives.
+    """True if each axis has an integer or a NumPy integer array, and at least two have arrays.
 
-    Python's lists do not count, because people often mean those along each axis on its own.
+    `np.nonzero` gives such keys. Python lists do not count, because people often mean them to
+    select along each axis on its own.
     """
     arrays = [item for item in items if not isinstance(item, int | np.integer)]
     return (
@@ -70,7 +75,9 @@ def _are_points(items: tuple[Any, ...], shape: Shape) -> bool:
 
 
 def _checked(key: tuple[Any, ...]) -> tuple[list[Any], list[int], list[int]]:
-    """Returns the key's items, the positions of those that NumPy calls advanced indices, and the
+    """Raises SelectionError if the key is ambiguous, or has an item that is not an index.
+
+    Returns the key's items, the positions of those that NumPy calls advanced indices, and the
     positions of the lists among them.
     """
     items = [i if i is None or type(i) in _BASIC else np.asarray(i) for i in key]
@@ -95,7 +102,8 @@ def _index_with_arrays(reader: Reader[LibraryArray], key: tuple[Any, ...]) -> An
 
     flat = tuple(i.ravel() if i is listed else i for i in items if i is not None)
     result = reader.read(Selection(flat, shape))
-    # What remains is a matter of shape: new axes, and a list that has several.
+    # Only reshaping remains: add an axis for each None, and restore the shape of a multidimensional
+    # index array.
     kept = [i for n, i in enumerate(items) if n in lists or n not in advanced]
     result = result[(*(i if i is None or i is ... else slice(None) for i in kept),)]
     if listed.ndim <= 1:
@@ -107,7 +115,10 @@ def _index_with_arrays(reader: Reader[LibraryArray], key: tuple[Any, ...]) -> An
 
 
 def _index_with_mask(reader: Reader[LibraryArray], items: list[Any], mask: Any) -> Any:
-    """A mask of several axes selects points. Each item has its own axis of the result, or none."""
+    """Reads a key that has a multidimensional mask, by turning the whole key into points.
+
+    The mask, each slice and each None give the result one axis. An integer gives it none.
+    """
     shape = reader.source.shape
     named = sum(i is not None and i is not ... for i in items) + mask.ndim - 1
     rest = [slice(None)] * (len(shape) - named)

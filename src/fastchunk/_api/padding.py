@@ -1,4 +1,4 @@
-"""Boxes that reach outside the array."""
+"""Reads boxes that extend beyond the array, and pads the parts that lie outside it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -20,8 +20,10 @@ def read_padded(
     out: Any,
     dtype: DTypeLike | None,
 ) -> NDArray[Any]:
-    """Moves each box inside the array, so that one call reads them all, and then shifts its values
-    back and pads them.
+    """Reads boxes, and fills the parts that lie outside the array with `pad`.
+
+    Each box is moved inside the array, so that one call can read them all. Its values are then
+    shifted back and padded.
     """
     source = reader.source
     corners, box_shape = checked_boxes(len(source.shape), starts, shape)

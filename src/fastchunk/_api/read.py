@@ -1,4 +1,4 @@
-"""read and explain: arrays that another library has opened, or can open."""
+"""Defines `read`, which reads a Zarr array or an HDF5 dataset, and `explain`, which says how."""
 
 from dataclasses import dataclass
 from functools import singledispatch

@@ -1,4 +1,4 @@
-"""write: the engine run backwards."""
+"""Defines `write`, which stores values in a Zarr array or an HDF5 dataset."""
 
 import os
 from typing import Any

@@ -48,7 +48,10 @@ def _rows(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _sample_shape(
     shape: tuple[int, ...], chunk_shape: tuple[int, ...], itemsize: int
 ) -> tuple[int, ...]:
-    """Returns a shape of whole chunks, at least one, that are taken along the last axes first."""
+    """Returns the shape of the sample to time, which covers at least one chunk.
+
+    It grows by whole chunks, along the last axes first, and is clipped to the array.
+    """
     left = min(SAMPLE_BYTES // (math.prod(chunk_shape) * itemsize), SAMPLE_CHUNKS)
     sample: list[int] = []
     for length, chunk_length in reversed(list(zip(shape, chunk_shape, strict=True))):

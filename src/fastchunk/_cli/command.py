@@ -24,7 +24,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> None:
     options = vars(_parser().parse_args())
-    # Like Ctrl-C, a request to stop then removes the unfinished target and the scratch space.
+    # Treat SIGTERM and SIGHUP like Ctrl-C, so that the unfinished target and the scratch space are
+    # removed.
     for request in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(request) != signal.SIG_IGN:  # It is ignored under nohup.
             signal.signal(request, signal.default_int_handler)
@@ -83,7 +84,10 @@ def _convert(*, dry_run: bool, **options: Any) -> None:
 
 
 def _require_target_given(sources: list[str], target: str) -> None:
-    """If the target is forgotten, the shell makes the last file of a pattern into the target."""
+    """Raises ValueError if the target exists and looks like one of several sources.
+
+    If the user forgets the target, the last file of a shell pattern would be taken for it.
+    """
     names = [*sources, target]
     *of_sources, of_target = (re.sub(r"\d+", "0", name) for name in names)
     if len(set(of_sources)) == 1:  # The sources differ only in their numbers.

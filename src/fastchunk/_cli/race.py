@@ -1,4 +1,4 @@
-"""Times a rival and fastchunk in turns, and prints the result."""
+"""Times another reader and fastchunk in alternation, and prints the result."""
 
 import statistics
 import sys

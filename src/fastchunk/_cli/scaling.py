@@ -20,7 +20,7 @@ from fastchunk._cli.race import ROUNDS, progress, seconds
 from fastchunk._storage.forks import imported
 
 _CHUNK_SHAPE = 8, 180, 180
-# The array grows with the machine, so that it is larger than the caches and has work for all.
+# The array grows with the thread count, to exceed the CPU's caches and keep every thread busy.
 _LEAST_STEPS, _STEPS_PER_THREAD, _MOST_STEPS = 48, 4, 256
 
 

@@ -29,7 +29,7 @@ def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
     if not h5py.is_hdf5(path):
         raise ValueError(f"{path} is neither a Zarr store nor an HDF5 or netCDF-4 file")
     with suppress(ImportError):
-        imported("hdf5plugin")  # so that h5py can join the race
+        imported("hdf5plugin")  # so that h5py can decode the plugins' filters too
     with h5py.File(path, "r") as file:
         found: Arrays = {}
         file.id.links.visit(lambda name: found.update({name.decode(): file.get(name)}))
@@ -46,7 +46,7 @@ def _zarr_arrays(store: Any, root: str | None = None) -> Arrays:
 
 
 def _root_in_zip(path: str) -> str:
-    """A zip of a folder has that folder's name before every key."""
+    """Returns the path of the Zarr root in a zip. A zipped folder's name prefixes every key."""
     with zipfile.ZipFile(path) as archive:
         keys = [name.rpartition("/") for name in archive.namelist()]
     roots = [folder for folder, _, name in keys if name in ("zarr.json", ".zgroup", ".zarray")]

@@ -1,4 +1,4 @@
-"""convert: whole datasets, between netCDF and Zarr."""
+"""Defines `convert`, which converts whole datasets between netCDF and Zarr."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -53,7 +53,8 @@ def convert(
         TypeError, ValueError: An argument is wrong, the sources do not fit together, or `memory` is
             too small. Nothing has been written.
         DecodeError, OSError: A source is damaged, or storage failed. No target is left, and an old
-            one is as it was.
+            one is as it was. The exception is a failure while a target at a URL is being replaced,
+            which can lose both the old target and the new one.
     """
     job = imported("fastchunk._convert.job", "xarray").Job(
         sources,

@@ -1,4 +1,4 @@
-"""A large variable of one source file, as a part of a copy. Files are open only while read."""
+"""Reads a large variable of one source file as a part of a copy. Files are opened on demand."""
 
 import math
 import os

@@ -19,7 +19,8 @@ from fastchunk import _core
 from fastchunk._convert import netcdf_notes
 from fastchunk._storage.forks import imported
 
-# Stored numbers stay as they are. Characters are joined, because xarray splits them to write them.
+# These options make xarray return the stored numbers without decoding them. It still joins
+# characters into strings, because it splits strings again when it writes them.
 AS_STORED: dict[str, Any] = {
     "engine": "fastchunk",
     "chunk_cache": 0,
@@ -30,13 +31,17 @@ AS_STORED: dict[str, Any] = {
 # These attributes name other variables that must be converted along with this one.
 _REFERENCES = ("coordinates", "bounds", "grid_mapping", "climatology")
 _LARGEST_SMALL = 256 * 1024
-# The core reads a file only once a further change would get another timestamp, after 20 ms.
+# How long to wait for a source that has just been modified. The core does not read such a file for
+# 20 ms, because a further change within that time might get the same timestamp.
 _SECONDS_TO_SETTLE = 0.025
 
 
 @dataclass
 class File:
-    """Groups and variables are named by their paths, which start with a slash."""
+    """The metadata and small variables of one source file.
+
+    Groups and variables are named by their paths, which start with a slash.
+    """
 
     location: str
     version: object
@@ -55,7 +60,7 @@ def is_url(location: str) -> bool:
 
 
 def local_path(location: "str | os.PathLike[str]") -> str:
-    """Returns an absolute path, or a URL that is not of a local file."""
+    """Returns the absolute path of a local file or a `file://` URL. Other URLs stay as they are."""
     text = os.fspath(location).removeprefix("file://")
     return text if is_url(text) else os.path.join(os.getcwd(), os.path.expanduser(text))
 
@@ -136,7 +141,10 @@ def _described(location: str, opened: ExitStack) -> File:
 
 
 def _require_whole(file: File) -> None:
-    """netCDF reads the missing end of a netCDF-3 file as zeros, and reports no error."""
+    """Raises OSError if a local netCDF-3 file is too short to hold its variables.
+
+    netCDF itself reads the missing end of a truncated file as zeros, and reports no error.
+    """
     if not os.path.isfile(file.location):
         return
     with open(file.location, "rb") as stream:
@@ -154,7 +162,11 @@ def _version_of(location: str) -> object:
 
 
 def _chosen(file: File, wanted: Collection[str] | None) -> dict[str, Any]:
-    """A variable is wanted by its name or its path, and brings its coordinates along."""
+    """Returns the variables that `wanted` lists by name or path, and those that they refer to.
+
+    A variable refers to its coordinates, and to the variables named in its `_REFERENCES`
+    attributes.
+    """
     variables = file.variables
     if wanted is None:
         return variables
@@ -180,7 +192,7 @@ def _chosen(file: File, wanted: Collection[str] | None) -> dict[str, Any]:
 
 
 def _in_scope(names: Iterable[str], group: str, paths: Collection[str]) -> Iterable[str]:
-    """A name is looked for in the group, and then in each group above it."""
+    """Yields the path of each name that is found in the group, or else in its nearest ancestor."""
     for name in names:
         for within in PurePosixPath(group), *PurePosixPath(group).parents:
             if (path := posixpath.normpath(within / name)) in paths:
@@ -192,7 +204,8 @@ def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
     large = set()
     for path, variable in sorted(variables.items(), key=lambda item: item[1].nbytes):
         size = variable.nbytes * files
-        # Joining compares the coordinates, and may have to change the units of times.
+        # With several files, coordinates are always loaded, because joining compares them and may
+        # have to change the units of times.
         is_needed = files > 1 and variable.dims == (posixpath.basename(path),)
         is_small = size <= room and variable.nbytes <= _LARGEST_SMALL
         if variable.dtype.kind in "biufc" and variable.size > 1 and not (is_small or is_needed):
@@ -203,7 +216,10 @@ def _large_among(variables: dict[str, Any], files: int, room: int) -> set[str]:
 
 
 def _require_no_lists(file: File) -> None:
-    """xarray gives lists of varying length the dtype of their items, until it reads some."""
+    """Raises ValueError if a variable holds variable-length lists.
+
+    This reads an empty slice, because until then xarray reports the dtype of the lists' items.
+    """
     for path, variable in file.variables.items():
         if variable.ndim and variable.dtype.kind in "iuf" and variable[:0].values.dtype.hasobject:
             raise ValueError(
@@ -213,7 +229,10 @@ def _require_no_lists(file: File) -> None:
 
 
 def _detached(variable: Any, is_large: bool, first: Any) -> Any:
-    """Returns a variable that does not need its file. It shares what it can with the first one."""
+    """Returns a copy of the variable that does not need its file. A large one gets no values.
+
+    If a small one equals `first`, the same variable of the first file, they share one array.
+    """
     values = without_values(variable.shape, variable.dtype) if is_large else variable.values
     may_share = first is not None and not is_large and values.dtype == first.dtype
     if may_share and variable.equals(first):

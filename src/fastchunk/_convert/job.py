@@ -1,4 +1,4 @@
-"""One conversion: it is checked and planned in full before anything is written."""
+"""Runs one conversion, which is checked and planned before anything is written."""
 
 import math
 import os
@@ -49,7 +49,8 @@ class Job:
             raise ValueError(f"{'shards' if shards else 'client'} needs a Zarr target")
         chosen = Compression.named(compression or self.target.usual_compression)
         budget = Budget.of(memory, checked_threads(threads))
-        # The workers of a cluster may not share any folder but one that the user names.
+        # With a cluster, scratch storage is used only if the user names a folder, because the
+        # workers may have no other folder in common.
         is_usable = client is None or scratch is not None
         self._scratch = scratch_folder(scratch, self.target.folder) if is_usable else None
         self._mover = move_here if client is None else partial(move_on_cluster, client)
@@ -72,7 +73,8 @@ class Job:
         self._contents = Contents(first.attributes, first.unlimited, joined, layouts, fills, chosen)
         self.target.require_fit(self._contents)
         self._budget = budget
-        # If the budget is too small, the error then names one that is enough for all variables.
+        # The variable that needs the most memory is planned first. If the budget is too small, the
+        # error then states a budget that is enough for all variables.
         neediest_first = sorted(self._large, key=self._least_room, reverse=True)
         self._plans = {path: self._plan(path) for path in neediest_first}
 
@@ -146,7 +148,7 @@ def _fill_of(source: Joined) -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """These warnings are about choices that the user of `convert` has not made."""
+    """Suppresses warnings about format choices that `convert` makes, rather than its user."""
     with warnings.catch_warnings():
         for message in ".*[Cc]onsolidated metadata", ".*not have a Zarr V3 specification":
             warnings.filterwarnings("ignore", message)

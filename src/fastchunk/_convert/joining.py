@@ -1,4 +1,4 @@
-"""Joins the files along one dimension, once they are seen to agree in everything else."""
+"""Checks that the files are compatible, and joins them along one dimension."""
 
 import hashlib
 import posixpath
@@ -29,7 +29,8 @@ _DECISIVE = (
     "flag_masks",
     "flag_meanings",
 )
-# netCDF4-python masks the values outside these. They are widened, unless their sign is in doubt.
+# netCDF4-python masks values outside these limits, so joining widens them to cover all files. With
+# `_Unsigned` their sign is ambiguous, so the files must agree on them instead.
 _LIMITS = ("valid_min", "valid_max", "valid_range")
 
 
@@ -117,7 +118,7 @@ def _enum_of(variable: Any) -> Any:
 
 
 def _coordinates_of(file: File) -> dict[str, str]:
-    """Returns the dimension of each variable that is the coordinate of one."""
+    """Maps the path of each dimension coordinate to the name of its dimension."""
     return {
         path: v.dims[0]
         for path, v in file.variables.items()
@@ -144,7 +145,10 @@ def _dimension_to_join(files: list[File]) -> str:
 
 
 def _ordered(files: list[File], along: str) -> list[File]:
-    """Without a coordinate that differs, the files stay in the order of their names."""
+    """Sorts the files by their coordinate for `along`. Raises ValueError if they overlap in it.
+
+    If there is no such coordinate, or it is the same in all files, they keep their order by name.
+    """
     path = next((path for path, dim in _coordinates_of(files[0]).items() if dim == along), None)
     if path is None or all(files[0].variables[path].equals(f.variables[path]) for f in files[1:]):
         return files
@@ -163,7 +167,10 @@ def _ordered(files: list[File], along: str) -> list[File]:
 
 
 def _decoded(coordinate: Any) -> Any:
-    """A negative scale, or `_Unsigned`, gives the values another order than the stored numbers."""
+    """Returns a coordinate's values for sorting, unpacked if it has a scale or `_Unsigned`.
+
+    With a negative scale or `_Unsigned`, the stored numbers may sort differently from the values.
+    """
     if not coordinate.attrs.keys() & {"scale_factor", "_Unsigned"}:
         return coordinate.values
     return xarray.decode_cf(xarray.Dataset({"_": coordinate}), decode_times=False)["_"].values

@@ -1,7 +1,7 @@
-"""Notes in a Zarr target of what only netCDF can hold, so that converting back restores it.
+"""Records netCDF-only metadata in a Zarr target, so that converting back can restore it.
 
-The notes are attributes of each group, and cover the group's variables too. xarray hides a group's
-attributes whose names start with "_nc".
+These notes are attributes of each group, and cover the group's variables too. xarray hides a
+group's attributes whose names start with "_nc".
 """
 
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-# JSON has only one type of integer and one of float.
+# The dtypes of attributes are noted, because JSON has only one integer type and one float type.
 _TYPES = "_nc_attribute_types"
 _ENCODINGS, _UNLIMITED = "_nc_encodings", "_nc_unlimited_dimensions"
 _GROUP = "."  # No variable can have this name.
@@ -20,7 +20,7 @@ _NOTED_ENCODINGS = ("char_dim_name", "least_significant_digit")
 def with_notes(
     attributes: Mapping[str, Any], variables: Mapping[str, Any], unlimited: set[str]
 ) -> dict[str, Any]:
-    """Returns the attributes of a group that has these variables and unlimited dimensions."""
+    """Returns a group's attributes, plus notes on them, its variables and unlimited dimensions."""
     owners = {_GROUP: attributes} | {name: variable.attrs for name, variable in variables.items()}
     notes = {
         _TYPES: {name: types for name, own in owners.items() if (types := _types_of(own))},
@@ -47,7 +47,7 @@ def restore(stored: Mapping[str, Any], dataset: Any) -> None:
 
 
 def _restore_types(attributes: dict[str, Any], types: Mapping[str, str]) -> None:
-    """If an attribute now has a value that its old type cannot hold, it keeps its new type."""
+    """Casts each attribute back to its noted dtype, unless that would change its present value."""
     for name, dtype in types.items():
         with suppress(KeyError, TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
             typed = np.array(attributes[name], dtype)[()]

@@ -72,7 +72,8 @@ def _write_metadata(contents: Contents, place: str) -> None:
             dims = {dim for variable in variables.values() for dim in variable.dims}
             store = xarray.backends.NetCDF4DataStore(node, mode="a")  # type: ignore[no-untyped-call]
             unlimited = contents.unlimited[group] & dims
-            # xarray would give a dimension to a single character, such as a grid mapping often is.
+            # Scalar characters, as grid mappings often are, are written without xarray, because it
+            # would add a dimension to them.
             single = {name for name, one in variables.items() if _is_single_character(one)}
             others = {name: one for name, one in variables.items() if name not in single}
             attributes = _for_netcdf(contents.attributes[group])
@@ -80,11 +81,12 @@ def _write_metadata(contents: Contents, place: str) -> None:
             for name in sorted(single):
                 fill = variables[name].attrs.get("_FillValue")
                 node.createVariable(name, "S1", fill_value=fill)[...] = variables[name].values
-            # xarray leaves out the attributes of bounds that equal those of their coordinate.
+            # Add the attributes that xarray omits: those that bounds share with their coordinate.
             for name, variable in variables.items():
                 for key in variable.attrs.keys() - {"_FillValue", *node[name].ncattrs()}:
                     node[name].setncattr(key, variable.attrs[key])
-                # Given in the encoding, this would have netCDF round the values again.
+                # This is set as an attribute, because in the encoding it would make netCDF round
+                # the values again.
                 encoding = contents.variables[posixpath.join(group, name)].encoding
                 if (digit := encoding.get("least_significant_digit")) is not None:
                     node[name].setncattr("least_significant_digit", digit)
@@ -95,7 +97,7 @@ def _is_single_character(variable: Any) -> bool:
 
 
 def _for_netcdf(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Zarr's attributes can be any JSON. Those for which netCDF has no type become JSON text."""
+    """Returns the attributes, with JSON text in place of any value that netCDF has no type for."""
 
     def fits(value: Any) -> bool:
         if not isinstance(value, list):
@@ -113,7 +115,8 @@ def _text(variable: Any, attributes: dict[str, Any], encoding: dict[str, Any]) -
         # An older xarray cannot write NumPy's StringDType to netCDF.
         values, encoding["dtype"] = values.astype(object), str
     if "_Encoding" in old and "char_dim_name" in old:
-        # xarray would shorten the dimension of the characters to the longest string.
+        # The strings are encoded and padded here, because xarray would shorten the character
+        # dimension to the longest string.
         attributes["_Encoding"] = old["_Encoding"]
         values = np.char.encode(values.astype(str), old["_Encoding"])
         values = values.astype(f"S{max(values.itemsize, old.get('original_shape', [1])[-1])}")
@@ -128,13 +131,15 @@ def _encoded(contents: Contents, path: str) -> Any:
     if variable.dtype.kind in "OSUT":
         return _text(variable, attributes, encoding)
 
-    # xarray would make these changes of type by copying all the values.
+    # Enums and booleans get their stored dtype here, because xarray would copy all the values to
+    # convert them.
     dtype = np.dtype(variable.encoding.get("dtype", variable.dtype))
     dtype = dtype if "enum_name" in (dtype.metadata or ()) else variable.dtype
     if dtype.kind == "b":
         dtype, attributes["dtype"] = np.dtype("i1"), "bool"
     values = without_values(values.shape, dtype) if is_large else values.astype(dtype)
-    if kind.startswith("blosc") and not is_large:  # netCDF's Blosc fails on what does not shrink.
+    # Small variables use deflate, because netCDF's Blosc filter fails on incompressible data.
+    if kind.startswith("blosc") and not is_large:
         kind = "deflate"
     if variable.dims:
         encoding["chunksizes"] = contents.layouts[path].chunks

@@ -1,4 +1,4 @@
-"""Chunk lengths and compression, as people type them."""
+"""Parses the options for chunks, shards and compression, and works out each variable's layout."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from fastchunk._plan.encoding import Shape, contiguous_chunk
 
 Lengths = dict[str, int]  # by dimension, with -1 for the whole
 
-# Each kind has its usual level, its least and its greatest.
+# The default, lowest and highest level of each kind of compression.
 _LEVELS = {
     "zstd": (0, -7, 22),
     "deflate": (4, 0, 9),
@@ -39,7 +39,7 @@ class Compression(NamedTuple):
 
 
 def dimension_named(argument: str, name: str, dimensions: Collection[str]) -> str:
-    """The name may have any case, as long as it then fits only one dimension."""
+    """Returns the dimension with this name. Case is ignored if only one dimension then matches."""
     if (name := str(name).strip()) in dimensions:
         return name
     if len(found := [one for one in dimensions if one.casefold() == name.casefold()]) == 1:
@@ -52,7 +52,7 @@ def dimension_named(argument: str, name: str, dimensions: Collection[str]) -> st
 def lengths_in(
     argument: str, given: Mapping[str, Any] | str | None, dimensions: Collection[str]
 ) -> Lengths:
-    """Takes a mapping, or text such as "time=-1, lat: 16"."""
+    """Parses a length for each dimension from a mapping, or from text like "time=-1, lat: 16"."""
     if isinstance(given, str):
         pair = r"([^=:,;]+?)\s*[=:]\s*([^\s=:,;]+)"
         if re.sub(pair, "", given).strip(" \t,;"):
@@ -82,7 +82,11 @@ def lengths_in(
 def layout_of(
     name: str, variable: Any, chunks: Lengths, shards: Lengths, *, may_keep_shards: bool
 ) -> tuple[Shape, Shape | None]:
-    """Returns the chunks and any shards. Dimensions that are not named keep the source's."""
+    """Returns a variable's chunk shape, and its shard shape or None.
+
+    Dimensions that are not named keep the source's lengths, if it has chunks. A dimension
+    coordinate ignores both options, and gets chunks of up to `_USUAL_CHUNK` bytes and no shards.
+    """
     dims, encoding = variable.dims, variable.encoding
     shape, element_size = tuple(max(n, 1) for n in variable.shape), max(variable.dtype.itemsize, 1)
     if dims == (name,):  # xarray reads all of such a coordinate whenever it opens the dataset.

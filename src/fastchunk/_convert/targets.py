@@ -22,17 +22,17 @@ class Layout(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """Groups and variables are named by their paths."""
+    """Describes what a target will hold. Groups and variables are named by their paths."""
 
     attributes: dict[str, dict[str, Any]]  # of each group
     unlimited: dict[str, set[str]]  # in each group
     variables: dict[str, Any]  # The large ones have no values.
     layouts: dict[str, Layout]
-    fills: dict[str, Any]  # what the source of each large variable has where nothing is stored
+    fills: dict[str, Any]  # the fill value of each large variable's source, or None
     compression: Compression
 
     def groups(self, encoded: Callable[[str], Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Gives each group after those above it, with `encoded(path)` for each variable."""
+        """Yields each group and its variables, parents first. Each variable is `encoded(path)`."""
         members: dict[str, dict[str, Any]] = {group: {} for group in sorted(self.attributes)}
         for path in self.variables:
             members[posixpath.dirname(path)][posixpath.basename(path)] = encoded(path)
@@ -50,7 +50,7 @@ class SmallValuesWriter(NamedTuple):
 
 
 class Target(ABC):
-    """A target is built under another name, or without its metadata, until it is complete."""
+    """The output of a conversion. Until it is complete, it has a temporary name or no metadata."""
 
     usual_compression: str
     _system: Any  # fsspec's, or None for a local target
@@ -87,7 +87,7 @@ class Target(ABC):
         return bool(self._system.exists(self._path))
 
     def _keep_permissions(self, place: str) -> None:
-        """A private target stays private when it is replaced."""
+        """Copies an existing local target's permissions to `place`, so that it stays private."""
         if self._system is None and self.exists():
             shutil.copymode(self.location, place)
 
@@ -102,15 +102,18 @@ class Target(ABC):
     def building(
         self, contents: Contents, check: Callable[[], None]
     ) -> AbstractContextManager[Callable[[str], Any]]:
-        """Writes all but the large variables, and gives a function that opens one of those.
+        """Writes all but the large variables, and yields a function that opens one of those.
 
-        If the block ends well, and so does `check`, the target takes its place. Otherwise nothing
-        of it is left.
+        If neither the block nor `check` raises an error, the finished target is moved to its
+        location. Otherwise the unfinished one is removed.
         """
 
 
 def _lies_in(inner: str, outer: str) -> bool:
-    """Local files are compared by identity, because links and letter case give them many names."""
+    """True if `inner` is `outer`, or lies inside it.
+
+    Local paths are compared by inode, because links and letter case can give one file many names.
+    """
     if is_url(inner) or is_url(outer):
         return f"{inner.rstrip('/')}/".startswith(f"{outer.rstrip('/')}/")
     path = Path(inner).resolve()

@@ -1,4 +1,4 @@
-"""Gives times the units of the first file, where each file counts from a date of its own."""
+"""Converts times to the first file's units, for files that count from different dates."""
 
 import posixpath
 from contextlib import suppress
@@ -21,7 +21,11 @@ def calendar_of(variable: Any, usual: str = "standard") -> str:
 
 
 def unify_units_of_time(files: list[File], large: set[str]) -> None:
-    """Times that cannot be restated exactly stay as they are, and joining then refuses them."""
+    """Converts the times of all files, in place, to the units of the first file.
+
+    Times that are large variables or cannot be converted exactly are left unchanged, and joining
+    then rejects them.
+    """
     calendars = _calendars_of(files[0])
     for path, first in files[0].variables.items():
         units = first.attrs.get("units")
@@ -44,7 +48,7 @@ def _bounds_of(file: File, path: str) -> list[str]:
 
 
 def _calendars_of(file: File) -> dict[str, str]:
-    """Bounds that name no calendar have that of their time."""
+    """Returns each variable's calendar. Bounds without one inherit that of their time variable."""
     calendars = {path: calendar_of(variable) for path, variable in file.variables.items()}
     for path in file.variables:
         for bounds in _bounds_of(file, path):
@@ -53,7 +57,10 @@ def _calendars_of(file: File) -> dict[str, str]:
 
 
 def _restate_all(files: list[File], paths: list[str], units: str, calendar: str) -> None:
-    """The first path is that of the time. If this raises an error, it has changed nothing."""
+    """Converts a time variable, `paths[0]`, and its bounds, `paths[1:]`, to `units` in all files.
+
+    If this raises an error, it has changed nothing.
+    """
     old_units = [file.variables[paths[0]].attrs["units"] for file in files]
     restated = {
         path: [
@@ -77,7 +84,11 @@ def _restate_all(files: list[File], paths: list[str], units: str, calendar: str)
 
 
 def _restated(variable: Any, old_units: str, units: str, calendar: str) -> Any:
-    """Raises ValueError unless xarray decodes the result to the same times."""
+    """Returns the variable's values in `units`.
+
+    Raises ValueError if they are packed or have missing values, or if xarray does not decode the
+    result to the same times.
+    """
     marks = [variable.attrs.get(key) for key in ("_FillValue", "missing_value")]
     has_gaps = any(np.isin(variable.values, mark).any() for mark in marks if mark is not None)
     if has_gaps or _PACKING & variable.attrs.keys():

@@ -29,7 +29,8 @@ class ZarrTarget(Target):
                 raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
 
     def _require_replaceable(self) -> None:
-        if self._system is not None:  # A run that was killed may have left chunks alone.
+        # A URL is not checked, because a killed run may have left chunks there without metadata.
+        if self._system is not None:
             return
         names = os.listdir(self.location) if os.path.isdir(self.location) else [""]
         if names and not set(names).intersection(_ROOTS):
@@ -59,7 +60,7 @@ class ZarrTarget(Target):
             raise
 
     def _finish_folder(self, place: str, rest: dict[str, bytes]) -> None:
-        for left in Path(place).glob("**/c/**/*.partial"):  # by a worker that was killed
+        for left in Path(place).glob("**/c/**/*.partial"):  # left by a killed worker
             left.unlink()
         for key in sorted(rest, key=lambda key: key == "zarr.json"):
             (path := Path(place, key)).parent.mkdir(parents=True, exist_ok=True)
@@ -126,7 +127,11 @@ def _opened_by_xarray(store: MemoryStore, group: str) -> Any:
 
 
 def _keep_fill_of_text(opened: Any, name: str, fill: bytes | str) -> None:
-    """xarray writes such a value, but some versions cannot read it, and some misread its base64."""
+    """Ensures that xarray reads back a text variable's `_FillValue`, or raises ValueError.
+
+    xarray writes such a value, but some versions cannot read it, and some misread its base64.
+    Misread ASCII bytes are stored again as plain text.
+    """
     refusal = f"xarray {xarray.__version__} cannot keep the _FillValue of {name} in Zarr"
     try:
         found = opened.open_store_variable(name).attrs["_FillValue"]

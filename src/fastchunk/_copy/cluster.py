@@ -14,8 +14,12 @@ _TASKS_PER_THREAD = 2
 
 
 def move_on_cluster(client: Any, move: Move, report: Report) -> None:
-    """A task owns whole units and replaces each in one step, so dask may safely run it again."""
-    # The workers share one description. Unlike scattered data, it survives the loss of a worker.
+    """Runs each slab as a dask task, and waits for all of them.
+
+    dask may safely retry a task, because it writes whole chunks or shards that no other task
+    writes, and replaces each in one step.
+    """
+    # `move` is sent once, as a task's result. Unlike scattered data, that survives a worker's loss.
     shared = client.submit(_same, move, key=f"fastchunk-plan-{uuid4().hex}")
     boxes, running = iter(move.boxes()), set[Any]()
     most = _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 4)
@@ -29,7 +33,8 @@ def move_on_cluster(client: Any, move: Move, report: Report) -> None:
             for task in done:
                 report(task.result())
     except BaseException:
-        # dask cannot stop a task that has started, and none may write after the target is removed.
+        # Wait for the submitted tasks, so that none writes after the target has been removed. dask
+        # cannot stop a task that has started.
         with suppress(Exception):
             imported("distributed").wait(running)
         raise

@@ -1,4 +1,4 @@
-"""copy: one array into another that has other chunks, codecs or storage."""
+"""Defines `copy`, which copies an array into another with other chunks, codecs or storage."""
 
 import math
 import os
@@ -66,7 +66,10 @@ def copy(
 
 
 class _Converted(ArrayPart):
-    """Parts whose dtypes differ are each converted to the target's, by the target's rules."""
+    """A part that is converted to the target's dtype, by the target's rules, as it is read.
+
+    It is used when the parts of a source differ in dtype.
+    """
 
     def __init__(self, part: ArrayPart, target: ArrayPart) -> None:
         self.array, self.shape, self.dtype = part.array, part.shape, target.dtype

@@ -18,7 +18,8 @@ from fastchunk._core import Selection
 from fastchunk._sources import libraries
 from fastchunk._sources.writer import write_natively
 
-Report = Callable[[int], object]  # This is told the number of elements of each slab that is done.
+# A callback that is given the number of elements in each finished slab.
+Report = Callable[[int], object]
 
 
 @dataclass
@@ -48,7 +49,8 @@ class Move:
 
     def _write(self, box: Box, slab: NDArray[Any]) -> None:
         array = self.target.array
-        # Scratch storage holds any dtype as records without fields, and netCDF booleans as int8.
+        # Two cases are reinterpreted rather than converted: scratch storage holds every dtype as
+        # raw bytes, and netCDF stores booleans as int8.
         is_raw = array.dtype == f"V{slab.itemsize}" or (slab.dtype == "?" and array.dtype == "i1")
         values = slab.view(array.dtype) if is_raw else slab
         selection = Selection(box, array.shape)
@@ -57,7 +59,10 @@ class Move:
 
 
 def move_here(move: Move, report: Report) -> None:
-    """The first error or interrupt ends every lane after its present slab."""
+    """Moves all the slabs in this process, with one thread for each lane of the plan.
+
+    After an error or an interrupt, the other lanes finish their current slab and stop.
+    """
     boxes, lock = iter(move.boxes()), Lock()
     errors: list[BaseException] = []
 

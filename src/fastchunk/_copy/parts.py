@@ -19,9 +19,10 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray, Source
 
-# A library decodes about this much slower than LZ4, and makes up to two copies of what it moves.
+# When a part falls back to its library, decoding is assumed to be this many times slower than LZ4,
+# and to make up to two extra copies of the values.
 _COST_OF_LIBRARY, _COPIES_OF_LIBRARY = 12, 2
-_SIZE_OF_OBJECT = 128  # This is a guess at a string.
+_SIZE_OF_OBJECT = 128  # the estimated bytes for an object element, such as a string
 
 
 class Visit:
@@ -53,7 +54,7 @@ class Part(ABC):
 
     @abstractmethod
     def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        """The read may be put off until `finish`."""
+        """Reads the box into `out`. The read may be deferred until `finish` is called."""
 
     def finish(self, visit: Visit) -> None:  # noqa: B027, as most parts read at once
         pass
@@ -122,7 +123,7 @@ class Joined:
         self.shape = *across[0], self._starts[-1], *across[1]
 
     def side(self) -> Side:
-        """The plan assumes that every part has the largest chunks and the slowest codec."""
+        """Returns the worst case over the parts: the largest chunks and the slowest codec."""
         filled = [part for part in self.parts if math.prod(part.shape)] or self.parts[:1]
         sides = [part.side() for part in filled]
         side = max(sides, key=lambda side: side.chunk_size)._replace(
@@ -136,7 +137,7 @@ class Joined:
         return side._replace(file=tuple(max(n, 1) for n in largest))
 
     def shares_of(self, box: Box) -> Iterator[tuple[Part, Box, Box]]:
-        """Gives each part that the box touches, with the place in it and the place in the box."""
+        """Yields each part that the box overlaps, with the overlap's slices in each of the two."""
         whole = tuple(slice(0, n) for n in lengths_of(box))
         if len(self.parts) == 1:
             yield self.parts[0], box, whole

@@ -9,7 +9,7 @@ from fastchunk._plan.encoding import Shape
 from fastchunk._plan.sizes import bytes_in, in_words
 
 _MIB = 2**20
-# Times are counted as the bytes that LZ4 would decode in them.
+# Costs are times, expressed as the number of bytes that LZ4 would decode in that time.
 _COST_OF_CHUNK, _COST_OF_SLAB, _COST_OF_FILE = 64 * 1024, _MIB, 2 * _MIB
 _COST_TO_WRITE_SCRATCH = 6  # for each byte, on a fast local disk
 # Larger slabs than this are no faster, unless they save decoding some chunks twice.
@@ -25,7 +25,7 @@ class Side(NamedTuple):
     unit: Shape  # what is stored at once: a shard, if there are any, or else a chunk
     element_size: int
     cost: int = 1  # of decoding one byte
-    copies: int = 0  # how many more times the size of a slab it may hold while it is at work
+    copies: int = 0  # the extra copies of a slab that it may hold while reading or writing
     file: Shape | None = None  # the shape of one file, if it is joined from several
 
     @property
@@ -48,15 +48,13 @@ class Budget(NamedTuple):
 
     @property
     def for_values(self) -> int:
-        """Returns the budget for values. The rest is for indexes and for the libraries' own
-        needs.
-        """
+        """The bytes available for values. The rest is for indexes and the libraries' own needs."""
         return self.memory - self.for_indexes - min(self.memory // 8, 32 * _MIB)
 
 
 class Pass(NamedTuple):
     slab: Shape
-    lanes: int  # slabs that are under way at once, so that one is stored while another is read
+    lanes: int  # slabs in flight at once, so that one is stored while another is read
     threads: int | None  # for each lane
     reads: float  # how many times each source chunk is decoded, on average
     memory: int
@@ -72,7 +70,11 @@ class Plan(NamedTuple):
 def plan_copy(
     shape: Shape, source: Side, target: Side, budget: Budget, may_use_scratch: bool
 ) -> Plan:
-    """Raises ValueError if the budget cannot hold one chunk of each side."""
+    """Returns the cheaper plan: one direct pass or, if allowed, two through scratch storage.
+
+    Raises ValueError if the budget cannot hold one thread's buffers and the smallest slab, which is
+    one chunk or shard of the target.
+    """
     _require_room(shape, source, target, budget)
     direct = _plan_pass(shape, source, target, budget)
     if direct.reads < 1.5 or not may_use_scratch:
@@ -96,7 +98,11 @@ def plan_copy(
 
 
 def _for_thread(source: Side, target: Side) -> int:
-    """A thread holds a stored and a decoded chunk, or a plain, a shuffled and an encoded one."""
+    """Returns the bytes of buffers that one thread needs.
+
+    To read, it holds a stored and a decoded chunk. To write, it holds a plain, a shuffled and an
+    encoded chunk.
+    """
     return max(2 * source.chunk_size, 3 * target.chunk_size)
 
 

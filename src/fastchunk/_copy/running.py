@@ -22,7 +22,7 @@ Mover = Callable[[Move, Report], None]
 
 
 def plan_for(source: Joined, target: Side, budget: Budget, scratch: str | None) -> Plan:
-    """`scratch` is the folder that a second pass may use. If it is too full, there is one pass."""
+    """Plans a copy, which may go through the folder `scratch` if that has enough free space."""
     if not math.prod(source.shape):
         return Plan(())
     side, dtype = source.side(), source.dtype
@@ -50,7 +50,10 @@ def run_plan(
     mover: Mover,
     report: Report,
 ) -> None:
-    """`report` gets the number of bytes in each finished slab, halved if there are two passes."""
+    """Runs each pass of the plan with `mover`.
+
+    `report` gets the number of bytes in each finished slab, halved if there are two passes.
+    """
 
     def move(nth: int, origin: Joined, goal: ArrayPart) -> None:
         size = source.dtype.itemsize / len(plan.passes)

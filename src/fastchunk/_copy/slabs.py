@@ -1,7 +1,7 @@
 """Chooses the shape of the slabs in which an array is moved from one grid of chunks to another.
 
-A slab is made of whole units of the target, so that each unit is written once, by one owner. A
-source chunk that a slab's edge cuts is decoded again for the next slab.
+A slab is made of whole units (chunks or shards) of the target, so that each unit is written once,
+by one thread or task. A source chunk that straddles several slabs is decoded once for each.
 """
 
 import math
@@ -39,7 +39,8 @@ def best_slab(shape: Shape, unit: Shape, grid: Shape, most: int, enough: int) ->
     smaller is grown to about `enough` elements.
     """
     least = tuple(map(min, shape, unit))
-    # For each size, only the shape with the fewest visits can be a part of the best one.
+    # The shape is built one axis at a time. `front` is the Pareto front of (size, visits, shape so
+    # far): a shape is dropped if one that is no larger has no more visits.
     front: list[tuple[int, int, Shape]] = [(1, 1, ())]
     for axis, (n, step, chunk) in enumerate(zip(shape, unit, grid, strict=True)):
         room = max(most // math.prod(least[axis + 1 :]), math.prod(least[: axis + 1]))
@@ -66,7 +67,11 @@ def _visits_along(n: int, length: int, chunk: int) -> int:
 
 
 def _lengths_to_try(n: int, step: int, chunk: int, longest: int) -> set[int]:
-    """Returns lengths that fit the source's chunks or the axis, and some of every magnitude."""
+    """Returns candidate lengths of a slab along an axis of length `n`, up to `longest`.
+
+    Each is a multiple of `step`, or the whole axis. Some are near simple fractions of the axis, of
+    a source chunk or of `longest`, and others double in size to cover every magnitude.
+    """
     both = math.lcm(step, chunk)
     wishes = {whole // parts for whole in (n, chunk, longest) for parts in range(1, 9)}
     wishes |= {base << k for base in (step, 3 * step, both) for k in range(n.bit_length())}

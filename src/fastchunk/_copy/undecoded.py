@@ -12,7 +12,10 @@ from fastchunk._sources.source import LibraryArray
 
 
 def copy_undecoded(source: Joined, target: LibraryArray, box: Box, visit: Visit) -> bool:
-    """Returns False if the slab must be decoded. Some of it may then have been copied already."""
+    """Copies a slab's stored chunks without decoding them, and returns True if that succeeded.
+
+    After False, the caller must decode the slab. Some of it may have been copied already.
+    """
     if not box or target.chunks is None or (encoding := encoding_of(target)) is None:
         return False
     unit = encoding.blob_shape

@@ -1,16 +1,17 @@
-"""Cuts a job into batches, so that one thread can fetch or store some while others work on more."""
+"""Cuts a job into batches, so that the I/O of one overlaps the decoding or encoding of another."""
 
 from fastchunk import _core
 
-# A batch of this size takes far longer than its Python does, and gives each thread several chunks.
+# Batches are sized to make Python's overhead negligible, and to give each thread several chunks.
 _LEAST_BATCH, _BYTES_PER_THREAD, _MOST_PER_THREAD = 8 * 2**20, 2**20, 1024
 # A batch is larger than this only to give each thread one chunk.
 LARGEST_BATCH = 256 * 2**20
 
 
 def batch_lengths(count: int, chunk_size: int, threads: int | None) -> list[int]:
-    """Returns the chunks in each batch. The first batches are short, because no decoding overlaps
-    with the fetching of the first one.
+    """Returns the number of chunks in each batch.
+
+    The first batches are short, because nothing can be decoded until the first has been fetched.
     """
     if count * chunk_size <= _LEAST_BATCH // 4 or count <= 2:
         return [count]

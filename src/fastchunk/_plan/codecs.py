@@ -11,7 +11,7 @@ from fastchunk._plan.errors import NotNative
 Config = Mapping[str, Any]  # as numcodecs writes it
 
 NAMES = frozenset((*_core.format_names(), "auto"))
-ITEM_SIZE = 0  # an element size that stands for the array's
+ITEM_SIZE = 0  # as an element size, this means the array's own item size
 BLOSC_COMPRESSORS = ("blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd")
 
 
@@ -67,8 +67,9 @@ def step_of(config: Config) -> Step:
 
 
 def with_settings(step: Step, config: Config) -> Step:
-    """Adds the settings for encoding. They are separate, so that odd ones cannot hinder
-    decoding.
+    """Adds the settings for encoding, or clears `can_encode` if they are not supported.
+
+    They are parsed separately, so that an unsupported one does not prevent decoding.
     """
     try:
         return step._replace(**_settings(step.format, config))

@@ -26,13 +26,13 @@ class Arithmetic(NamedTuple):
 
 
 class Reordering(NamedTuple):
-    places: tuple[int, ...]  # of each byte of an element
+    places: tuple[int, ...]  # a permutation of the bytes of an element
 
 
 class Conversion(NamedTuple):
     """Operations that are applied in turn. Each method adds some, or raises NotNative."""
 
-    dtype: DType  # of what comes out
+    dtype: DType  # of the result
     operations: tuple[Arithmetic | Reordering, ...] = ()
 
     def astype(self, dtype: DType) -> "Conversion":
@@ -78,7 +78,8 @@ class Conversion(NamedTuple):
         dtype = _UFUNCS[kind](np.empty(0, self.dtype), operand).dtype
         if dtype not in ("f4", "f8"):
             raise NotNative(f"the arithmetic is in {dtype}")
-        if kind == "divide" and abs(operand) in _POWERS_OF_TWO:  # the same bits, much sooner
+        # Multiplying by the reciprocal of a power of two gives the same bits, and is much faster.
+        if kind == "divide" and abs(operand) in _POWERS_OF_TWO:
             kind, operand = "multiply", 1 / float(operand)
         return self.astype(dtype)._then(kind, operand)
 
@@ -150,7 +151,10 @@ def _name(dtype: DType) -> str:
 
 
 def _reverse_foreign_parts(places: NDArray[np.int64], stored: DType, wanted: DType) -> None:
-    """The last axis of `places` runs over the bytes of one value of these types."""
+    """Reverses, in `places`, the bytes of each field whose byte order differs between the dtypes.
+
+    The last axis of `places` runs over the bytes of one value.
+    """
     if stored == wanted:
         return
     if stored.fields is not None:

@@ -21,7 +21,7 @@ _LARGEST_TO_ENCODE = 0x7E000000
 
 
 class Sharding(NamedTuple):
-    """A shard's index: an array of an offset and a size for each entry."""
+    """Describes one level of sharding. A shard's index has an offset and a size for each entry."""
 
     entries: Shape
     inner_shape: Shape  # of one entry's elements
@@ -29,7 +29,7 @@ class Sharding(NamedTuple):
     big_endian: bool
     at_start: bool
     steps: tuple[Step, ...]
-    is_in_z_order: bool  # as the core writes the inner chunks
+    is_in_z_order: bool  # whether inner chunks are to be written in Morton order, as the core does
 
 
 class Encoding:
@@ -71,7 +71,7 @@ class Encoding:
         return math.prod(self.blob_shape) * self.dtype.itemsize
 
     def is_same_as(self, other: "Encoding | None") -> bool:
-        """True if the stored bytes of one serve as those of the other."""
+        """True if chunks stored with one encoding can be copied unchanged to the other."""
         return other is not None and self._essentials() == other._essentials()
 
     def _essentials(self) -> tuple[Any, ...]:
@@ -111,7 +111,7 @@ def contiguous_chunk(shape: Shape, element_size: int, size: int = _CONTIGUOUS_CH
 
 
 def fill_bytes(value: Any, dtype: DType) -> bytes:
-    """None and 0 mean zero bytes in every dtype."""
+    """Returns the fill value as one element's bytes. None and 0 give b"", which means all zeros."""
     if value is None or (type(value) is int and value == 0):
         return b""
     element = np.zeros((), dtype)

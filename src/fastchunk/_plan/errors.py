@@ -1,4 +1,4 @@
-"""The exceptions that users see, and the record of what is left to other libraries."""
+"""Defines the exceptions that users see, and logs each fallback to another library."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""numcodecs' filters of elements, as conversions that give the same bits."""
+"""Translates numcodecs' element-wise filters into conversions with bit-identical results."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ FILTERS = frozenset(("astype", "bitround", "delta", "fixedscaleoffset", "quantiz
 
 
 def split_filters(configs: Sequence[Config]) -> tuple[Sequence[Config], Sequence[Config]]:
-    """Returns the filters of elements, and the codecs of bytes that follow them."""
+    """Splits the list into the element-wise filters, and the byte codecs that follow them."""
     count = sum(config["id"] in FILTERS for config in configs)
     for config in configs[count:]:
         if config["id"] in FILTERS:
@@ -29,7 +29,7 @@ def dtypes_of(config: Config) -> tuple[DType, DType]:
 
 def undoing(filters: Sequence[Config], dtype: DType) -> Conversion:
     """Returns the conversion from stored elements to `dtype`. `filters` are in encoding order."""
-    active = [config for config in filters if config["id"] != "bitround"]  # it only encodes
+    active = [config for config in filters if config["id"] != "bitround"]  # decoding is a no-op
     conversion = Conversion(dtypes_of(active[-1])[0] if active else dtype)
     for config in reversed(active):
         stored, decoded = dtypes_of(config)

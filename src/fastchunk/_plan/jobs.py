@@ -1,4 +1,4 @@
-"""The records that cross into the core for a read or a write."""
+"""The records that are passed to the core for a read or a write."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,14 +18,14 @@ Extents = NDArray[np.void]  # of `_core.EXTENT`: chunk, blob, offset, size, skip
 class ChunkTable:
     """Where the chunks are."""
 
-    # Each blob is a buffer, a path, a file, or None if it is absent. If there are no blobs at all,
-    # only the cache is asked.
+    # Each blob is a buffer, a path, a file, or None if it is absent. If `blobs` itself is None,
+    # chunks are read only from the cache.
     blobs: list[Any] | _core.Folder | None
     extents: Extents | None = None  # without these, each chunk lies in the whole of its blob
     generation: int = 0  # stands for the version of blobs that are not paths
     paths_may_be_missing: bool = False
     shard_indexes: _core.Cache | None = None
-    shards_entered: int = 0  # levels of shards that the extents have looked through
+    shards_entered: int = 0  # levels of shard indexes already resolved to give the extents
     end_to_end: bool = False
 
 
@@ -54,13 +54,15 @@ class Reading:
     def decode(
         self, table: ChunkTable, meanwhile: Callable[[], object] | None = None
     ) -> NDArray[np.int64] | None:
-        """Returns the numbers of any chunks whose file is missing, or that were asked of the cache
-        alone and are not in it.
+        """Decodes the table's chunks into the destination, and returns the numbers of any missing.
+
+        A chunk is missing if its file does not exist, or if a cache-only read does not find it. The
+        result is None if no chunk is missing.
         """
         return _core.read(self.encoding.core, self.targets, table, self.destination, meanwhile)
 
     def decode_each(self, tables: Iterator[ChunkTable], rows: int, generation: int) -> None:
-        """This thread fetches each table while the other threads decode the one before it."""
+        """Decodes the tables in turn. This thread fetches the next while other threads decode."""
         fetched: list[ChunkTable] = []
 
         def fetch() -> None:
@@ -74,7 +76,7 @@ class Reading:
             self.decode(table, fetch if rows else None)
 
     def uncached(self, generation: int) -> Extents:
-        """Delivers what the cache holds, and returns the rest, to be fetched."""
+        """Copies cached chunks to the destination, and returns the extents still to be fetched."""
         extents = self.targets.whole_blobs()
         if self.destination.cache is None:
             return extents

@@ -111,7 +111,10 @@ def as_shape(argument: str, lengths: Any, *, least: int) -> Shape:
 
 
 def _integers(argument: str, values: ArrayLike, *, copy: bool = True) -> Indices:
-    """The values are copied by default, so that no other thread can change them after the check."""
+    """Returns the values as an int64 array, or raises an error if they are not integers.
+
+    They are copied by default, so that no other thread can change them after they are checked.
+    """
     array = np.asarray(values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{argument} must be integers, not {array.dtype}")

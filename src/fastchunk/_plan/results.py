@@ -10,7 +10,7 @@ from fastchunk import _core
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Shape
 
-# From this size on, a result takes the memory of one that has been freed.
+# A result of at least this size reuses the memory of a recently freed one, if there is any.
 LARGE_RESULT = 4 * 1024 * 1024
 
 
@@ -28,7 +28,7 @@ def lent_by(out: Any) -> NDArray[Any]:
         view = np.asarray(out)
     elif hasattr(out, "__dlpack__"):
         view = _exported_by(out)
-        # Before its version 1, DLPack cannot say that memory is writable.
+        # Try `np.asarray` too, because DLPack before version 1 cannot mark memory as writable.
         if not view.flags.writeable and np.may_share_memory(other := np.asarray(out), view):
             view = other
     else:
@@ -45,7 +45,10 @@ def lent_by(out: Any) -> NDArray[Any]:
 
 
 def _exported_by(tensor: Any) -> NDArray[Any]:
-    """Raises an error rather than return a copy, whose values would never reach the tensor."""
+    """Returns a view of the tensor's memory through DLPack.
+
+    Raises ValueError if only a copy is available, because writes to it would not reach the tensor.
+    """
     try:
         return np.from_dlpack(tensor, copy=False)
     except BufferError as error:
@@ -60,7 +63,9 @@ def _exported_by(tensor: Any) -> NDArray[Any]:
 def require_distinct_elements(out: NDArray[Any]) -> None:
     if out.flags.forc:
         return
-    # Any two elements that overlap can be shifted until they first differ at index 0 of some axis.
+    # It is enough to compare index 0 with the rest, one axis at a time. Any two elements that
+    # overlap can be shifted together until one has index 0 on the first axis where they differ, and
+    # both have index 0 on the axes before it.
     view = np.asarray(out)
     while view.ndim and view.size:
         if np.shares_memory(view[:1], view[1:]):

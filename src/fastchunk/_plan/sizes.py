@@ -1,4 +1,4 @@
-"""Sizes of memory, as people type them."""
+"""Parses and formats human-readable sizes of memory."""
 
 import re
 
@@ -6,7 +6,7 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])\s*(i?))?\s*(?:b|bytes?)?
 
 
 def bytes_in(argument: str, size: float | str) -> int:
-    """Takes a number of bytes, or text such as "2GB" or "512 MiB"."""
+    """Returns a size in bytes, given a number or text such as "2GB" or "512 MiB"."""
     if not isinstance(size, str):
         if not size >= 0:
             raise ValueError(f"{argument} must be a number of bytes, or 0")
@@ -19,7 +19,7 @@ def bytes_in(argument: str, size: float | str) -> int:
 
 
 def in_words(size: int) -> str:
-    """Rounds up, so that a budget of the size that is stated will do."""
+    """Formats a size as text like "1.5 GB". It rounds up, so that such a budget is large enough."""
     power = min(max(len(str(size)) - 1, 0) // 3, 4)
     if power == 0:
         return f"{size} bytes"

@@ -16,7 +16,8 @@ from fastchunk._storage.ranges import Span, merged
 from fastchunk._storage.shard_indexes import Tagged
 from fastchunk._storage.threads import for_each
 
-# A smaller chunk arrives in less time than one more request takes.
+# A chunk whose decoded size is below this is fetched whole. Fetching only some of its blocks would
+# need an extra request, which would take longer than downloading the whole chunk.
 LEAST_CHUNK = 8_000_000
 _HEAD = 256 * 1024  # holds the offsets of 65,000 blocks
 _HEADER = struct.Struct("<BxBxiii")  # version, flags, decoded size, block size, stored size
@@ -27,8 +28,10 @@ _LARGEST_REQUEST = 4 * 1024 * 1024
 
 
 class _Unusable(Exception):
-    """The chunk is missing, unusual, or was replaced meanwhile. It is then fetched in one
-    request.
+    """Raised when the chunk cannot be fetched in parts, so that it is fetched whole instead.
+
+    The chunk may be missing, have an unusual layout, or have been replaced between requests. The
+    store may also refuse ranges, or the selected blocks may be more than half of the chunk.
     """
 
 
@@ -42,7 +45,8 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
         < len(reading.targets) * encoding.chunk_size
         and (
             has_tags(store)
-            # fsspec's caches and archives have the whole file at hand, or must unpack it.
+            # fsspec's caches and archives are excluded, because they already have the whole file or
+            # must unpack all of it.
             or (is_stock(store, FsspecStore) and not hasattr(store.fs, "sync_fs"))
         )
     )
@@ -51,7 +55,10 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
 async def fetch(
     place: Place, key: str, reading: Reading, chunk: int, requests: asyncio.Semaphore
 ) -> Bytes | None:
-    """Returns the stored chunk with its unselected blocks blank, or None to have it read whole."""
+    """Returns the stored chunk, or None if the caller must fetch it whole.
+
+    Blocks that are not selected may be left as zeros.
+    """
 
     async def part(start: int, stop: int) -> Tagged:
         async with requests:
@@ -73,7 +80,8 @@ async def fetch(
         stored = np.zeros(size, np.uint8)  # pages that stay blank take no memory
         stored[: len(head.data)] = head.data
         await for_each(spans, fill, len(spans))
-        if spans and head.tag is None:  # only reading again shows that nothing has changed
+        # Without an ETag, the only way to detect a change is to read the ranges again and compare.
+        if spans and head.tag is None:
             again = [(0, _HEAD), *((span.start, span.stop) for span in spans if len(spans) > 1)]
             await for_each(again, compare, len(again))
     except _Unusable:
@@ -82,7 +90,7 @@ async def fetch(
 
 
 def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
-    """Returns the stored size, and what is needed beyond the head."""
+    """Returns the chunk's stored size, and the byte ranges to fetch in addition to `head`."""
     if len(head.data) < _HEADER.size:
         raise _Unusable
     version, flags, size, block_size, stored_size = _HEADER.unpack_from(head.data.data)
@@ -103,7 +111,8 @@ def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
         starts = np.frombuffer(head.data, "<i4", count, _HEADER.size)
     if starts.min() < _HEADER.size or starts.max() >= stored_size:
         raise _Unusable
-    # Writers with threads store blocks in any order, so a block ends where any other starts.
+    # A block ends at the next higher offset, which need not be that of the next block, because
+    # multithreaded writers store blocks in any order.
     edges = np.append(np.unique(starts), stored_size)
     wanted = starts[np.unique(reading.targets.wanted_blocks(chunk, element_size, block_size))]
     blocks = np.zeros(len(wanted), _core.EXTENT)
@@ -118,7 +127,8 @@ def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
 async def _get_part(store: Any, key: str, start: int, stop: int) -> Tagged:
     try:
         reply = await get_tagged(store, key, RangeByteRequest(start, stop))
-    except Exception as error:  # A server may refuse ranges. Any other error will come again.
+    except Exception as error:
+        # A server may refuse ranges. Any other error will recur when the chunk is fetched whole.
         raise _Unusable from error
     if reply is None:
         raise _Unusable

@@ -1,7 +1,7 @@
-"""Pauses Python's collector of cycles while a thread waits for fsspec with h5py's lock held.
+"""Pauses the garbage collector while a thread holds h5py's lock and waits for fsspec.
 
-A collection runs on whichever thread is allocating, and freeing an h5py object takes h5py's lock.
-If that thread were fsspec's, it and the holder of the lock would wait for each other for ever.
+A collection runs on whichever thread is allocating, and freeing an h5py object takes h5py's lock. A
+collection on fsspec's thread could therefore deadlock with the thread that holds the lock.
 """
 
 import gc
@@ -14,7 +14,10 @@ _pauses: set[object] = set()
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Enter this before taking the lock. A collector that the program turned off stays off."""
+    """Pauses the garbage collector within the block. Enter this before taking h5py's lock.
+
+    If the program has disabled the collector, it stays disabled.
+    """
     if not (_pauses or gc.isenabled()):
         yield
         return
@@ -28,7 +31,8 @@ def collector_paused() -> Iterator[None]:
         if not _pauses:
             gc.enable()
         elif gc.get_count()[0] > gc.get_threshold()[0]:
-            # The pauses of several threads may overlap without end. This thread is not fsspec's.
+            # Collect here, because overlapping pauses could keep the collector off indefinitely.
+            # That is safe, since this is not fsspec's thread.
             gc.collect(1)
 
 

@@ -16,10 +16,11 @@ _NOT_FOUND = (FileNotFoundError, IsADirectoryError, NotADirectoryError)  # as in
 
 
 class UrlStore(ObjectStore):  # type: ignore[type-arg]
-    """Gives what zarr reads from a URL, but through obstore wherever that can.
+    """Reads the same bytes from a URL as zarr would, but through obstore where possible.
 
-    obstore is faster than fsspec, but it does not undo a Content-Encoding, and it refuses a reply
-    that does not state its length. fsspec repeats such a request, and reports any real fault.
+    obstore is faster than fsspec, but it does not decode a Content-Encoding, and it rejects a reply
+    that does not state its length. Such requests, and any others that fail, are retried through
+    fsspec, which raises the error if there is a real one.
     """
 
     _through_fsspec: Store | None = None

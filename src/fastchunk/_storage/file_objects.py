@@ -15,7 +15,10 @@ _FIRST_BATCH, _LARGEST_BATCH = 2 * 2**20, 32 * 2**20
 def tables_from(
     file: Any, locked: Callable[[], AbstractContextManager[Any]], extents: Extents, *, padded: bool
 ) -> Iterator[ChunkTable]:
-    """`padded` adds zeros where the file ends early. Otherwise the core reports that."""
+    """Reads the extents in batches, and yields a table for each batch.
+
+    If the file ends early, `padded` fills the rest with zeros. Otherwise the core reports an error.
+    """
     spans = merged(extents, LARGEST_GAP, _FIRST_BATCH)
     batch: list[Span] = []
     size, wanted = 0, _FIRST_BATCH // 2
@@ -32,7 +35,8 @@ def tables_from(
 def _read(file: Any, start: int, stop: int, padded: bool) -> bytes:
     parts = []
     file.seek(start)
-    # A damaged size must not be allocated, and a raw stream may give less than it is asked for.
+    # Each read is capped, so that a corrupt size in the file cannot cause a huge allocation. The
+    # loop also handles raw streams, which may return fewer bytes than were asked for.
     while start < stop and (part := file.read(min(stop - start, _LARGEST_BATCH))):
         parts.append(part)
         start += len(part)

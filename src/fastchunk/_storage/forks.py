@@ -1,4 +1,4 @@
-"""What a forked child must know, and must not inherit half done."""
+"""Imports modules lazily in a way that is safe across `fork`, and detects forked processes."""
 
 import os
 import sys
@@ -9,7 +9,8 @@ from types import ModuleType
 
 _FIRST_PROCESS = os.getpid()
 
-# A child that is forked in the middle of another thread's import would wait for that for ever.
+# A fork waits for this lock, because a child that is forked during another thread's import would
+# deadlock when it imported the same module.
 _importing = RLock()
 os.register_at_fork(
     before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
@@ -24,7 +25,7 @@ def imported(module: str, extra: str = "") -> ModuleType:
 
 
 def required(module: str, extra: str) -> ModuleType:
-    """`extra` is the one that installs what the module needs."""
+    """Imports a module. If a dependency is missing, the error names the pip `extra` to install."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

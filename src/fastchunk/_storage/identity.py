@@ -1,4 +1,4 @@
-"""What is known about stored data, kept under its identity rather than under a handle on it."""
+"""Keeps state about stored data under the data's identity, so that all handles on it share it."""
 
 import itertools
 from collections import deque
@@ -12,9 +12,10 @@ _versions = itertools.count(1)
 
 
 class ByIdentity(Generic[Value]):
-    """Gives everyone who names an identity the same value, for as long as anyone holds it.
+    """Maps each identity to one shared value, which lives as long as anything refers to it.
 
-    The newest values are held here too, so that they outlive a handle that is made for one call.
+    The map holds strong references to the `newest` most recent values that were added with
+    `linger`, so that they outlive a handle that is made for one call.
     """
 
     def __init__(self, newest: int = 0) -> None:

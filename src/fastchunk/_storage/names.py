@@ -1,6 +1,6 @@
-"""Names what a Zarr store holds, so that every way of reaching the same bytes gives one name.
+"""Gives canonical names to the contents of a Zarr store, however the store was opened.
 
-The name of a blob keys its lock. The name of an array's prefix is the array's identity.
+A blob is locked by its name. The name of an array's prefix is the array's identity.
 """
 
 import os
@@ -15,16 +15,17 @@ from fastchunk._storage.identity import Storage, storage_of
 from fastchunk._storage.zarr_internals import dict_behind, wrapped_store
 
 _FOLDER = "file://"
-# Two stores of an unknown kind may hold the same bytes, so only their keys tell blobs apart.
+# All stores of an unknown kind share this root, because any two of them may hold the same data.
 _UNKNOWN = "unknown://"
 _SCHEMES = {"S3Store": "s3", "GCSStore": "gs", "AzureStore": "abfs"}  # as fsspec spells them
 
 
 def names_of(store: Store, keys: list[str]) -> list[bytes]:
-    """A key may also be a prefix, which is empty or ends with a slash."""
+    """Returns the name of each key. A key may be a prefix, which is empty or ends with a slash."""
     try:
         root = _root_of(store)
-    except (NotNative, AttributeError) as obstacle:  # A proxy may only claim its store's class.
+    except (NotNative, AttributeError) as obstacle:
+        # A proxy may pass `isinstance` for a store's class and yet lack its attributes.
         fall_back(lambda: f"the naming of {store}", NotNative(str(obstacle)))
         root = _UNKNOWN
     start = root.removeprefix(_FOLDER).rstrip("/")
@@ -39,14 +40,15 @@ def storages_above(store: Store, key: str) -> list[Storage]:
 
 
 def _root_of(store: Any) -> str:
-    """Returns a URL. A subclass or a wrapper is trusted to leave the keys as they are."""
+    """Returns the store's root as a URL. Subclasses and wrappers are assumed not to change keys."""
     while isinstance(store, WrapperStore):
         store = wrapped_store(store)
     if isinstance(store, LocalStore):
         return f"{_FOLDER}{store.root}"
     if isinstance(store, ZipStore) and store.path is not None:
         return f"{_FOLDER}{store.path}"
-    if isinstance(store, MemoryStore):  # The dict is the storage itself, not a handle on it.
+    # The dict identifies the data, because several stores may share one dict.
+    if isinstance(store, MemoryStore):
         return f"dict://{id(dict_behind(store))}/{getattr(store, 'path', '')}"
     if isinstance(store, FsspecStore):
         protocol = getattr(store.fs, "sync_fs", store.fs).protocol

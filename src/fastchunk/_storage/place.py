@@ -1,4 +1,4 @@
-"""A place in a Zarr store, and the questions and requests that go to its store."""
+"""Describes where blobs are in a Zarr store, and fetches them through the store's methods."""
 
 import sys
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Place:
 
     store: Any
     config: Any  # the array's
-    shape: Shape  # the array's, or more where that is not known
+    shape: Shape  # the array's, or an upper bound if that is not known
     list_keys: Callable[[], list[str]]  # one for each blob
     pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
     generation: int = 0
@@ -38,7 +38,10 @@ class Place:
 
 
 def is_stock(store: Store, kind: type) -> bool:
-    """True if the store is zarr's own class, unchanged. Any other may decrypt, count or cache."""
+    """True if the store is exactly zarr's class `kind`, with its reads and writes not patched.
+
+    Only such a store can be bypassed, because any other may decrypt, count or cache what it serves.
+    """
     if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
         return False
     module, methods = vars(sys.modules[kind.__module__]), vars(kind)
@@ -57,7 +60,11 @@ async def get(store: Store, key: str, byte_range: ByteRequest | None = None) -> 
 
 
 async def get_inner_chunks(place: Place, key: str, byte_range: ByteRequest) -> Bytes | None:
-    """zarr asks `get_ranges` for these. Its own wrappers pass that on, past a subclass's `get`."""
+    """Fetches a byte range of a shard, through `get_ranges` if that is defined outside zarr.
+
+    zarr fetches inner chunks with `get_ranges`, so a custom one must be called. Otherwise this uses
+    `get`, because the `get_ranges` of zarr's wrappers would bypass a subclass's `get`.
+    """
     method: Any = getattr(place.store, "get_ranges", None)
     if method is None or getattr(method, "__module__", "").startswith("zarr."):
         return await get(place.store, key, byte_range)
@@ -68,7 +75,7 @@ async def get_inner_chunks(place: Place, key: str, byte_range: ByteRequest) -> B
     try:
         (data,) = [data async for group in groups for _, data in group]
     except BaseExceptionGroup as errors:
-        if errors.split(FileNotFoundError)[1] is None:  # how it says "not found"
+        if errors.split(FileNotFoundError)[1] is None:  # Every error is "not found".
             return None
         raise errors.exceptions[0] from None
     return None if data is None else data.as_numpy_array()

@@ -1,4 +1,4 @@
-"""Fetches exact ranges of an fsspec file side by side, where the file would fetch whole blocks."""
+"""Fetches exact ranges of an fsspec file concurrently. Its own `read` would fetch whole blocks."""
 
 import sys
 from collections import OrderedDict, deque
@@ -14,9 +14,9 @@ from fastchunk._storage.threads import REQUESTS_AT_ONCE, requested
 
 _LEAST_REQUEST, _LARGEST_REQUEST = 2**20, 4 * 2**20
 _BYTES_IN_FLIGHT = 256 * 2**20
-# These caches of fsspec hold whatever has once been read, or all that will be.
+# These fsspec caches keep everything that has been read, or load all that is needed in advance.
 _WHOLE_CACHES = ("all", "mmap", "parts")
-# File systems have different names for what changes with the contents. The surest come first.
+# The keys under which file systems report a file's version, with the most reliable first.
 _MARKS = ("ETag", "etag", "generation", "Last-Modified", "LastModified", "last_modified", "mtime")
 
 
@@ -45,25 +45,32 @@ class RemoteFile:
 
     def __init__(self) -> None:
         self._first_mark: Future[Any] | None = None
-        # The ranges that were fetched last take the place of the blocks that fsspec would keep.
+        # The most recently used ranges are cached here, because fsspec's block cache is bypassed.
         self._kept: OrderedDict[tuple[int, int], bytes] = OrderedDict()
 
     @staticmethod
     def fit_in_one_block(file: Any, extents: Extents) -> bool:
-        """True if the extents fit in one of the file's blocks. Its own `read` then needs at most
-        two requests, and caches the replies.
+        """True if the extents span no more than the file's block size.
+
+        The file's own `read` then needs at most two requests, and caches the replies.
         """
         reach = (extents["offset"] + extents["size"]).max() - extents["offset"].min()
         return bool(reach <= file.blocksize)
 
     def note_version(self, file: Any) -> Future[Any]:
-        """Starts to find out which version of the file is there, unless that is known."""
+        """Returns a future for the file's version. Only the first call starts a request for it.
+
+        If that request has failed, a later call may start another.
+        """
         if (mark := self._first_mark) is None:
             mark = self._first_mark = requested(partial(_first_mark_of, file))
         return mark
 
     def tables_from(self, file: Any, extents: Extents, *, padded: bool) -> Iterator[ChunkTable]:
-        """Raises OSError if the file has been replaced, before it gives any of the new bytes."""
+        """Fetches the extents concurrently, and yields tables of them as they arrive.
+
+        If the file has been replaced, this raises OSError before it yields any of the new bytes.
+        """
         first_mark = self.note_version(file)
         share = int(extents["size"].sum()) // REQUESTS_AT_ONCE
         request_size = min(max(share, _LEAST_REQUEST), _LARGEST_REQUEST)
@@ -113,7 +120,10 @@ class RemoteFile:
 
 
 def _arrived(under_way: deque[Any]) -> tuple[list[Span], list[bytes], bool]:
-    """Waits for the first reply, and takes it with those after it that have come too."""
+    """Waits for the oldest request, and takes it and the finished ones that directly follow it.
+
+    Returns their spans, their bytes, and whether any of them was fetched rather than cached.
+    """
     spans: list[Span] = []
     blobs: list[bytes] = []
     is_any_new = False
@@ -130,7 +140,7 @@ def _arrived(under_way: deque[Any]) -> tuple[list[Span], list[bytes], bool]:
 
 
 def fetch_range(file: Any, start: int, stop: int) -> bytes:
-    """The file's own method is used, because it sends the headers that the file was opened with."""
+    """Fetches a range with the file's own method, which sends the headers it was opened with."""
     parts, stop = [], min(stop, file.size)
     while start < stop:  # A server may send less than it was asked for.
         parts.append(part := file._fetch_range(start, stop))
@@ -147,7 +157,10 @@ def _details_now(file: Any) -> Any:
 
 
 def _first_mark_of(file: Any) -> Any:
-    """Over HTTP, fsspec notes only the size when it opens a file."""
+    """Returns the file's version as noted when it was opened, or else asks the server for it.
+
+    Over HTTP, fsspec notes only the size when it opens a file.
+    """
     return _mark_in(file.details) or _mark_in(_details_now(file))
 
 

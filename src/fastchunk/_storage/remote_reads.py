@@ -27,11 +27,12 @@ from fastchunk._storage.zarr_internals import merging_limits
 # This bounds what is requested and not yet decoded, counted at its decoded size. Two requests are
 # always allowed.
 BYTES_IN_FLIGHT = 1024 * 1024 * 1024
-# If a store never yields to the event loop, the loop is held up for this many requests.
+# This bounds the concurrent requests. A store that never yields blocks the event loop for this
+# many.
 REQUESTS_IN_FLIGHT = 256
-# No codec stores more than twice what it was given plus this many bytes.
+# No codec's output is larger than twice its input plus this many bytes.
 _MOST_OVERHEAD = 1024 * 1024
-# A shard that keeps changing after its index was read is then fetched whole.
+# A shard that changes after its index was read is tried this many times, and then fetched whole.
 _TRIES_BY_INDEX = 3
 
 
@@ -79,7 +80,7 @@ class RemoteRead:
         try:
             await for_each(blobs, self._read_blob, min(len(blobs), REQUESTS_IN_FLIGHT))
         finally:
-            del self._decoder  # a cycle, which would keep the result alive
+            del self._decoder  # Its reference cycle would keep the result alive.
         return self._missing
 
     def _is_mostly_wanted(self, extents: Extents) -> bool:
@@ -115,7 +116,11 @@ class RemoteRead:
             await self._decoder.result_of(_Reply(key, data, extents))
 
     async def _read_by_kept_index(self, key: str, extents: Extents) -> bool:
-        """Returns False unless the replies show that an earlier call's index is still valid."""
+        """Reads from a shard with the index that an earlier call cached.
+
+        Returns False if there is no such index, or if the replies do not show that it is still
+        valid.
+        """
         kept = self._place.shard_indexes
         if kept is None or not kept.fetched:
             return False
@@ -127,7 +132,7 @@ class RemoteRead:
         return await self._read_ranges(key, extents, index.tag)
 
     async def _read_by_new_index(self, blob: int, extents: Extents) -> bool:
-        """Returns False if the shard changed after its index was read."""
+        """Fetches a shard's index, then its chunks. Returns False if it changed in between."""
         store, kept = self._place.store, self._place.shard_indexes
         key, size = self._keys[blob], self._encoding.core.stored_index_size
         at_start = self._encoding.shards[0].at_start
@@ -141,12 +146,12 @@ class RemoteRead:
         _require_size(key, index.data, size, where)
         self._enter(key, extents, index.data)
         if kept is not None and index.tag is not None:
-            # The copy lets go of the larger buffer in which the reply may have arrived.
+            # The index is copied, so that it does not keep a larger receive buffer alive.
             kept.keep(names_of(store, [key])[0], Tagged(index.data.copy(), index.tag))
         return await self._read_ranges(key, extents, index.tag)
 
     async def _read_ranges(self, key: str, extents: Extents, tag: str | None) -> bool:
-        """Returns False if the shard is gone, or no longer has the tag of its index."""
+        """Fetches and decodes chunks of a shard. Returns False if it is gone or has another tag."""
         absent = extents["blob"] == _core.ABSENT
         spans = merged(extents[~absent], *merging_limits(self._place.config))
         has_changed = False
@@ -185,7 +190,8 @@ class RemoteRead:
             _core.enter_shard(self._encoding.core, self._reading.targets, extents, index)
         except _core.Failure as failure:
             raise public_error(failure, key) from None
-        # Filters may store eight bytes for one, and a nested shard has its indexes too.
+        # Reject an implausible size in the index. The limit is higher for filters, which may grow
+        # data eightfold, and for nested shards, which hold indexes of their own.
         growth = 32 if self._encoding.filters or len(self._encoding.shards) > 1 else 2
         if (size := extents["size"].max()) > growth * self._entry_size() + _MOST_OVERHEAD:
             cause = f"the shard index states {size} stored bytes for {self._entry_size()} decoded"
@@ -215,7 +221,10 @@ def _chunks_held(reading: Reading, array_shape: Shape) -> NDArray[np.float64]:
 
 
 def _require_size(key: str, data: Bytes, size: int, where: ByteRequest) -> None:
-    """More bytes are as bad as fewer: a server that ignores ranges sends the wrong ones."""
+    """Raises DecodeError unless the reply has exactly `size` bytes.
+
+    A longer reply is an error too, because a server that ignores ranges sends the wrong bytes.
+    """
     if len(data) != size:
         cause = f"the store gave {len(data)} bytes, expected {size} ({where})"
         raise DecodeError(f"chunk {key}: {cause}", key)

@@ -19,12 +19,16 @@ from fastchunk._storage.threads import REQUESTS_AT_ONCE, Batcher, for_each, in_t
 # This bounds the old and new blobs that are held at once, counted at their decoded size. One blob
 # for each thread is always allowed.
 BYTES_IN_FLIGHT = 128 * 1024 * 1024
-# The core's threads cannot wake a coroutine, so one that waits for a lock tries again this often.
+# A coroutine polls for a lock at this interval, because the core's threads cannot wake it.
 _SECONDS_BETWEEN_TRIES = 0.002
 
 
 async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
-    """This never needs the caller's thread, where a signal handler may be waiting for our locks."""
+    """Locks, encodes and stores each blob, first fetching the old one if a part of it is kept.
+
+    No work is given to the caller's thread, because a signal handler on that thread may be waiting
+    for one of these locks.
+    """
     store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
     names = names_of(store, keys)
     requests = concurrency_limit()
@@ -48,7 +52,8 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing)
                         old = await get(store, key)
                 new = await encoder.result_of(OldBlob(blob, old))
                 async with requests:
-                    # A store may go on with a cancelled request, and finish after the next writer.
+                    # The request is shielded from cancellation. A store might otherwise carry on
+                    # with it after the lock is released, and overwrite the next writer's blob.
                     await uninterrupted(_store(place, key, new))
         except Exception as error:
             if key not in str(error):

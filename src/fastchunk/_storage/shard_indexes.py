@@ -37,5 +37,8 @@ _known: ByIdentity[ShardIndexes] = ByIdentity()
 
 
 def shard_indexes_of(identity: bytes, encoding: Encoding) -> ShardIndexes:
-    """Another array may take the same place, so its layout is a part of the key."""
+    """Returns the array's cache of shard indexes.
+
+    The shard layout is a part of the key, because another array may later be stored at that path.
+    """
     return _known.get((identity, encoding.shards), ShardIndexes)

@@ -1,4 +1,4 @@
-"""Reads and writes a Zarr store by the shortest way that gives what the store itself would."""
+"""Reads and writes a Zarr store, and bypasses the store where that gives the same result."""
 
 import os
 from collections.abc import Collection
@@ -27,7 +27,7 @@ def can_read_without_loop(store: Store) -> bool:
 
 
 def read(place: Place, reading: Reading) -> Collection[int]:
-    """Returns the blobs that are not in the store. Their chunks have taken the fill value."""
+    """Does the read, and returns the numbers of the missing blobs, which read as the fill value."""
     try:
         if is_local(place.store):
             return _read_files(place, reading)

@@ -1,4 +1,4 @@
-"""Has other threads call the core, so that an event loop stays free to wait for its stores."""
+"""Runs blocking calls on worker threads, so that an event loop stays free to wait for I/O."""
 
 import asyncio
 import os
@@ -14,16 +14,16 @@ from fastchunk import _core
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # has some thread call a function
+Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # runs a function on another thread
 
 REQUESTS_AT_ONCE = 32
 
 
 class _Threads:
-    """Daemon threads that are started as they are needed.
+    """A pool of daemon threads, which are started on demand.
 
-    An executor would hold up the exit for a stalled read. And when it cannot start a thread, it
-    raises but leaves the work queued.
+    ThreadPoolExecutor is not used, because a stalled read would keep the interpreter from exiting.
+    Also, when it cannot start a thread, it raises an error but leaves the work queued.
     """
 
     def __init__(self, most: int) -> None:
@@ -45,7 +45,10 @@ class _Threads:
 
 @cache
 def _threads(for_files: bool) -> _Threads:
-    """Work on files may wait, which must not keep other stores' replies from being decoded."""
+    """Returns the thread pool for work on files, or the one for other work.
+
+    They are separate, so that blocking file I/O cannot delay the decoding of other stores' replies.
+    """
     return _Threads(_core.describe()["threads"] + (16 if for_files else 0))
 
 
@@ -59,7 +62,7 @@ os.register_at_fork(after_in_child=_requesters.cache_clear)
 
 
 def requested(request: Callable[[], Result]) -> Future[Result]:
-    """Has another thread make a request that blocks."""
+    """Runs a blocking request on a worker thread, and returns its future."""
     outcome: Future[Result] = Future()
     _requesters().submit(partial(_settle, outcome, request))
     return outcome
@@ -71,7 +74,9 @@ def _settle(outcome: Future[Result], function: Callable[[], Result]) -> None:
             outcome.set_result(function())
         except Exception as error:
             outcome.set_exception(error)
-        except BaseException:  # Ctrl-C belongs to this thread, and would stop an event loop.
+        except BaseException:
+            # Ctrl-C is raised only on this thread, because it would stop the loop that awaits
+            # `outcome`.
             outcome.set_exception(InterruptedError())
             raise
 
@@ -82,14 +87,17 @@ async def in_thread(
     for_files: bool = False,
     stop: Callable[[], None] | None = None,
 ) -> Result:
-    """If this is cancelled, it calls `stop`, which should make `function` end early."""
+    """Runs `function` on a worker thread, and returns its result.
+
+    If this is cancelled, it calls `stop`, which should make `function` end early.
+    """
     return await _hand_over(_threads(for_files).submit, function, stop)
 
 
 class _OnLoop(Generic[Result]):
-    """A coroutine for another thread's event loop, which calls `notify` when it has ended.
+    """Runs a coroutine on another thread's event loop, and calls `notify` when it has ended.
 
-    This exists before the coroutine starts, so it can be cancelled wherever Ctrl-C strikes.
+    This object is made before the coroutine starts, so it can be cancelled whenever Ctrl-C arrives.
     """
 
     def __init__(
@@ -103,7 +111,10 @@ class _OnLoop(Generic[Result]):
         self._task.add_done_callback(self._notify)
 
     def cancel(self) -> None:
-        """Notifies again, because the interrupt may have lost the first notice."""
+        """Cancels the coroutine, and calls `notify` once it has ended.
+
+        That may be a second notification, in case Ctrl-C made the waiting thread lose the first.
+        """
         if self._task is None:
             self._coroutine.close()
             return self._notify(None)
@@ -130,7 +141,7 @@ def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Res
 
 
 async def uninterrupted(action: Awaitable[None]) -> None:
-    """If this is cancelled, it lets the action finish first."""
+    """Awaits the action. A cancellation takes effect only after the action has finished."""
     task = asyncio.ensure_future(action)
     try:
         await asyncio.shield(task)
@@ -144,7 +155,10 @@ async def uninterrupted(action: Awaitable[None]) -> None:
 def serving(
     loop: asyncio.AbstractEventLoop, start: Callable[[Run], Coroutine[Any, Any, Result]]
 ) -> Result:
-    """Runs a coroutine on the loop, and whatever it hands back on this thread."""
+    """Runs the coroutine `start(run)` on the loop, and returns its result.
+
+    While it waits, this thread calls each function that the coroutine passes to `run`.
+    """
     work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
     task = _OnLoop(start(partial(_hand_over, work.put)), lambda _: work.put(None))
     try:
@@ -162,7 +176,10 @@ async def _hand_over(
     function: Callable[[], Result],
     stop: Callable[[], None] | None = None,
 ) -> Result:
-    """Even if this is cancelled, `function` has ended or will never start."""
+    """Passes `function` to another thread through `submit`, and awaits its result.
+
+    If this is cancelled, it raises only once `function` has ended or is certain never to start.
+    """
     outcome: Future[Result] = Future()
     submit(partial(_settle, outcome, function))
     try:
@@ -190,11 +207,11 @@ class Batcher(Generic[Item, Result]):
         batch.append(item)
         async with self._turn:
             if batch is self._waiting:
-                await asyncio.sleep(0)  # lets in the replies that have come with this one
+                await asyncio.sleep(0)  # lets replies that have already arrived join the batch
                 self._waiting, self._results = [], []
                 results += await self._run(partial(self._process, batch))
                 batch.clear()
-        if not results:  # the call failed, which ends all of these tasks
+        if not results:  # The call failed, so wait here until its error cancels this task.
             await asyncio.Future()
         return results[nth]
 
@@ -202,7 +219,10 @@ class Batcher(Generic[Item, Result]):
 async def for_each(
     items: Iterable[Item], action: Callable[[Item], Awaitable[None]], at_once: int
 ) -> None:
-    """The first error ends the rest. Nothing is still running when this returns or raises."""
+    """Awaits `action` for each item, with up to `at_once` of them running concurrently.
+
+    The first error cancels the rest. Nothing is still running when this returns or raises.
+    """
     waiting = iter(items)
 
     async def in_turn() -> None:

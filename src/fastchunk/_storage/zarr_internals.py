@@ -52,7 +52,7 @@ def v2_codec_class() -> Any:
 
 
 def config_of(async_array: Any) -> Any:
-    """The name is private in 3.1.5, the last version for NumPy 1."""
+    """Returns the array's config, which is private in zarr 3.1.5, the last version for NumPy 1."""
     return getattr(async_array, "config", None) or private(async_array, "_config")
 
 
@@ -75,7 +75,7 @@ def dict_behind(memory_store: Any) -> Any:
 
 
 def regular_chunk_shape(metadata: Any) -> tuple[int, ...] | None:
-    """Returns the shape of what is stored under one key, unless that varies."""
+    """Returns the shape of a shard, or of a chunk if there are none. Returns None if it varies."""
     if metadata.zarr_format == 2:
         return tuple(metadata.chunks)
     return getattr(metadata.chunk_grid, "chunk_shape", None)
@@ -96,14 +96,17 @@ def key_pattern(metadata: Any) -> tuple[str, str] | None:
 
 
 def has_repaired_metadata(metadata: Any) -> bool:
-    """Such metadata must be stored before any chunk is, which only zarr does."""
+    """True if zarr has repaired the metadata in memory but has not stored it yet.
+
+    The repaired metadata must be stored before any chunk is written, and only zarr can store it.
+    """
     if VERSION < (3, 5) and not hasattr(metadata, "_stored_document"):
         return False
     return private(metadata, "_stored_document") is not None
 
 
 def refuses_missing(config: Any) -> bool:
-    """Later versions can be told to raise rather than fill."""
+    """True if zarr is set to raise an error for a missing chunk. Older versions always fill it."""
     return not getattr(config, "read_missing_chunks", True)
 
 
@@ -129,7 +132,10 @@ def merging_limits(config: Any) -> tuple[int, int]:
 
 
 def decompression_limit() -> Any:
-    """The setting came with 3.5. Every read asks for it, and `config.get` is too slow for that."""
+    """Returns zarr's limit on the decompressed size, or None. The setting exists from zarr 3.5.
+
+    This reads the dict directly, because `config.get` is too slow to call on every read.
+    """
     return zarr.config.config["codec_pipeline"].get("max_decompressed_nbytes")
 
 
@@ -150,7 +156,7 @@ def _references_if_unshared() -> int:
 
 
 def is_sole_holder(buffer: Any) -> bool:
-    """True if nothing else would notice that this buffer is given another array."""
+    """True if only this buffer refers to its array, so that the array can safely be replaced."""
     if type(buffer) is not NDBuffer or _references_to_array(buffer) != _references_if_unshared():
         return False
     array = private(buffer, "_data")

@@ -76,7 +76,8 @@ def _take_over(source: Any, groups: Iterable[Dataset | DataTree], settings: Sett
         for key, variable in group.variables.items():
             name = f"{key} in {place}"
             try:
-                # xarray imports every installed engine, so the rest waits until this one is used.
+                # This module is imported lazily, because xarray imports every installed engine,
+                # even those that are never used.
                 imported("fastchunk.xarray._variables").take_over(name, variable, settings)
             except (NotNative, ImportError, AttributeError) as obstacle:
                 if settings.strict:

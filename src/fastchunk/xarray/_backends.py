@@ -28,7 +28,11 @@ def open_with_backend(method: str, source: Any, options: dict[str, Any]) -> Any:
 
 
 def _guesses(source: Any, path: str) -> Iterator[str]:
-    """xarray's own guesses come first. It has none for a store, or a folder without a suffix."""
+    """Yields the engines that may be able to open the source, the likeliest first.
+
+    A folder gives zarr first. Then come xarray's own guesses, and last a default, because xarray
+    has no guess for a store object or for a folder without a suffix.
+    """
     if os.path.isdir(path):
         yield "zarr"
     is_file = os.path.isfile(path) and not path.lower().endswith(".zip")
@@ -44,7 +48,7 @@ def _guesses(source: Any, path: str) -> Iterator[str]:
 
 
 def _open_url(method: str, url: str, options: dict[str, Any]) -> Any:
-    """Only a request can show what is at a URL, so the engines are tried in turn."""
+    """Opens a URL by trying engines in turn, because only a request can show what it holds."""
     names = ["h5netcdf", "netcdf4"] if _is_named_as_netcdf(url) else ["zarr", "h5netcdf", "netcdf4"]
     if "#mode=" in url:  # This is netCDF's own way to say how a URL is to be read.
         names = ["netcdf4"]
@@ -80,7 +84,10 @@ def _is_named_as_netcdf(path: str) -> bool:
 
 
 def _takes(name: str, options: dict[str, Any]) -> bool:
-    """True if the engine knows all the keywords. One that is missing is left to say so itself."""
+    """True if the engine accepts all the keywords.
+
+    It is also true if the engine is not installed, so that opening with it reports that error.
+    """
     engine: Any = backends.list_engines().get(name)
     return (
         engine is None

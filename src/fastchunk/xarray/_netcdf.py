@@ -20,7 +20,7 @@ from fastchunk.xarray._netcdf_file import file_of
 if TYPE_CHECKING:
     from fastchunk._sources.hdf5.structure import Structure
 
-# An index of up to this many entries is copied for any read.
+# A chunk index of up to this many entries is always copied, however small the read.
 _SHORT_INDEX = 32768
 # netCDF decodes this many bytes in the time that it takes to copy one entry of a longer index.
 _BYTES_PER_ENTRY = 32
@@ -28,7 +28,10 @@ _PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsig
 
 
 class _Learnt:
-    """Every copy of a variable in this process shares one, such as those that dask unpickles."""
+    """A variable's chunk cache and structure, which all its copies in this process share.
+
+    dask makes such copies when it unpickles tasks.
+    """
 
     def __init__(self, cache: _core.Cache | None) -> None:
         self.cache = cache
@@ -39,7 +42,11 @@ _learnt: ByIdentity[_Learnt] = ByIdentity(newest=8)
 
 
 class NetcdfVariable(Source):
-    """netCDF hides its chunks, so h5py reads their places once. No later read calls HDF5."""
+    """A netCDF-4 variable whose chunks are read straight from the file.
+
+    netCDF does not say where the chunks are, so h5py reads the chunk index once. Later reads need
+    no HDF5 to find or decode the chunks.
+    """
 
     def __init__(self, array: Any, encoding: dict[str, Any]) -> None:
         """`array` is the lazy array of xarray's netcdf4 engine."""
@@ -80,7 +87,7 @@ class NetcdfVariable(Source):
         return f"{self._group}/{self._array.variable_name} in {self._file.path}"
 
     def is_read_faster_by_library(self, query: Query) -> bool:
-        """netCDF does the reads that are too small to pay for copying a long index."""
+        """True if the read is too small to justify copying a long chunk index."""
         if self._entries <= _SHORT_INDEX or not isinstance(query, _core.Selection):
             return False
         touched = query.chunks_touched(self._chunk_shape) * self._chunk_size
@@ -107,7 +114,10 @@ class NetcdfVariable(Source):
             raise error_at_position(failure, targets, self.name()) from None
 
     def require_same_packing(self) -> None:
-        """xarray may have reopened a replaced file, and would unpack it by the old attributes."""
+        """Raises OSError if the file has been replaced by one with other packing attributes.
+
+        xarray may have reopened the file, and would unpack the new values by the old attributes.
+        """
         if self._file.is_unchanged():
             return
         with self._file.lock:
@@ -117,7 +127,8 @@ class NetcdfVariable(Source):
 
     def _structure(self) -> "Structure":
         if (learnt := self._learnt).structure is None:
-            # netCDF and h5py may share one HDF5 library, which only this lock keeps to one thread.
+            # netCDF's lock is held, because h5py may share its HDF5 library, which is not
+            # thread-safe.
             with self._file.lock:
                 learnt.structure = learnt.structure or self._copy_structure()
         if not isinstance(learnt.structure, tuple):
@@ -141,6 +152,6 @@ class NetcdfVariable(Source):
 
 
 def _packing_of(variable: Any) -> dict[str, bytes]:
-    """The values are given as bytes, so that one NaN equals another."""
+    """Returns the variable's packing attributes as bytes, so that NaNs compare equal."""
     names = _PACKING.intersection(variable.ncattrs())
     return {name: np.asarray(variable.getncattr(name)).tobytes() for name in names}

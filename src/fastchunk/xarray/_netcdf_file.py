@@ -1,4 +1,4 @@
-"""Proves that a path names the very file that netCDF has open, and that nobody is writing it."""
+"""Checks that a path names the file that netCDF has open, and that it is not being written."""
 
 import ctypes
 import os
@@ -18,9 +18,9 @@ _by_handle: weakref.WeakKeyDictionary[Any, "NetcdfFile"] = weakref.WeakKeyDictio
 
 
 class NetcdfFile:
-    """The version of a file that one of netCDF's handles has read the metadata of.
+    """Identifies a file in the version from which a netCDF handle read its metadata.
 
-    This keeps no descriptor. It pickles, and then stands for the same version in another process.
+    It keeps no descriptor. It can be pickled, and refers to the same version in another process.
     """
 
     def __init__(self, handle: Any, lock: Any) -> None:
@@ -51,7 +51,8 @@ class NetcdfFile:
     def require_unchanged(self) -> None:
         if not self.is_unchanged():
             raise NotNative("the file has changed since it was opened")
-        # While the read-only handle is open, HDF5 lets nobody in this process open it to write.
+        # Writers are looked for only if the read-only handle is not open. While it is open, HDF5
+        # lets nobody in this process open the file for writing.
         if not (self._handle and (handle := self._handle()) is not None and handle.isopen()):
             with self.lock:
                 _require_no_writer(list(_opened_by_netcdf(None)), os.stat(self.path))
@@ -68,7 +69,7 @@ class NetcdfFile:
 
 
 def file_of(group: Any, lock: Any) -> NetcdfFile:
-    """The caller must hold netCDF's lock."""
+    """Returns the NetcdfFile that holds the group. The caller must hold netCDF's lock."""
     while group.parent is not None:
         group = group.parent
     if (file := _by_handle.get(group)) is None:
@@ -77,7 +78,7 @@ def file_of(group: Any, lock: Any) -> NetcdfFile:
 
 
 def _version_of(status: os.stat_result) -> tuple[int, ...]:
-    """The device is left out, because each machine of a cluster gives it another number."""
+    """Returns a file's version. It omits the device number, which differs between machines."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -85,13 +86,19 @@ _Opened = tuple[bool, bool, os.stat_result | None]
 
 
 def _require_no_writer(opened: list[_Opened], status: os.stat_result) -> None:
-    """A writer in this process shares with netCDF's readers what it has not stored yet."""
+    """Raises NotNative if netCDF's HDF5 library has the file open for writing in this process.
+
+    netCDF's readers would then see changes that have not yet been flushed to disk.
+    """
     if any(writes and found and os.path.samestat(found, status) for _, writes, found in opened):
         raise NotNative("the file is open for writing")
 
 
 def _opened_by_netcdf(path: str | None) -> Iterator[_Opened]:
-    """For each file that has this path or is writable, yields those two facts and its status."""
+    """Yields `(has this path, is writable, status)` for files that netCDF's HDF5 has open.
+
+    Files that neither have this path nor are writable are skipped.
+    """
     hdf5, every_file = _netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
     files = (ctypes.c_int64 * max(hdf5.H5Fget_obj_count(every_file, _FILE_OBJECTS), 0))()
     count = hdf5.H5Fget_obj_ids(every_file, _FILE_OBJECTS, ctypes.c_size_t(len(files)), files)
@@ -105,7 +112,7 @@ def _opened_by_netcdf(path: str | None) -> Iterator[_Opened]:
 
 
 def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
-    """With a driver that has no descriptor, such as that for files in memory, this gives None."""
+    """Returns `fstat` of an HDF5 file, or None if its driver has no descriptor, as in memory."""
     descriptor, default = ctypes.POINTER(ctypes.c_int)(), ctypes.c_int64(0)
     if _netcdfs_hdf5().H5Fget_vfd_handle(file, default, ctypes.byref(descriptor)) < 0:
         return None
@@ -117,5 +124,5 @@ def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
 
 @cache
 def _netcdfs_hdf5() -> ctypes.PyDLL:
-    """Looking functions up through netCDF4's extension finds the HDF5 library that it uses."""
+    """Returns the HDF5 library that netCDF4 uses, by looking symbols up through its extension."""
     return ctypes.PyDLL(imported("netCDF4._netCDF4", "xarray").__file__)

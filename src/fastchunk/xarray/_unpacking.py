@@ -1,4 +1,4 @@
-"""xarray's masking, scaling and casts, as conversions that give the same bits."""
+"""Translates xarray's masking, scaling and casts into conversions with bit-identical results."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,10 @@ from fastchunk.xarray import _internals as internals
 
 @dataclass(frozen=True, slots=True)
 class Unpacking:
-    """A rule of conversion: from the stored dtype to the one that xarray reports, and onward."""
+    """A conversion `Rule` that casts stored values to `packed`, then applies `conversion`.
+
+    `packed` is the dtype that xarray's backend reports, before any masking or scaling.
+    """
 
     packed: DType
     conversion: Conversion
@@ -27,7 +30,10 @@ class Unpacking:
 
 
 def fused(unpacking: Unpacking, layer: Any) -> Unpacking | None:
-    """Adds what one of xarray's lazy arrays does. Returns None if that is not known."""
+    """Returns `unpacking` followed by the operation of `layer`, one of xarray's lazy arrays.
+
+    Returns None if the core cannot reproduce that operation.
+    """
     try:
         result = _followed_by(unpacking.conversion, layer)
     except (NotNative, TypeError, ValueError, OverflowError):  # xarray reports odd attributes.
@@ -54,7 +60,8 @@ def _masked(
 ) -> Conversion:
     conversion = conversion.astype(dtype := np.dtype(dtype))
     for value in encoded_fill_values:
-        # An integer that is compared as a float may equal several different values.
+        # Fall back if NumPy would compare integers as floats, because several different integers
+        # could then equal the fill value.
         compared_as = np.result_type(dtype, np.asarray(value).dtype)
         if compared_as.kind != dtype.kind or np.ndim(value) != 0:
             raise NotNative

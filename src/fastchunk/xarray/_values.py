@@ -10,15 +10,15 @@ from fastchunk._sources.source import Source
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf import NetcdfVariable
 
-# Reading a variable's structure takes about a millisecond, which a variable smaller than this may
-# never win back.
+# A compressed netCDF variable smaller than this is left to netCDF, unless `strict` is set. Reading
+# its structure takes about a millisecond, which may be more than faster reads would save.
 SMALL_VARIABLE = 1024 * 1024
 _COPIES_PER_DECODE = 8
 _COMPRESSORS = ("zlib", "zstd", "blosc")
 
 
 class Values(ABC):
-    """This pickles, so it holds nothing of the core's."""
+    """Provides the source of a variable. It is pickled, so it must not save the core's objects."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -62,8 +62,9 @@ class _NetcdfValues(Values):
 
 
 def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> str | None:
-    """Returns the reason why a variable cannot gain, if there is one. It is not logged as a
-    fallback.
+    """Returns the reason why fastchunk would not speed up this variable, or None.
+
+    A variable that is skipped for such a reason is not logged as a fallback.
     """
     if not array.shape:
         return "it is a scalar"

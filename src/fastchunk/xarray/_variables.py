@@ -90,7 +90,11 @@ class LazyArray(BackendArray):
 
 
 def take_over(name: str, variable: "Variable[Any, Any]", settings: Settings) -> None:
-    """Raises NotNative, and changes nothing, if xarray must read this variable."""
+    """Replaces the variable's lazy array with fastchunk's, including any unpacking it can do.
+
+    It does nothing if the variable is already loaded, sliced or taken over, or would not gain. It
+    raises NotNative, and changes nothing, if fastchunk cannot read the variable.
+    """
     array, *layers = internals.layers_of(variable)
     if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray):
         return

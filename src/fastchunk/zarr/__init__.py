@@ -27,7 +27,7 @@ except Exception as error:
         return pkgutil.resolve_name(_zarr.config.defaults[0]["codec_pipeline"]["path"])
 
     class Pipeline:  # type: ignore[no-redef]
-        """Makes zarr's default pipeline, because ours cannot be built on this version of zarr."""
+        """A stand-in that makes zarr's default pipeline, where ours cannot be imported."""
 
         @staticmethod
         def from_codecs(*arguments: Any, **options: Any) -> Any:

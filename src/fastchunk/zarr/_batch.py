@@ -20,16 +20,18 @@ from fastchunk._plan.queries import Indices, Points
 from fastchunk._storage.place import Place
 from fastchunk._storage.shard_indexes import ShardIndexes
 
-# One chunk's share of an axis, in the chunk or in `out`. Arrays become bytes, which compare.
+# One chunk's selection along an axis, in the chunk or in `out`. Index arrays are held as bytes, so
+# that `==` can compare them.
 _Share = slice | int | bytes
 _DROPPED = slice(0, 1)
 
 
 class Batch:
-    """Blob n of the query's targets is entry n."""
+    """The entries of one pipeline call as one query. Blob n of the query's targets is entry n."""
 
     def __init__(self, entries: list[Any], drop_axes: tuple[int, ...]) -> None:
-        # Nothing is made for each entry, since that would set off the garbage collector.
+        # The entries are split into columns without allocating an object for each, because that
+        # would trigger the garbage collector.
         columns = [list(map(operator.itemgetter(nth), entries)) for nth in range(5)]
         paths, specs, in_chunks, in_out, self._are_complete = columns
         self._store, self._spec = store, spec = paths[0].store, specs[0]
@@ -58,8 +60,8 @@ class Batch:
 
     def place(self, shard_indexes: ShardIndexes | None = None) -> Place:
         shape = list(self._shape_of_grid())
-        # Where the array ends shows only in a chunk that zarr calls complete although it is cut
-        # short.
+        # zarr does not pass the array's shape, so it is inferred. If zarr marks a chunk as complete
+        # although the selection stops inside it, the array must end there.
         if isinstance(self.query, Selection) and any(self._are_complete):
             for axis, item in enumerate(self.query.items):
                 if isinstance(item, range) and self._ends_complete(axis):
@@ -112,10 +114,11 @@ def _grid_of(
     ]
     if len(kept) != len(in_out[0]):
         raise NotNative("the selection does not match the destination")
-    if len(in_chunks) == 1 and not arrays and len(kept) == len(first):  # as dask asks
+    if len(in_chunks) == 1 and not arrays and len(kept) == len(first):  # dask's usual request
         return first, (1,) * len(first)
 
-    # Each chunk along an axis has its own place in `out`, so the first repeat ends the axis.
+    # Count the chunks along each axis, starting from the last. Each has a different place in `out`,
+    # so the count is complete when the first place repeats.
     sources = [[item] for item in in_chunks[0]]
     targets = [[_DROPPED] for _ in first]
     stride = 1

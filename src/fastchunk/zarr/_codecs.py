@@ -1,4 +1,4 @@
-"""zarr's codecs with fastchunk's decoding. They write the same bytes and metadata as the stock."""
+"""zarr's codecs, decoding with fastchunk. They write the same bytes and metadata as zarr's own."""
 
 import asyncio
 from typing import Any, cast
@@ -43,7 +43,6 @@ class LZ4Codec(_DecodesWithFastchunk, zarr.codecs.numcodecs.LZ4):
     _decoder = LZ4()
 
 
-# Registering only offers the codecs. zarr chooses the stock classes until its configuration is
-# changed.
+# Registering does not select these codecs. zarr uses its own until its configuration names these.
 register_codec("blosc", BloscCodec)
 register_codec("numcodecs.lz4", LZ4Codec)

@@ -1,4 +1,4 @@
-"""zarr's codec pipeline, with the reads and writes that the core can do taken over."""
+"""A codec pipeline for zarr that hands reads and writes to the core wherever it can."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -39,7 +39,7 @@ _READ_ON_LOOP = 512 * 1024
 
 
 class _Chunks(Encoded):
-    """The chunks that a pipeline serves. zarr describes them anew with every call."""
+    """Caches the encoding of a pipeline's chunks, because zarr passes a new spec with each call."""
 
     def __init__(self, codecs: Iterable[Any], spec: Any) -> None:
         self._codecs, self._spec = tuple(codecs), spec
@@ -48,7 +48,11 @@ class _Chunks(Encoded):
         self.fused_pipeline: Any = None
 
     def are_described_by(self, spec: Any) -> bool:
-        """zarr's objects are immutable but slow to compare, so they are compared with `is`."""
+        """True if `spec` matches the spec that this object was made from.
+
+        The dtype and fill value are compared with `is`, because they are immutable and `==` is
+        slow.
+        """
         known = self._spec
         return (
             known.dtype is spec.dtype
@@ -94,7 +98,9 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
             await super().write(entries, value, drop_axes)
             return
         first = entries[0][0]
-        with ExitStack() as changes:  # zarr does not tell a pipeline where its array begins.
+        # Every prefix of the key gets a new version, because zarr does not tell a pipeline which
+        # prefix is the array's.
+        with ExitStack() as changes:
             for storage in storages_above(first.store, first.path):
                 changes.enter_context(storage.changing())
             try:
@@ -115,7 +121,7 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
     async def _read_natively(
         self, entries: list[Any], buffer: Any, drop_axes: tuple[int, ...]
     ) -> Collection[int]:
-        """Returns the entries whose chunks are not in the store."""
+        """Reads into the buffer, and returns the numbers of the entries with missing chunks."""
         is_replaceable = internals.is_sole_holder(buffer)
         chunks, out = self._chunks(entries), _array_in(buffer)
         encoding, batch = chunks.encoding(), Batch(entries, drop_axes)
@@ -125,7 +131,8 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         view: NDArray[Any] | None = batch.fitted(out)
         is_usual = out.flags.c_contiguous if chunks.order == "C" else out.flags.f_contiguous
         if is_replaceable and is_usual and out.nbytes >= LARGE_RESULT:
-            view = None  # A result of ours may reuse memory, or be known to hold zeros.
+            # Allocate a new result, which may reuse freed memory or be known to hold zeros.
+            view = None
         destination = Reader(chunks).destination(encoding, batch.query, view, out.dtype)
         if view is None:
             result = destination.out
@@ -160,7 +167,11 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
             await write_remote(place, encoding, writing)
 
     def _zarrs_own(self, entries: list[Any]) -> Any:
-        """The fused pipeline bypasses async methods, which a user's class may have overridden."""
+        """Returns the pipeline to fall back to: zarr's fused one if it is safe, or the batched one.
+
+        The fused pipeline bypasses async methods, which a user's store or codec may have
+        overridden.
+        """
         if not (stores.can_read_without_loop(entries[0][0].store) and all(map(_is_zarrs, self))):
             return super()
         chunks = self._chunks(entries)
@@ -170,7 +181,10 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
 
 
 def _is_in_store(entries: list[Any]) -> bool:
-    """Inside a shard that zarr has opened itself, there is no store."""
+    """True if the entries refer to keys in a store.
+
+    They do not when zarr has opened a shard itself and passes its inner chunks to this pipeline.
+    """
     return bool(entries) and type(entries[0][0]) is StorePath
 
 
