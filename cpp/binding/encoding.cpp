@@ -1,6 +1,4 @@
 // Chain, Conversion and Encoding, made from the named tuples that describe them in Python.
-#include <numeric>
-
 #include "binding/parts.hpp"
 
 namespace fastchunk::binding {
@@ -82,6 +80,9 @@ Sharding sharding_of(py::handle described, const Grid& grid) {
 
 void check_grid(const Encoding& encoding) {
   const Grid& grid = encoding.grid;
+  if (grid.rank() > kMostAxes) {
+    throw py::value_error(concatenate("an array may have at most ", kMostAxes, " axes"));
+  }
   if (grid.order.size() != grid.rank()) throw py::value_error("order must name every axis");
   if (std::ranges::any_of(grid.chunk_shape, [](int64_t length) { return length < 1; })) {
     throw py::value_error("chunk_shape must be positive");

@@ -19,7 +19,7 @@ constexpr size_t kStoredSizeAt = 39;
 constexpr size_t kLayerCountAt = 92;
 
 constexpr uint8_t kAllZeros = 1;  // Blosc2's special-value code for a chunk of only zeros
-constexpr size_t kMostAxes = 16;
+constexpr size_t kMostFrameAxes = 16;
 
 class ZerosDecoder final : public Decoder {
  public:
@@ -111,7 +111,7 @@ struct Tiling {
   Tiling(Input& input, size_t layer) {
     constexpr size_t kElementSizeAt = 48;
     const size_t rank = input.little<uint8_t>(layer + 7);
-    if (rank == 0 || rank > kMostAxes) damaged("the frame has ", rank, " axes");
+    if (rank == 0 || rank > kMostFrameAxes) damaged("the frame has ", rank, " axes");
     const size_t shape_at = layer + 10;
     const size_t chunk_at = shape_at + 9 * rank + 1;
     const size_t tile_at = chunk_at + 5 * rank + 1;

@@ -198,3 +198,14 @@ def test_a_codec_that_is_changed_between_calls():
     for codec.elementsize in 4, 2, 4:
         out = fastchunk.decode_into([codec.encode(values)], np.empty_like(values), codec=codec)
         assert np.array_equal(out, values)
+
+
+def test_the_limit_on_axes():
+    def decode(rank):
+        grid = {"shape": (1,) * rank, "chunk_shape": (1,) * rank, "selection": (0,) * rank}
+        return decode_into([b"\7"], np.zeros((), "u1"), codec="raw", **grid)
+
+    assert decode(64) == 7
+    for rank in 65, 200:
+        with pytest.raises(ValueError, match="at most 64 axes"):
+            decode(rank)
