@@ -201,6 +201,12 @@ def large_result(
 def blank_bytes(size: int, /) -> tuple[bytes, NDArray[np.uint8]]:
     """A new bytes object, and a writable view through which to fill it before it is shared."""
 
+def begin_pause(pauses: set[object], pause: object, /) -> None:
+    """Turns the garbage collector off and adds `pause`, unless the program has turned it off."""
+
+def end_pause(pauses: set[object], pause: object, /) -> None:
+    """Removes `pause`, and turns the garbage collector on if that was the last one."""
+
 def stamp_of(descriptor: int, /) -> tuple[int, ...]:
     """Returns the file's inode, size and modification time."""
 

@@ -126,3 +126,28 @@ def test_fsspecs_thread_may_collect_garbage_of_h5py(tmp_path, server, chunks):
     print(gc.isenabled(), len(garbage) < 2000)
     """
     assert run_program(code, tmp_path, f"{server.url}/a.h5") == "False True"
+
+
+def test_pauses_of_the_collector_that_overlap(tmp_path):
+    code = """
+    import gc
+    from fastchunk._storage.collector import collector_paused
+    sys.setswitchinterval(1e-6)
+    seen = set()
+
+    def pause_often():
+        for _ in range(20_000):
+            with collector_paused():
+                seen.add(gc.isenabled())
+
+    threads = [threading.Thread(target=pause_often) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    with collector_paused():
+        if (child := os.fork()) == 0:
+            os._exit(gc.isenabled())
+    print(seen, gc.isenabled(), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1)
+    """
+    assert run_program(code, tmp_path) == "{False} True True"

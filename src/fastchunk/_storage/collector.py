@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fastchunk import _core
+
 _pauses: set[object] = set()
 
 
@@ -18,19 +20,13 @@ def collector_paused() -> Iterator[None]:
 
     If the program has disabled the collector, it stays disabled.
     """
-    if not (_pauses or gc.isenabled()):
-        yield
-        return
     pause = object()
     try:
-        _pauses.add(pause)
-        gc.disable()
+        _core.begin_pause(_pauses, pause)
         yield
     finally:
-        _pauses.discard(pause)
-        if not _pauses:
-            gc.enable()
-        elif gc.get_count()[0] > gc.get_threshold()[0]:
+        _core.end_pause(_pauses, pause)
+        if _pauses and gc.get_count()[0] > gc.get_threshold()[0]:
             # Collect here, because overlapping pauses could keep the collector off indefinitely.
             # That is safe, since this is not fsspec's thread.
             gc.collect(1)
