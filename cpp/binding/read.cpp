@@ -95,11 +95,21 @@ py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle
   return py::array_t<int64_t>(std::ssize(unavailable), unavailable.data());
 }
 
+// Raises OSError rather than Failure, because no chunk is to blame.
+std::unique_ptr<File> duplicate(int descriptor) {
+  try {
+    return std::make_unique<File>(descriptor);
+  } catch (const Failure& failure) {
+    py::set_error(PyExc_OSError, py::make_tuple(failure.error_number, failure.message));
+    throw py::error_already_set();
+  }
+}
+
 }  // namespace
 
 void define_read(py::module_& module) {
   py::class_<File>(module, "File")
-      .def(py::init<int>())
+      .def(py::init(&duplicate))
       .def_property_readonly("descriptor", &File::descriptor);
   py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
   py::class_<Cache>(module, "Cache")

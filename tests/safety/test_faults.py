@@ -1,5 +1,6 @@
 """When the system says no: a clear exception or the right result, and the next call works."""
 
+import errno
 import os
 import time
 
@@ -165,3 +166,33 @@ def test_nothing_is_written_after_a_call_has_raised():
         out[...] = 0
         time.sleep(0.005)
         assert not out.any()
+
+
+@without_sanitizers
+@pytest.mark.parametrize("way", ["engine", "open"])
+def test_every_shortage_of_descriptors_is_an_os_error(tmp_path, way):
+    program = """
+        import contextlib, resource, h5py, xarray
+        values = np.arange(10**6).reshape(1000, -1)
+        encoding = {"v": {"zlib": True, "chunksizes": (100, 100)}}
+        xarray.Dataset({"v": (("y", "x"), values)}).to_netcdf("a.nc", encoding=encoding)
+        time.sleep(0.1)
+        if sys.argv[1] == "engine":
+            array = xarray.open_dataset("a.nc", engine="fastchunk", cache=False, chunk_cache=0).v
+        else:
+            array = fastchunk.open(h5py.File("a.nc")["v"], cache=0)
+        np.asarray(array)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        taken, outcomes = [], set()
+        with contextlib.suppress(OSError):
+            while True:
+                taken.append(os.dup(0))
+        for descriptor in taken[:4]:
+            try:
+                outcomes.add(str((np.asarray(array) == values).all()))
+            except OSError as error:
+                outcomes.add(str(error.errno))
+            os.close(descriptor)
+        print(*sorted(outcomes))
+    """
+    assert run_program(program, tmp_path, way) == f"{errno.EMFILE} True"
