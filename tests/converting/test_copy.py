@@ -1,5 +1,6 @@
 """copy, on random grids, budgets and formats, as the stock libraries read the result."""
 
+import asyncio
 import math
 from contextlib import ExitStack
 from itertools import count
@@ -251,3 +252,56 @@ def test_the_budget_holds(tmp_path, shards):
     """
     assert int(run_program(program, tmp_path)) < 48 * 1024
     assert_same(target[...], values)
+
+
+def test_an_undecoded_copy_keeps_to_zarrs_limit_on_requests():
+    under_way, counts = set(), []
+
+    class Counting(WrapperStore):
+        async def counted(self, request):
+            under_way.add(request)
+            counts.append(len(under_way))
+            await asyncio.sleep(0.001)
+            under_way.remove(request)
+            return await request
+
+        async def get(self, *arguments, **options):
+            return await self.counted(super().get(*arguments, **options))
+
+        async def set(self, *arguments):
+            return await self.counted(super().set(*arguments))
+
+    source = zarr.create_array(Counting(MemoryStore()), data=VALUES, chunks=(10, 10, 10))
+    target = zarr.from_array(Counting(MemoryStore()), data=source, write_data=False)
+    counts.clear()
+    with zarr.config.set({"async.concurrency": 2}):
+        fastchunk.copy(source, target, threads=1)
+    assert max(counts) == 2
+    assert_same(target[...], VALUES)
+
+
+def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
+    program = """
+        import signal
+        from types import SimpleNamespace
+        from fastchunk._copy.moving import move_here
+        has_begun, moved = threading.Event(), []
+
+        def move(boxes, report):
+            if threading.current_thread() is threading.main_thread():
+                return has_begun.wait()
+            for box in boxes:
+                has_begun.set()
+                time.sleep(0.2)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                time.sleep(0.5)
+                moved.append(box)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        plan = SimpleNamespace(lanes=2)
+        try:
+            move_here(SimpleNamespace(boxes=lambda: "ab", move=move, plan=plan), int)
+        except KeyboardInterrupt:
+            print(moved)
+    """
+    assert run_program(program, tmp_path) == "['a']"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from threading import Lock, Thread
 from typing import Any
@@ -74,19 +74,31 @@ def move_here(move: Move, report: Report) -> None:
         with lock:
             report(count)
 
-    def lane() -> None:
-        try:
-            move.move(iter(next_box, None), report_in_turn)
-        except BaseException as error:
-            errors.append(error)
+    def lane(busy: "Lock") -> None:
+        with busy:
+            try:
+                move.move(iter(next_box, None), report_in_turn)
+            except BaseException as error:
+                errors.append(error)
 
-    others = [
-        Thread(target=lane, name="fastchunk", daemon=True) for _ in range(move.plan.lanes - 1)
-    ]
-    for thread in others:
-        thread.start()
-    lane()
-    for thread in others:
-        thread.join()
+    # Lanes are awaited by their locks, because `Thread.join` cannot be repeated after Ctrl-C.
+    # A lane that starts too late to be awaited finds no slab left to move.
+    busy_locks = [Lock() for _ in range(move.plan.lanes)]
+
+    def wait_for_lanes() -> None:
+        for busy in busy_locks:
+            with busy:
+                pass
+
+    try:
+        for busy in busy_locks[1:]:
+            with suppress(RuntimeError):  # If a thread cannot start, the others do its work.
+                Thread(target=lane, args=(busy,), name="fastchunk", daemon=True).start()
+        lane(busy_locks[0])
+        wait_for_lanes()
+    except BaseException as interrupt:
+        errors.append(interrupt)
+        wait_for_lanes()
+        raise
     if errors:
         raise errors[0]

@@ -11,10 +11,10 @@ from zarr.storage import FsspecStore
 from fastchunk import _core
 from fastchunk._plan.jobs import Reading
 from fastchunk._storage.etags import get_tagged, has_tags
+from fastchunk._storage.loops import for_each
 from fastchunk._storage.place import Bytes, Place, is_stock
 from fastchunk._storage.ranges import Span, merged
 from fastchunk._storage.shard_indexes import Tagged
-from fastchunk._storage.threads import for_each
 
 # A chunk whose decoded size is below this is fetched whole. Fetching only some of its blocks would
 # need an extra request, which would take longer than downloading the whole chunk.

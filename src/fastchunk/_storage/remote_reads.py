@@ -17,11 +17,11 @@ from fastchunk._plan.errors import DecodeError, public_error
 from fastchunk._plan.jobs import ChunkTable, Extents, Reading
 from fastchunk._storage import blosc_blocks
 from fastchunk._storage.etags import get_tagged, untagged
+from fastchunk._storage.loops import Batcher, Run, for_each
 from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Bytes, Place, get, get_inner_chunks
 from fastchunk._storage.ranges import Span, joined, merged
 from fastchunk._storage.shard_indexes import Tagged
-from fastchunk._storage.threads import Batcher, Run, for_each
 from fastchunk._storage.zarr_internals import merging_limits
 
 # This bounds what is requested and not yet decoded, counted at its decoded size. Two requests are
@@ -47,15 +47,15 @@ def _requests_at_once(size: int) -> int:
     return min(max(BYTES_IN_FLIGHT // max(size, 1), 2), REQUESTS_IN_FLIGHT)
 
 
-def concurrency_limit() -> asyncio.Semaphore:
-    return asyncio.Semaphore(zarr.config.get("async.concurrency") or REQUESTS_IN_FLIGHT)
+def concurrency_limit() -> int:
+    return zarr.config.get("async.concurrency") or REQUESTS_IN_FLIGHT
 
 
 class RemoteRead:
     def __init__(self, place: Place, reading: Reading, run: Run) -> None:
         self._place, self._reading, self._run = place, reading, run
         self._encoding, self._keys = reading.encoding, place.list_keys()
-        self._requests = concurrency_limit()
+        self._requests = asyncio.Semaphore(concurrency_limit())
         self._missing: set[int] = set()
         self._blob_size = self._encoding.blob_size
         self._chunks_held = _chunks_held(reading, place.shape)

@@ -11,10 +11,11 @@ from zarr.buffer.cpu import buffer_prototype
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import OldBlob
+from fastchunk._storage.loops import Batcher, for_each, uninterrupted
 from fastchunk._storage.names import names_of
 from fastchunk._storage.place import Bytes, Place, get
 from fastchunk._storage.remote_reads import REQUESTS_IN_FLIGHT, concurrency_limit
-from fastchunk._storage.threads import REQUESTS_AT_ONCE, Batcher, for_each, in_thread, uninterrupted
+from fastchunk._storage.threads import in_thread
 
 # This bounds the old and new blobs that are held at once, counted at their decoded size. One blob
 # for each thread is always allowed.
@@ -31,7 +32,7 @@ async def write_remote(place: Place, encoding: Encoding, writing: _core.Writing)
     """
     store, keys, needs_old = place.store, place.list_keys(), writing.needs_old
     names = names_of(store, keys)
-    requests = concurrency_limit()
+    requests = asyncio.Semaphore(concurrency_limit())
 
     def encode(olds: list[OldBlob]) -> list[Bytes | None]:
         try:
@@ -76,7 +77,7 @@ async def store_each(place: Place, blobs: list[Bytes | None]) -> None:
         async with _locked(names[nth]):
             await uninterrupted(_store(place, keys[nth], blobs[nth]))
 
-    await for_each(range(len(keys)), store, min(len(keys), REQUESTS_AT_ONCE))
+    await for_each(range(len(keys)), store, min(len(keys), concurrency_limit()))
 
 
 async def _store(place: Place, key: str, blob: Bytes | None) -> None:

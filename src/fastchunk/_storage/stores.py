@@ -10,10 +10,10 @@ from zarr.storage import LocalStore, MemoryStore
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import ChunkTable, Reading
+from fastchunk._storage.loops import for_each, serving, wait_for
 from fastchunk._storage.place import Bytes, Place, get, is_stock
-from fastchunk._storage.remote_reads import RemoteRead
+from fastchunk._storage.remote_reads import RemoteRead, concurrency_limit
 from fastchunk._storage.remote_writes import store_each, write_remote
-from fastchunk._storage.threads import REQUESTS_AT_ONCE, for_each, serving, wait_for
 from fastchunk._storage.zarr_internals import event_loop
 
 
@@ -55,7 +55,7 @@ def get_blobs(place: Place) -> list[Bytes | None]:
     async def fetch(key: str) -> None:
         stored[key] = await get(place.store, key)
 
-    wait_for(event_loop(), for_each(keys, fetch, min(len(keys), REQUESTS_AT_ONCE)))
+    wait_for(event_loop(), for_each(keys, fetch, min(len(keys), concurrency_limit())))
     return list(stored.values())
 
 

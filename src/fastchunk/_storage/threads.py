@@ -2,19 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Semaphore, Thread
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
 from fastchunk import _core
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
-Run = Callable[[Callable[[], Any]], Awaitable[Any]]  # runs a function on another thread
 
 REQUESTS_AT_ONCE = 32
 
@@ -91,87 +89,10 @@ async def in_thread(
 
     If this is cancelled, it calls `stop`, which should make `function` end early.
     """
-    return await _hand_over(_threads(for_files).submit, function, stop)
+    return await hand_over(_threads(for_files).submit, function, stop)
 
 
-class _OnLoop(Generic[Result]):
-    """Runs a coroutine on another thread's event loop, and calls `notify` when it has ended.
-
-    This object is made before the coroutine starts, so it can be cancelled whenever Ctrl-C arrives.
-    """
-
-    def __init__(
-        self, coroutine: Coroutine[Any, Any, Result], notify: Callable[[object], None]
-    ) -> None:
-        self._coroutine, self._notify = coroutine, notify
-        self._task: asyncio.Task[Result] | None = None
-
-    def start(self) -> None:
-        self._task = asyncio.create_task(self._coroutine)
-        self._task.add_done_callback(self._notify)
-
-    def cancel(self) -> None:
-        """Cancels the coroutine, and calls `notify` once it has ended.
-
-        That may be a second notification, in case Ctrl-C made the waiting thread lose the first.
-        """
-        if self._task is None:
-            self._coroutine.close()
-            return self._notify(None)
-        self._task.cancel()
-        self._task.add_done_callback(self._notify)
-
-    def result(self) -> Result:
-        assert self._task is not None
-        return self._task.result()
-
-
-def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Result]) -> Result:
-    """Runs a coroutine on the loop. Ctrl-C cancels it, and is raised once it has ended."""
-    ended: SimpleQueue[object] = SimpleQueue()
-    task = _OnLoop(coroutine, ended.put)
-    try:
-        loop.call_soon_threadsafe(task.start)
-        ended.get()
-    except BaseException:
-        loop.call_soon_threadsafe(task.cancel)
-        ended.get()
-        raise
-    return task.result()
-
-
-async def uninterrupted(action: Awaitable[None]) -> None:
-    """Awaits the action. A cancellation takes effect only after the action has finished."""
-    task = asyncio.ensure_future(action)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        while not task.done():
-            with suppress(Exception, asyncio.CancelledError):
-                await asyncio.shield(task)
-        raise
-
-
-def serving(
-    loop: asyncio.AbstractEventLoop, start: Callable[[Run], Coroutine[Any, Any, Result]]
-) -> Result:
-    """Runs the coroutine `start(run)` on the loop, and returns its result.
-
-    While it waits, this thread calls each function that the coroutine passes to `run`.
-    """
-    work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-    task = _OnLoop(start(partial(_hand_over, work.put)), lambda _: work.put(None))
-    try:
-        loop.call_soon_threadsafe(task.start)
-        while (call := work.get()) is not None:
-            call()
-    except BaseException:
-        loop.call_soon_threadsafe(task.cancel)
-        raise
-    return task.result()
-
-
-async def _hand_over(
+async def hand_over(
     submit: Callable[[Callable[[], None]], None],
     function: Callable[[], Result],
     stop: Callable[[], None] | None = None,
@@ -190,52 +111,4 @@ async def _hand_over(
         while not outcome.cancel() and not outcome.done():
             with suppress(Exception, asyncio.CancelledError):
                 await asyncio.wrap_future(outcome)
-        raise
-
-
-class Batcher(Generic[Item, Result]):
-    """Passes all the items that are waiting to one call, which can then use every core."""
-
-    def __init__(self, run: Run, process: Callable[[list[Item]], list[Result]]) -> None:
-        self._run, self._process = run, process
-        self._turn = asyncio.Lock()
-        self._waiting: list[Item] = []
-        self._results: list[Result] = []
-
-    async def result_of(self, item: Item) -> Result:
-        batch, results, nth = self._waiting, self._results, len(self._waiting)
-        batch.append(item)
-        async with self._turn:
-            if batch is self._waiting:
-                await asyncio.sleep(0)  # lets replies that have already arrived join the batch
-                self._waiting, self._results = [], []
-                results += await self._run(partial(self._process, batch))
-                batch.clear()
-        if not results:  # The call failed, so wait here until its error cancels this task.
-            await asyncio.Future()
-        return results[nth]
-
-
-async def for_each(
-    items: Iterable[Item], action: Callable[[Item], Awaitable[None]], at_once: int
-) -> None:
-    """Awaits `action` for each item, with up to `at_once` of them running concurrently.
-
-    The first error cancels the rest. Nothing is still running when this returns or raises.
-    """
-    waiting = iter(items)
-
-    async def in_turn() -> None:
-        for item in waiting:
-            await action(item)
-
-    if at_once == 1:
-        return await in_turn()
-    tasks = [asyncio.create_task(in_turn()) for _ in range(at_once)]
-    try:
-        await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
         raise

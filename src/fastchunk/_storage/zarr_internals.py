@@ -1,7 +1,7 @@
 """Every private name of zarr that fastchunk uses, and what differs between its versions.
 
-Each is looked up through `private` when it is needed, and never on import. If zarr has renamed
-one, the call that needs it falls back like any other that is not native.
+Each is looked up through `private` when it is needed. If zarr has renamed one, the call that needs
+it falls back like any other that is not native. Only the pipeline's base class is needed on import.
 """
 
 import asyncio
