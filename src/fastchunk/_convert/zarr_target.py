@@ -47,7 +47,7 @@ class ZarrTarget(Target):
         place = self.location if is_in_place else self._unfinished
         try:
             if self._system is None:
-                os.mkdir(place)
+                _make_folders(place, contents)
             store = LocalStore(place) if self._system is None else FsspecStore.from_url(place)
             yield lambda path: zarr.Array.from_dict(
                 StorePath(store, path), group[path].metadata.to_dict()
@@ -103,6 +103,19 @@ class ZarrTarget(Target):
         self._system.invalidate_cache()
         with suppress(FileNotFoundError):
             self._system.rm(self._path_of(place), recursive=True)
+
+
+def _make_folders(place: str, contents: Contents) -> None:
+    """Makes a folder for each group and variable, and refuses two that would share one."""
+    os.mkdir(place)
+    for path in sorted({*contents.variables, *contents.attributes} - {"/"}):
+        try:
+            os.mkdir(place + path)
+        except FileExistsError:
+            raise ValueError(
+                f"this disk ignores letter case, so it cannot tell {path[1:]} from another name in "
+                "the sources; choose one of them with `variables`, or convert to netCDF"
+            ) from None
 
 
 def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
