@@ -14,8 +14,9 @@ from fastchunk import _core
 from fastchunk._convert.files import AS_STORED, File
 from fastchunk._copy.parts import ArrayPart, Part, Visit, side_of
 from fastchunk._copy.plan import Side
-from fastchunk._copy.slabs import Box, count_of
+from fastchunk._copy.slabs import Box
 from fastchunk._plan.conversion import differ_in_byte_order_at_most
+from fastchunk._plan.encoding import count_of
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
 from fastchunk._sources.hdf5.structure import netcdf_names, structure_of

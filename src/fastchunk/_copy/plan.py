@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from fastchunk import _core
-from fastchunk._copy.slabs import best_slab, count_of, visits
-from fastchunk._plan.encoding import Shape
+from fastchunk._copy.slabs import best_slab, visits
+from fastchunk._plan.encoding import Shape, count_of
 from fastchunk._plan.sizes import bytes_in, in_words
 
 _MIB = 2**20

@@ -23,10 +23,6 @@ def lengths_of(box: Box) -> Shape:
     return tuple(axis.stop - axis.start for axis in box)
 
 
-def count_of(shape: Shape, slab: Shape) -> int:
-    return math.prod(-(-n // length) for n, length in zip(shape, slab, strict=True))
-
-
 def visits(shape: Shape, slab: Shape, grid: Shape) -> int:
     """Returns the number of chunks of `grid` that each slab touches, summed over the slabs."""
     return math.prod(map(_visits_along, shape, slab, grid))

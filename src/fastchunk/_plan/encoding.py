@@ -20,6 +20,11 @@ _CONTIGUOUS_CHUNK_BYTES = 256 * 1024
 _LARGEST_TO_ENCODE = 0x7E000000
 
 
+def count_of(shape: Shape, chunk_shape: Shape) -> int:
+    """Returns how many chunks cover an array, including those that reach over its edge."""
+    return math.prod(-(-n // max(length, 1)) for n, length in zip(shape, chunk_shape, strict=True))
+
+
 class Sharding(NamedTuple):
     """Describes one level of sharding. A shard's index has an offset and a size for each entry."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastchunk import _core
 from fastchunk._plan.conversion import differ_in_byte_order_at_most
-from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.encoding import Encoding, count_of
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import ChunkTable, Destination, Reading
 from fastchunk._plan.queries import Query, targets_of
@@ -53,7 +53,7 @@ class NetcdfVariable(Source):
         self._array, self.shape, self.dtype = array, array.shape, array.dtype
         self._chunk_shape = tuple(encoding.get("chunksizes") or array.shape)
         self._chunk_size: int = math.prod(self._chunk_shape) * self.dtype.itemsize
-        self._entries: int = math.prod(self.shape) // max(math.prod(self._chunk_shape), 1)
+        self._entries = count_of(self.shape, self._chunk_shape)
         with (lock := array.datastore.lock):
             variable = array.get_array(needs_lock=False)
             self._packing, group = _packing_of(variable), variable.group()

@@ -1,6 +1,5 @@
 """An h5py dataset as a source."""
 
-import math
 import os
 from copy import copy
 from functools import cached_property, partial
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastchunk import _core
 from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_byte_order_at_most
-from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.encoding import Encoding, Shape, count_of
 from fastchunk._plan.errors import NotNative, error_at_position
 from fastchunk._plan.jobs import Destination, Empty, Origin, Reading
 from fastchunk._plan.queries import Indices, Query, targets_of
@@ -178,7 +177,7 @@ class Hdf5Source(LibraryArray):
         the index is too large or cannot be copied.
         """
         file = FileAccess(self._id)
-        chunks = math.prod(self.shape) // math.prod(self.chunks or (math.prod(self.shape) or 1,))
+        chunks = count_of(self.shape, self.chunks or self.shape)
         if file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
             raise NotNative("its index may change, or is too long to copy")
         own = file.duplicate(self._id)

@@ -9,7 +9,7 @@ import numpy as np
 from h5py import h5d, h5i
 
 from fastchunk import _core
-from fastchunk._plan.encoding import Encoding
+from fastchunk._plan.encoding import Encoding, count_of
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import Extents
 from fastchunk._sources.hdf5 import h5py_internals as internals
@@ -67,8 +67,7 @@ class ChunkIndex:
 
     def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
         self._encoding = encoding
-        grid = zip(dataset.shape, encoding.chunk_shape, strict=True)
-        self._entries = math.prod(-(-n // length) for n, length in grid)
+        self._entries = count_of(dataset.shape, encoding.chunk_shape)
         self._has_addresses = can_walk(dataset)
         self._spent = 0.0
         self.whole: _core.FileIndex | None = None
