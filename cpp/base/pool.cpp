@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <ctime>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>

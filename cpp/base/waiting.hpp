@@ -1,6 +1,7 @@
 // Measures how long a thread blocks in file system calls, to tell slow storage from the page cache.
 #pragma once
 
+#include <cerrno>
 #include <chrono>
 
 #include "base/per_thread.hpp"

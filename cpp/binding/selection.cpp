@@ -1,6 +1,5 @@
 // Parses a selection into the indices that it picks along each axis. This is done in C++ because in
 // Python it would take longer than a whole small read.
-#include <numeric>
 
 #include "binding/parts.hpp"
 

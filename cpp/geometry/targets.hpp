@@ -103,6 +103,6 @@ struct Points {
   size_t count;
   const int64_t* positions = nullptr;
 };
-std::unique_ptr<Targets> targets_of(const Grid& grid, const Points& points, unsigned threads = 1);
+std::unique_ptr<Targets> targets_of(const Grid& grid, const Points& points, unsigned threads);
 
 }  // namespace fastchunk

@@ -1,7 +1,5 @@
 #include "read/trail.hpp"
 
-#include <algorithm>
-
 namespace fastchunk {
 
 Trail::Run Trail::note(Position first, Position last) {

@@ -448,7 +448,7 @@ int main(int argc, char** argv) {
   for (const size_t streaming_from : {size_t{0}, SIZE_MAX}) {
     tuning() = {.piece = 1000, .block = 500, .per_thread = 64, .streaming_from = streaming_from};
     for (const unsigned callers : {1, 3, 16}) {
-      std::vector<std::jthread> threads;
+      std::vector<std::thread> threads;  // Apple's C++ library may lack std::jthread.
       for (unsigned caller = 0; caller < callers; ++caller) {
         threads.emplace_back([&, caller] {
           for (unsigned seed = caller; seed < 200; seed += callers) {
@@ -460,6 +460,7 @@ int main(int argc, char** argv) {
           }
         });
       }
+      for (std::thread& thread : threads) thread.join();
     }
   }
   REQUIRE(shared.cache_fills() != 0);
