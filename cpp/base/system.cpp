@@ -194,7 +194,8 @@ long sleeps_of_thread() {
 #ifdef __linux__
   getrusage(RUSAGE_THREAD, &usage);
 #else
-  // macOS counts only for the whole process. At worst, extra threads join that are not needed.
+  // macOS counts context switches only for the whole process, so a thread may wrongly appear to
+  // have waited for storage. At worst, the pool then adds threads that are not needed.
   getrusage(RUSAGE_SELF, &usage);
 #endif
   return usage.ru_nvcsw;

@@ -180,8 +180,8 @@ size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_sha
   return chunks;
 }
 
-// Decides, in about half a microsecond, whether a call is so small that it should go straight to
-// the library.
+// Decides whether a call is so small that h5py should do it instead of fastchunk. The check takes
+// about half a microsecond.
 struct Gate {
   std::vector<int64_t> shape;
   std::vector<int64_t> chunk_shape;
@@ -189,7 +189,7 @@ struct Gate {
   size_t least_chunks;
 
   // True for a basic key that selects fewer than `least_elements` in fewer than `least_chunks`.
-  // Also true for an invalid basic key, so that the library raises its own error for it.
+  // Also true for an invalid basic key, so that h5py raises its own error for it.
   bool stops(py::handle key) const {
     if (!is_basic_key(key)) return false;
     try {

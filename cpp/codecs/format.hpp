@@ -51,7 +51,8 @@ class Decoder {
   // the beginning.
   virtual size_t granule() const { return 0; }
 
-  // True if `next` can return further blocks, even when `unfinished` is false.
+  // True if this decoder may have more blocks to return after `unfinished` becomes false. It does
+  // not say whether any remain, so the caller must also check for the end of the chunk.
   virtual bool can_go_on() const { return granule() != 0; }
 
  protected:

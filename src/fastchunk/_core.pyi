@@ -216,7 +216,7 @@ def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIn
 def fetch_hdf5_chunks(
     functions: tuple[int, ...], dataset: int, corners: _Indices, extents: _Extents, room: Any, /
 ) -> int:
-    """Reads stored chunks into `room` until it is full, and returns how many extents it filled in.
+    """Reads as many stored chunks as fit into `room`, and returns how many extents it filled in.
 
     An extent is marked as absent if its chunk was not read. The caller must ask h5py for those.
     """

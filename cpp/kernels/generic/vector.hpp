@@ -58,7 +58,8 @@ template <bool ForWriting = false>
   __builtin_prefetch(reinterpret_cast<void*>(address), ForWriting);  // NOLINT(*-no-int-to-ptr)
 }
 
-// result[i] = (a followed by b)[Pattern(i, width)], which compilers turn into one instruction.
+// Returns a vector whose byte i is byte `Pattern(i, width)` of `a` followed by `b`. Compilers turn
+// this into one instruction if the instruction set has a matching shuffle.
 template <auto Pattern, class Vector, size_t... I>
 [[gnu::always_inline]] inline Vector mix(Vector a, Vector b, std::index_sequence<I...> /*bytes*/) {
 #ifdef __clang__

@@ -52,7 +52,7 @@ def dimension_named(argument: str, name: str, dimensions: Collection[str]) -> st
 def lengths_in(
     argument: str, given: Mapping[str, Any] | str | None, dimensions: Collection[str]
 ) -> Lengths:
-    """Parses a length for each dimension from a mapping, or from text like "time=-1, lat: 16"."""
+    """Parses the lengths of dimensions from a mapping, or from text like "time=-1, lat: 16"."""
     if isinstance(given, str):
         pair = r"([^=:,;]+?)\s*[=:]\s*([^\s=:,;]+)"
         if re.sub(pair, "", given).strip(" \t,;"):

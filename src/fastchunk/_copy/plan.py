@@ -79,7 +79,8 @@ def plan_copy(
     direct = _plan_pass(shape, source, target, budget)
     if direct.reads < 1.5 or not may_use_scratch:
         return Plan((direct,))
-    # Scratch chunks fit both in a slab of source chunks and in a slab of target units.
+    # Choose a scratch chunk shape that suits both passes. It must fit in a slab of whole source
+    # chunks, and also in a slab of whole target chunks (or shards, if the target has them).
     most = math.prod(direct.slab)
     chunk = list(map(min, direct.slab, best_slab(shape, source.chunk, target.unit, most, 1)))
     largest = min(_LARGEST_SCRATCH_CHUNK, budget.for_values // 32)

@@ -94,7 +94,8 @@ class Source(Encoded):
     def describe(self, encoding: Encoding) -> str:
         """Returns a description of how the array is stored.
 
-        This may check more than `encoding` does, so it can still raise NotNative.
+        This can raise NotNative even if `self.encoding()` succeeded, because it may check more.
+        For example, it checks the parts of a virtual dataset.
         """
 
     @abstractmethod

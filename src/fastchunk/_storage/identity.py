@@ -39,9 +39,10 @@ class ByIdentity(Generic[Value]):
 
 
 class Storage:
-    """The version of one array's stored data, as far as writes through fastchunk change it.
+    """Holds a version number for one array's stored data.
 
-    A reader must note the version before it fetches any bytes.
+    The number changes after each write through fastchunk. Other writes do not change it. A reader
+    must note the version before it fetches any bytes.
     """
 
     def __init__(self) -> None:
