@@ -51,10 +51,13 @@ def test_a_forgotten_target_does_not_cost_the_last_source(command, names, flags)
         command(*names, *flags)
 
 
-def test_a_target_beside_its_sources_is_replaced(command):
-    command("day0.nc", "joined.nc")
-    command("day0.nc", "day1.nc", "joined.nc", "--overwrite")
-    assert xarray.load_dataset("joined.nc").sizes["time"] == 8
+@pytest.mark.parametrize("target", ["joined.nc", "era2000.nc"])
+def test_a_target_beside_its_sources_is_replaced(command, target):
+    os.rename("day0.nc", "era200001.nc")
+    os.rename("day1.nc", "era200002.nc")
+    command("era200001.nc", target)
+    command("era200001.nc", "era200002.nc", target, "--overwrite")
+    assert xarray.load_dataset(target).sizes["time"] == 8
 
 
 def test_the_installed_command_shows_a_bar_on_a_terminal(tmp_path):

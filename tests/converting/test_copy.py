@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from contextlib import ExitStack
 from itertools import count
 
@@ -305,3 +306,29 @@ def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
             print(moved)
     """
     assert run_program(program, tmp_path) == "['a']"
+
+
+def test_a_negative_limit_on_requests_loses_nothing():
+    source = zarr.create_array({}, data=VALUES, chunks=(10, 10, 10))
+    target = zarr.from_array({}, data=source, write_data=False)
+    with zarr.config.set({"async.concurrency": -1}):
+        fastchunk.copy(source, target)
+    assert_same(target[...], VALUES)
+
+
+@pytest.mark.parametrize("call", ["mkdir", "unlink"])
+def test_ctrl_c_as_scratch_is_made_or_removed(tmp_path, plans, monkeypatch, call):
+    source = zarr.create_array({}, data=VALUES, chunks=(1, 30, 50))
+    target = zarr.create_array({}, shape=VALUES.shape, dtype="i4", chunks=(40, 3, 5))
+    usual = getattr(os, call)
+
+    def interrupted(*arguments, **options):
+        usual(*arguments, **options)
+        monkeypatch.setattr(os, call, usual)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, call, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fastchunk.copy(source, target, memory="40 kB", scratch=tmp_path)
+    assert len(plans[0].passes) == 2
+    assert not list(tmp_path.iterdir())

@@ -274,3 +274,33 @@ def test_many_files_need_few_descriptors(tmp_path, days):
     """
     run_program(program, tmp_path)
     assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), joined(paths))
+
+
+def test_floats_without_a_fill_value_join_those_with_nan(tmp_path):
+    whole = xarray.Dataset({"v": ("t", [1, np.nan, 3, np.nan])}, {"t": range(4)})
+    whole.isel(t=[0, 1]).to_netcdf(tmp_path / "a.nc", encoding={"v": {"_FillValue": None}})
+    whole.isel(t=[2, 3]).to_zarr(tmp_path / "b.zarr")
+    fastchunk.convert([tmp_path / "a.nc", tmp_path / "b.zarr"], tmp_path / "c.zarr")
+    assert_identical(xarray.load_dataset(tmp_path / "c.zarr"), whole)
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_strings_of_varying_length_with_a_fill_value(tmp_path, name):
+    if not xarray_reads_a_fill_of_text():
+        pytest.skip("this xarray cannot open the result")
+    source, words = tmp_path / name, np.array(["\u00e9t\u00e9", "-", "", "ab"], object)
+    if name == "a.nc":
+        with netCDF4.Dataset(source, "w") as file:
+            file.createDimension("x", 4)
+            file.createDimension("c", 5)
+            variable = file.createVariable("v", "S1", ("x", "c"), fill_value=b"-")
+            variable._Encoding = "utf-8"
+            variable[:] = words.astype(str)
+    else:
+        group = zarr.create_group(source, zarr_format=2)
+        array = group.create_array("v", shape=(4,), dtype=str, fill_value="-")
+        array[:], array.attrs["_ARRAY_DIMENSIONS"] = words, ["x"]
+        zarr.consolidate_metadata(source)
+    for origin, target in (name, "b.zarr"), ("b.zarr", "c.nc"):
+        fastchunk.convert(tmp_path / origin, tmp_path / target)
+        assert_identical(xarray.load_dataset(tmp_path / target), xarray.load_dataset(source))

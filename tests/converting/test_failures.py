@@ -199,3 +199,26 @@ def test_names_that_a_disk_cannot_tell_apart(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="cannot tell t from another name"):
         fastchunk.convert(tmp_path / "a.nc", tmp_path / "a.zarr")
     assert os.listdir(tmp_path) == ["a.nc"]
+
+
+@pytest.mark.parametrize(
+    ("cause", "target", "variables"),
+    [
+        ("first character", "a.nc", {"v": ("x", [b"N", b"NA"], {}, {"_FillValue": b"NA"})}),
+        ("can be named", "a.zarr", {"a\\b": ("x", [1, 2])}),
+    ],
+)
+def test_what_the_target_would_change_silently(tmp_path, cause, target, variables):
+    if target == "a.nc":
+        xarray.Dataset(variables).to_zarr(source := tmp_path / "source.zarr", zarr_format=2)
+    else:
+        xarray.Dataset(variables).to_netcdf(source := tmp_path / "source.nc")
+    with pytest.raises(ValueError, match=cause):
+        fastchunk.convert(source, tmp_path / target)
+
+
+def test_a_pattern_whose_files_rise_and_fall(tmp_path):
+    for nth, times in enumerate([[0, 1], [5, 4]]):
+        xarray.Dataset(coords={"t": times}).to_netcdf(tmp_path / f"{nth}.nc")
+    with pytest.raises(ValueError, match="whether t rises or falls"):
+        fastchunk.convert(tmp_path / "*.nc", tmp_path / "a.zarr")

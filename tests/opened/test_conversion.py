@@ -42,7 +42,9 @@ def assert_alike(found, expected, given):
     with np.errstate(all="ignore"):
         if given.dtype.kind == "f" and found.dtype.kind in "iu":
             is_defined = np.abs(given.astype("f8")) < 2.0**31
-            is_defined &= (given > -1) | (found.dtype.kind == "i") | (found.itemsize < 4)
+            # On ARM, NumPy wraps a negative float32 into a uint8, but clips a negative float16.
+            wraps = found.itemsize < 4 and given.itemsize > 2
+            is_defined &= (given > -1) | (found.dtype.kind == "i") | wraps
             is_defined |= expected.astype("f8") == np.trunc(given.astype("f8"))
             found, expected = found[is_defined], expected[is_defined]
         are_nan = (found != found) & (expected != expected)

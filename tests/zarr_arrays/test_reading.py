@@ -229,3 +229,13 @@ def test_chunks_that_vary_in_shape():
         assert_same(fastchunk.read(array), VALUES)
         assert_same(piped(array)[...], VALUES)
         assert_same(read_piped(array, np.s_[3:, 1:]), VALUES[3:, 1:])
+
+
+def test_the_limit_on_the_length_of_an_axis():
+    longest, too_long = (
+        zarr.create_array({}, shape=(length,), chunks=(4,), dtype="u1", fill_value=7)
+        for length in (2**63 - 1, 2**63)
+    )
+    assert fastchunk.read(longest, np.s_[:3]).tolist() == [7, 7, 7]
+    with pytest.raises(ValueError, match="has an axis of"):
+        fastchunk.read(too_long, np.s_[:3])

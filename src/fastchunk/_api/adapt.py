@@ -37,6 +37,8 @@ def new_source(given: Any) -> LibraryArray:
             "expected a zarr.Array, its path or URL, or an h5py.Dataset, "
             f"not {type(given).__name__}{_advice_for(given)}"
         )
+    if max(source.shape, default=0) >= 2**63:
+        raise ValueError(f"{source.name()} has an axis of 2**63 elements or more")
     return cast(LibraryArray, source)
 
 

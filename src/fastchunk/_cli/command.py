@@ -89,13 +89,15 @@ def _require_target_given(sources: list[str], target: str) -> None:
     If the user forgets the target, the last file of a shell pattern would be taken for it.
     """
     names = [*sources, target]
+    # The shell sorts a pattern's files, with or without regard to case.
+    sorts_last = target in (max(names), max(names, key=str.lower))
     *of_sources, of_target = (re.sub(r"\d+", "0", name) for name in names)
     if len(set(of_sources)) == 1:  # The sources differ only in their numbers.
-        is_like_them = of_target in of_sources
+        has_fewer_digits = len(target) < min(map(len, sources))  # as a year has, beside its months
+        is_like_them = of_target in of_sources and (sorts_last or not has_fewer_digits)
     else:
         kinds = {(os.path.dirname(name), os.path.splitext(name)[1]) for name in names}
-        # The shell sorts a pattern's files, with or without regard to case.
-        is_like_them = len(kinds) == 1 and target in (max(names), max(names, key=str.lower))
+        is_like_them = len(kinds) == 1 and sorts_last
     if len(sources) > 1 and is_like_them and os.path.exists(target):
         raise ValueError(
             f"{target} is named like the sources, so it is not replaced; give a target after it, "

@@ -108,9 +108,15 @@ def _require_same_meaning(first: File, other: File) -> None:
         if (calendar := calendar_of(ours)) != (other_calendar := calendar_of(theirs)):
             raise _differ(first, other, f"the calendar of {name}: {calendar} and {other_calendar}")
         for key in _DECISIVE + (_LIMITS if "_Unsigned" in ours.attrs else ()):
-            values = np.asarray(ours.attrs.get(key)), np.asarray(theirs.attrs.get(key))
+            values = _attribute_of(ours, key), _attribute_of(theirs, key)
             if not np.array_equal(*values, equal_nan=all(v.dtype.kind == "f" for v in values)):
                 raise _differ(first, other, f"the {key} of {name}: {values[0]} and {values[1]}")
+
+
+def _attribute_of(variable: Any, key: str) -> Any:
+    """Returns the attribute as an array. Floats without a `_FillValue` count as having NaN."""
+    is_nan_by_default = key == "_FillValue" and variable.dtype.kind == "f"
+    return np.asarray(variable.attrs.get(key, np.nan if is_nan_by_default else None))
 
 
 def _enum_of(variable: Any) -> Any:
@@ -154,7 +160,10 @@ def _ordered(files: list[File], along: str) -> list[File]:
         return files
     values = {file.location: _decoded(file.variables[path]) for file in files}
     filled = [file for file in files if len(values[file.location])]
-    is_falling = any(own[0] > own[-1] for own in values.values() if len(own))
+    falling = [file for file in filled if values[file.location][0] > values[file.location][-1]]
+    rising = [file for file in filled if values[file.location][0] < values[file.location][-1]]
+    if (is_falling := bool(falling)) and rising:
+        raise _differ(rising[0], falling[0], f"whether {along} rises or falls")
     filled.sort(key=lambda file: values[file.location][0], reverse=is_falling)
     for before, after in pairwise(filled):
         last, first = values[before.location][-1], values[after.location][0]

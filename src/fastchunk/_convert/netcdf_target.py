@@ -29,6 +29,11 @@ class NetcdfTarget(Target):
                     f"xarray cannot write {path[1:]} to netCDF, because it has dtype "
                     f"{variable.dtype}; choose the others with `variables`"
                 )
+            if variable.dtype.kind == "S" and len(variable.attrs.get("_FillValue") or "") > 1:
+                raise ValueError(
+                    f"netCDF would keep only the first character of the _FillValue of {path[1:]}; "
+                    "choose the others with `variables`"
+                )
 
     def _require_replaceable(self) -> None:
         if os.path.isdir(self.location):

@@ -1,13 +1,13 @@
 """A Zarr store as a target. Its metadata is written last, so until then it cannot be opened."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray
 import zarr
 from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
@@ -16,6 +16,7 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
 from fastchunk._convert.netcdf_notes import with_notes
 from fastchunk._convert.options import Compression
 from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
+from fastchunk._copy.running import remove_folder
 
 _ROOTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 
@@ -25,7 +26,7 @@ class ZarrTarget(Target):
 
     def require_fit(self, contents: Contents) -> None:
         for path in contents.variables.keys() | contents.attributes.keys():
-            if path.endswith("/zarr.json"):
+            if path.endswith("/zarr.json") or "\\" in path:  # zarr reads a backslash as a slash.
                 raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
 
     def _require_replaceable(self) -> None:
@@ -74,7 +75,7 @@ class ZarrTarget(Target):
         finally:
             if os.path.exists(old) and not self.exists():
                 os.rename(old, self.location)
-        shutil.rmtree(old, ignore_errors=True)
+            remove_folder(old)
 
     def _finish_url(self, place: str, rest: dict[str, bytes]) -> None:
         system, path = self._system, self._path
@@ -98,7 +99,7 @@ class ZarrTarget(Target):
 
     def _remove(self, place: str) -> None:
         if self._system is None:
-            shutil.rmtree(place, ignore_errors=True)
+            remove_folder(place)
             return
         self._system.invalidate_cache()
         with suppress(FileNotFoundError):
@@ -171,7 +172,14 @@ def _encoded(contents: Contents, path: str) -> Any:
             contents.fills.get(path),
         )
         encoding["fill_value"] = next((fill for fill in fills if fill is not None), None)
-    return xarray.Variable(variable.dims, variable.data, variable.attrs, encoding)
+    values, attributes = variable.data, dict(variable.attrs)
+    if variable.dtype.kind in "OT" and attributes.get("_FillValue") is not None:
+        # xarray can store a fill value only for strings of fixed length, and of the fill's type.
+        values = values.astype(object).astype(str)
+        if isinstance(attributes["_FillValue"], bytes):
+            attributes["_Encoding"] = variable.encoding.get("_Encoding", "utf-8")
+            values = np.char.encode(values, attributes["_Encoding"])
+    return xarray.Variable(variable.dims, values, attributes, encoding)
 
 
 def _codecs(compression: Compression) -> list[Any]:

@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -62,14 +63,28 @@ def run_plan(
 
     target.array.omit_empty_chunks()
     if plan.scratch_chunk is not None:
-        with tempfile.TemporaryDirectory(prefix="fastchunk-scratch-", dir=scratch) as folder:
+        # The name is chosen first, so that Ctrl-C cannot leave a folder that nobody knows of.
+        folder = f"{scratch}/fastchunk-scratch-{uuid.uuid4().hex}"
+        try:
+            os.mkdir(folder, 0o700)
             layout = {"chunks": plan.scratch_chunk, "compressors": None, "zarr_format": 2}
             zarr, dtype = imported("zarr"), f"V{source.dtype.itemsize}"
             between = zarr.create_array(folder, shape=source.shape, dtype=dtype, **layout)
             move(0, source, ArrayPart(between))
             move(1, Joined([_Scratch(between)], dtype=source.dtype), target)
+        finally:
+            remove_folder(folder)
     elif plan.passes:
         move(0, source, target)
+
+
+def remove_folder(folder: str) -> None:
+    """Removes the folder if it exists. After one Ctrl-C it still finishes, and only then raises."""
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+    except KeyboardInterrupt:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 class _Scratch(ArrayPart):

@@ -106,7 +106,7 @@ def points_in(
 def as_shape(argument: str, lengths: Any, *, least: int) -> Shape:
     shape = tuple(map(operator.index, lengths if isinstance(lengths, Iterable) else [lengths]))
     if not all(least <= length < 2**62 for length in shape):
-        raise ValueError(f"{argument} must hold lengths from {least} to 2**62, not {shape}")
+        raise ValueError(f"{argument} must hold lengths from {least} to 2**62 - 1, not {shape}")
     return shape
 
 

@@ -127,7 +127,7 @@ async def for_each(
         for item in waiting:
             await action(item)
 
-    if at_once == 1:
+    if at_once <= 1:
         return await in_turn()
     tasks = [asyncio.create_task(in_turn()) for _ in range(at_once)]
     try:
