@@ -10,7 +10,10 @@ import pytest
 # Sanitizers reserve terabytes of address space, hold on to freed memory, and need descriptors.
 # Their allocator stays locked in a child that is forked while another thread is in it.
 without_sanitizers = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+# Under QEMU, /proc and the limits on memory describe the emulator instead of the program.
+on_linux = pytest.mark.skipif(
+    sys.platform != "linux" or "QEMU_LD_PREFIX" in os.environ, reason="needs a real Linux process"
+)
 
 PRELUDE = """
 import os, sys, threading, time
