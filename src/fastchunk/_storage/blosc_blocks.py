@@ -113,7 +113,7 @@ def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
         raise _Unusable
     # A block ends at the next higher offset, which need not be that of the next block, because
     # multithreaded writers store blocks in any order.
-    edges = np.append(np.unique(starts), stored_size)
+    edges = np.union1d(starts, [stored_size])
     wanted = starts[np.unique(reading.targets.wanted_blocks(chunk, element_size, block_size))]
     blocks = np.zeros(len(wanted), _core.EXTENT)
     blocks["offset"] = np.maximum(wanted, _HEAD)
