@@ -93,14 +93,19 @@ struct Spares {
     return memory;
   }
 
-  // Removes and returns the newest spare whose capacity is in [least, most], or returns null.
+  // Removes and returns the smallest spare whose capacity is in [least, most], or returns null.
+  // A larger one would be cut down, and the next request of its own size would find nothing. Among
+  // equals, the newest is taken.
   uint8_t* take(size_t least, size_t most) {
     const std::scoped_lock lock(mutex);
-    for (size_t nth = count; nth-- > 0;) {
+    size_t best = count;
+    for (size_t nth = 0; nth < count; ++nth) {
       const size_t offered = capacity_of(kept[nth].memory);
-      if (offered >= least && offered <= most) return remove(nth);
+      if (offered < least || offered > most) continue;
+      best = nth;
+      most = offered;
     }
-    return nullptr;
+    return best < count ? remove(best) : nullptr;
   }
 
   // Removes and unmaps a spare. The mutex is released meanwhile, because unmapping is slow.

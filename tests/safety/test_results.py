@@ -51,6 +51,19 @@ def test_old_values_never_show(store, lasting_spares):
     assert fastchunk.read(full, strict=True).ctypes.data != address
 
 
+def test_each_size_gets_its_own_spare_again(tmp_path, lasting_spares):
+    program = """
+        import zarr
+        array = zarr.create_array({}, shape=(2**24,), chunks=(2**20,), dtype="u1", fill_value=3)
+        small, large = (fastchunk.read(array, np.s_[: n * 2**20]) for n in (4, 6))
+        addresses = [small.ctypes.data, large.ctypes.data]
+        del small, large
+        again = [fastchunk.read(array, np.s_[: n * 2**20]) for n in (4, 6)]
+        print([result.ctypes.data for result in again] == addresses)
+    """
+    assert run_program(program, tmp_path) == "True"
+
+
 def test_a_result_is_an_ordinary_array():
     result = fastchunk.read(zarr.create_array({}, shape=SHAPE, dtype="i4", fill_value=3))
     assert (type(result), result.base, result.flags.owndata) == (np.ndarray, None, True)
