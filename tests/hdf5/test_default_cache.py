@@ -1,6 +1,7 @@
 """Loops over a read-only dataset decode no more than h5py would, and small reads are one call."""
 
 import os
+import weakref
 from unittest import mock
 
 import h5py
@@ -15,6 +16,7 @@ import fastchunk
 from fastchunk import _core
 from fastchunk._api.adapt import source_for
 from fastchunk._sources.hdf5 import index
+from fastchunk._sources.hdf5.facts import facts_of
 
 VALUES = sample((24, 64, 96), "i4")
 
@@ -40,6 +42,21 @@ def test_a_loop_decodes_each_chunk_once(tmp_path, way, keys):
         for key in keys:
             assert_same(get(key), VALUES[key])
         assert source_for(dataset).default_cache().fills == 3 * 2 * 3
+
+
+def test_a_loop_over_files_keeps_only_the_caches_of_the_last_and_of_open_ones(tmp_path):
+    def facts_after_a_read(file):
+        assert_same(fastchunk.read(file["d"], 3), VALUES[3])
+        return weakref.ref(facts_of(file["d"].id))
+
+    paths = [written(tmp_path / f"{n}.h5") for n in range(12)]
+    with h5py.File(paths[0]) as stays_open:
+        found = [facts_after_a_read(stays_open)]
+        for path in paths[1:]:
+            with h5py.File(path) as file:
+                found.append(facts_after_a_read(file))
+        assert [facts() is not None for facts in found] == [True, *[False] * 10, True]
+        assert found[0]().small_cache.fills == 2 * 3
 
 
 @pytest.mark.parametrize("how", [{"mode": "r+"}, {"swmr": True}, {"rdcc_nbytes": 0}])

@@ -19,7 +19,7 @@ from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunk_writes import store_chunks, write_chunks
 from fastchunk._sources.hdf5.chunks import StoredChunks
-from fastchunk._sources.hdf5.facts import facts_of
+from fastchunk._sources.hdf5.facts import facts_of, note_descriptor
 from fastchunk._sources.hdf5.file import FileAccess, require_open
 from fastchunk._sources.hdf5.index import has_no_index, read_stored
 from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
@@ -132,6 +132,8 @@ class Hdf5Source(LibraryArray):
         require_open(self._id)
         if (stored := self._facts.stored) is None:
             file = FileAccess(self._id)
+            if file.hdf5_descriptor is not None:
+                note_descriptor(self._facts, file.hdf5_descriptor)
             divided = file.may_change or not file.has_descriptor
             encoding = encoding_of(self._id, self.shape, divided=divided)
             stored = StoredChunks(encoding, file, is_chunked=self.chunks is not None)

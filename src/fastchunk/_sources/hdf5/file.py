@@ -31,7 +31,7 @@ class FileAccess:
 
     def __init__(self, dataset: h5d.DatasetID) -> None:
         internals.require_lock()
-        self._descriptor: int | None = None
+        self.hdf5_descriptor: int | None = None  # None if HDF5 did not open the file itself.
         with internals.lock:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
@@ -41,7 +41,7 @@ class FileAccess:
             self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
             self.is_file_object = driver == h5fd.fileobj_driver
             if driver == h5fd.SEC2:
-                self._descriptor = file.get_vfd_handle()
+                self.hdf5_descriptor = file.get_vfd_handle()
             elif not self.is_file_object:
                 raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
             self.has_descriptor = not self.is_file_object or _is_raw_file(self.file_object(dataset))
@@ -84,7 +84,8 @@ class FileAccess:
 
     def descriptor(self, dataset: h5d.DatasetID) -> int:
         require_open(dataset)
-        return self.file_object(dataset).fileno() if self._descriptor is None else self._descriptor
+        known = self.hdf5_descriptor
+        return self.file_object(dataset).fileno() if known is None else known
 
 
 def require_open(dataset: h5d.DatasetID) -> None:
