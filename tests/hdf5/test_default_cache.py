@@ -1,7 +1,7 @@
 """Loops over a read-only dataset decode no more than h5py would, and small reads are one call."""
 
+import gc
 import os
-import weakref
 from unittest import mock
 
 import h5py
@@ -16,7 +16,6 @@ import fastchunk
 from fastchunk import _core
 from fastchunk._api.adapt import source_for
 from fastchunk._sources.hdf5 import index
-from fastchunk._sources.hdf5.facts import facts_of
 
 VALUES = sample((24, 64, 96), "i4")
 
@@ -44,19 +43,20 @@ def test_a_loop_decodes_each_chunk_once(tmp_path, way, keys):
         assert source_for(dataset).default_cache().fills == 3 * 2 * 3
 
 
-def test_a_loop_over_files_keeps_only_the_caches_of_the_last_and_of_open_ones(tmp_path):
-    def facts_after_a_read(file):
-        assert_same(fastchunk.read(file["d"], 3), VALUES[3])
-        return weakref.ref(facts_of(file["d"].id))
+def test_a_loop_over_files_empties_the_caches_of_those_that_are_closed(tmp_path):
+    def cache_after_a_read(file):
+        handles.append(dataset := file["d"])
+        assert_same(fastchunk.read(dataset, 3), VALUES[3])
+        return source_for(dataset).default_cache()
 
-    paths = [written(tmp_path / f"{n}.h5") for n in range(12)]
+    paths, handles = [written(tmp_path / f"{n}.h5") for n in range(12)], []
+    gc.collect()  # A descriptor that came free during the loop would be used instead of the last.
     with h5py.File(paths[0]) as stays_open:
-        found = [facts_after_a_read(stays_open)]
+        caches = [cache_after_a_read(stays_open)]
         for path in paths[1:]:
             with h5py.File(path) as file:
-                found.append(facts_after_a_read(file))
-        assert [facts() is not None for facts in found] == [True, *[False] * 10, True]
-        assert found[0]().small_cache.fills == 2 * 3
+                caches.append(cache_after_a_read(file))
+        assert [cache.bytes > 0 for cache in caches] == [True, *[False] * 10, True]
 
 
 @pytest.mark.parametrize("how", [{"mode": "r+"}, {"swmr": True}, {"rdcc_nbytes": 0}])

@@ -37,13 +37,6 @@ class ByIdentity(Generic[Value]):
         if linger:
             self._newest.append(value)
 
-    def stop_lingering(self, is_useless: Callable[[Value], bool]) -> None:
-        """Drops the map's own references to the values that `is_useless` picks."""
-        # Filter a copy, because another thread may add a value meanwhile. That value may then not
-        # linger, which does no harm.
-        kept = itertools.filterfalse(is_useless, self._newest.copy())
-        self._newest = deque(kept, self._newest.maxlen)
-
 
 class Storage:
     """Holds a version number for one array's stored data.

@@ -19,7 +19,8 @@ from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunk_writes import store_chunks, write_chunks
 from fastchunk._sources.hdf5.chunks import StoredChunks
-from fastchunk._sources.hdf5.facts import facts_of, note_descriptor
+from fastchunk._sources.hdf5.default_caches import default_cache_for, note_descriptor
+from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.hdf5.file import FileAccess, require_open
 from fastchunk._sources.hdf5.index import has_no_index, read_stored
 from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
@@ -27,7 +28,7 @@ from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.structure import Structure, copy_structure
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, LibraryArray
-from fastchunk._storage.identity import ByIdentity, Storage
+from fastchunk._storage.identity import Storage
 
 _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
 
@@ -35,14 +36,8 @@ _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_d
 # changes it, because such a write may modify any other dataset.
 _EVERY_DATASET = Storage()
 
-# HDF5's chunk cache has 1 MiB by default, or 8 MiB from HDF5 2 on. Our default cache has the size
-# of the dataset's HDF5 cache, except that a size between these two is raised to 8 MiB.
-_OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
 # Copying the index of a virtual dataset's part takes about 10 ms for this many chunks.
 _MOST_CHUNKS_TO_KEEP = 65536
-
-
-_default_caches: ByIdentity[_core.Cache] = ByIdentity()
 
 
 class Hdf5Source(LibraryArray):
@@ -75,17 +70,7 @@ class Hdf5Source(LibraryArray):
 
     @cached_property
     def _default_cache(self) -> _core.Cache | None:
-        routing = self.routing
-        if routing.may_change or not routing.cache_size:
-            return None
-        budget = routing.cache_size
-        budget = max(budget, _DEFAULT_CACHE) if budget >= _OLD_DEFAULT_CACHE else budget
-        make = partial(_core.Cache, min(budget, 2**62), routing.chunk_size, is_default=True)
-        cache = _default_caches.get(self._facts.identity, make)
-        # Keep a small cache with the facts, so that it outlives a handle made for one call.
-        if budget <= _DEFAULT_CACHE:
-            self._facts.small_cache = cache
-        return cache
+        return default_cache_for(self._facts)
 
     @cached_property
     def _parts(self) -> VirtualParts:

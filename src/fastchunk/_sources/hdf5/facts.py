@@ -14,7 +14,6 @@ class Facts:
     def __init__(self, dataset: h5d.DatasetID, identity: tuple[object, object]) -> None:
         self.identity, self.storage = identity, storage_of(identity)
         self.file_number = identity[0]
-        self.descriptor: int | None = None
         self.dtype: DType = dataset.dtype
         properties = dataset.get_create_plist()
         self.routing = Routing(dataset, properties, self.dtype.itemsize)
@@ -62,15 +61,3 @@ def facts_of(dataset: h5d.DatasetID, *, linger: bool = True) -> Facts:
         if facts.routing.chunks or not facts.routing.is_writable:
             _known.put(identity, facts, linger=linger)
     return facts
-
-
-def note_descriptor(facts: Facts, descriptor: int) -> None:
-    """Records the descriptor of a dataset's file, and lets go of any earlier file that had it.
-
-    Two open files never have the same descriptor, so such a file has been closed. In a loop over
-    files, each dataset's cache can then reuse the memory of the one before.
-    """
-    facts.descriptor = descriptor
-    _known.stop_lingering(
-        lambda other: other.descriptor == descriptor and other.file_number != facts.file_number
-    )
