@@ -192,6 +192,26 @@ def test_restated_times_keep_their_calendar_and_lose_their_old_limits(tmp_path, 
         assert file["time"][::4].tolist() == file["edges"][::4, 0].tolist() == [0, 365, 730]
 
 
+@pytest.mark.parametrize("mark", ["_FillValue", "missing_value"])
+@pytest.mark.parametrize("target", ["a.nc", "a.zarr"])
+def test_a_restated_time_that_equals_the_fill_value_is_not_lost(tmp_path, days, mark, target):
+    def own_date(nth, dataset):
+        attributes = {"units": f"hours since 2000-01-0{nth + 1}", mark: np.int32(25)}
+        return dataset.assign_coords(time=("time", np.arange(4, dtype="i4"), attributes))
+
+    fastchunk.convert(paths := days(change=own_date), tmp_path / target)
+    assert_identical(xarray.load_dataset(tmp_path / target), joined(paths))
+
+
+def test_times_that_cannot_be_restated_are_refused_with_a_remedy(tmp_path, days):
+    def own_year(nth, dataset):
+        attributes = {"units": f"months since {2000 + nth}-01-01"}
+        return dataset.assign_coords(time=("time", np.arange(4), attributes))
+
+    with pytest.raises(ValueError, match=r"cannot be restated exactly.*open_mfdataset"):
+        fastchunk.convert(days(change=own_year), tmp_path / "a.nc")
+
+
 def test_limits_are_widened_so_that_no_valid_value_is_masked(tmp_path, days):
     def own_limits(nth, dataset):
         limits = {"valid_range": np.array([-nth, 999 + nth], "i2"), "valid_max": np.int16(nth)}

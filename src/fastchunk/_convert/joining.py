@@ -32,6 +32,10 @@ _DECISIVE = (
 # netCDF4-python masks values outside these limits, so joining widens them to cover all files. With
 # `_Unsigned` their sign is ambiguous, so the files must agree on them instead.
 _LIMITS = ("valid_min", "valid_max", "valid_range")
+_NOT_RESTATED = (
+    "; these times cannot be restated exactly in the first file's units, so join the files with "
+    "xarray.open_mfdataset"
+)
 
 
 def dimensions_of(file: File) -> list[str]:
@@ -110,7 +114,9 @@ def _require_same_meaning(first: File, other: File) -> None:
         for key in _DECISIVE + (_LIMITS if "_Unsigned" in ours.attrs else ()):
             values = _attribute_of(ours, key), _attribute_of(theirs, key)
             if not np.array_equal(*values, equal_nan=all(v.dtype.kind == "f" for v in values)):
-                raise _differ(first, other, f"the {key} of {name}: {values[0]} and {values[1]}")
+                what = f"the {key} of {name}: {values[0]} and {values[1]}"
+                are_times = key == "units" and all(" since " in str(units) for units in values)
+                raise _differ(first, other, what + (_NOT_RESTATED if are_times else ""))
 
 
 def _attribute_of(variable: Any, key: str) -> Any:

@@ -2,6 +2,7 @@
 
 import posixpath
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray
 from fastchunk._convert.files import File
 
 _PACKING = {"scale_factor", "add_offset", "_Unsigned"}
+_MARKS = ("_FillValue", "missing_value")
 _IN_OLD_UNITS = ("valid_min", "valid_max", "valid_range", "actual_range")
 _OTHER_NAMES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
@@ -73,14 +75,21 @@ def _restate_all(files: list[File], paths: list[str], units: str, calendar: str)
         dtype = files[0].variables[path].dtype
         with np.errstate(invalid="ignore"):
             fits = all(np.array_equal(array.astype(dtype), array) for array in arrays)
-        for file, array in zip(files, arrays, strict=True):
-            variable = file.variables[path]
+        variables = [file.variables[path] for file in files]
+        for variable, array in zip(variables, arrays, strict=True):
             variable.values = array.astype(dtype if fits else "f8")
             variable.encoding.pop("dtype", None)
-            for key in _IN_OLD_UNITS:
-                variable.attrs.pop(key, None)
+        # No time was missing before, so one that now equals a fill value must not be masked.
+        outdated = _IN_OLD_UNITS + (_MARKS if any(map(_has_gaps, variables)) else ())
+        for variable, key in product(variables, outdated):
+            variable.attrs.pop(key, None)
     for file in files:
         file.variables[paths[0]].attrs["units"] = units
+
+
+def _has_gaps(variable: Any) -> bool:
+    marks = map(variable.attrs.get, _MARKS)
+    return any(np.isin(variable.values, mark).any() for mark in marks if mark is not None)
 
 
 def _restated(variable: Any, old_units: str, units: str, calendar: str) -> Any:
@@ -89,9 +98,7 @@ def _restated(variable: Any, old_units: str, units: str, calendar: str) -> Any:
     Raises ValueError if they are packed or have missing values, or if xarray does not decode the
     result to the same times.
     """
-    marks = [variable.attrs.get(key) for key in ("_FillValue", "missing_value")]
-    has_gaps = any(np.isin(variable.values, mark).any() for mark in marks if mark is not None)
-    if has_gaps or _PACKING & variable.attrs.keys():
+    if _has_gaps(variable) or _PACKING & variable.attrs.keys():
         raise ValueError
     coder = xarray.coders.CFDatetimeCoder()
 
