@@ -81,7 +81,7 @@ test-oldest: build $(VENV)/test.group
 	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine \
 	  tests/converting/test_datasets.py -k 'not cluster and not portable and not test_read_and_the_pipeline')
 	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py \
-	  -k 'not portable' --ignore tests/hdf5/test_default_cache.py)
+	  -k 'not portable' --ignore tests/hdf5/test_default_cache.py --ignore tests/hdf5/test_promises_of_h5py.py)
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py

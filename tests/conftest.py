@@ -1,3 +1,6 @@
+import gc
+import uuid
+
 # This must come before netCDF4, which would have h5py load netCDF's filters in place of these.
 import hdf5plugin  # noqa: F401
 import pytest
@@ -29,8 +32,32 @@ def isa(request, monkeypatch):
 def server(tmp_path):
     from support.server import serving
 
+    # A collection on one of the server's threads could free an h5py object, and would then wait for
+    # the lock that h5py holds while it waits for the server.
+    gc.disable()
     with serving(tmp_path) as state:
         yield state
+    gc.enable()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from support.s3 import serving_s3
+
+    with serving_s3() as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URL of a new bucket, which s3fs and obstore find through the environment."""
+    import s3fs
+    from support.s3 import ENVIRONMENT
+
+    for name, value in (ENVIRONMENT | {"AWS_ENDPOINT_URL": s3_server}).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"
 
 
 @pytest.fixture(params=["fsspec", "obstore"])

@@ -115,6 +115,10 @@ struct Call {
     }
   }
 
+  // A signal handler may fork. The child has none of the helpers, and must not touch the pool.
+  bool is_in_forked_child() const { return forks != system::forks(); }
+
+  const unsigned forks = system::forks();
   const size_t task_count;
   const std::span<Seat> seats;
   const Threads threads;
@@ -258,6 +262,7 @@ void Pool::dismiss(Call& call, const std::function<void()>& poll) {
   while (!call.all_left.wait_for(lock, kPollInterval, all_left)) {
     lock.unlock();
     if (poll && !call.failed) call.attempt(poll);
+    if (call.is_in_forked_child()) return;
     lock.lock();
   }
 }
@@ -385,8 +390,8 @@ void share(size_t task_count, Threads threads, const std::function<void(Tasks&)>
     SeatedTasks tasks(call, 0, &poll);
     work(tasks);
   });
-  if (call.is_open) pool.dismiss(call, poll);
-  if (--role.calls == 0) pool.caller_left(role);
+  if (call.is_open && !call.is_in_forked_child()) pool.dismiss(call, poll);
+  if (--role.calls == 0 && !call.is_in_forked_child()) pool.caller_left(role);
   if (call.error) std::rethrow_exception(call.error);
 }
 

@@ -3,6 +3,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/system.hpp"
+
 namespace fastchunk::binding {
 namespace {
 
@@ -36,7 +38,12 @@ void without_gil(Runtime& runtime, const std::function<void()>& work, pybind11::
   PyThreadState* state = PyEval_SaveThread();
   runtime.poll = [&state, &call_meanwhile] {
     take_gil(state);
-    const bool interrupted = PyErr_CheckSignals() != 0 || !call_meanwhile();
+    const unsigned forks = system::forks();
+    bool interrupted = PyErr_CheckSignals() != 0 || !call_meanwhile();
+    if (!interrupted && forks != system::forks()) {
+      PyErr_SetString(PyExc_RuntimeError, "a forked child cannot finish its parent's call");
+      interrupted = true;
+    }
     state = PyEval_SaveThread();
     if (interrupted) throw Interrupted();
   };

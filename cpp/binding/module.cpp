@@ -44,7 +44,6 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   supported_kernels();
   register_failure(module);
 
-  define_collector(module);
   define_encoding(module);
   define_selection(module);
   define_targets(module);

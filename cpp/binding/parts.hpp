@@ -11,7 +11,6 @@ namespace fastchunk::binding {
 
 namespace py = pybind11;
 
-void define_collector(py::module_& module);
 void define_encoding(py::module_& module);
 void define_selection(py::module_& module);
 void define_targets(py::module_& module);

@@ -3,6 +3,7 @@
 
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
+#include "io/program_locks.hpp"
 #include "read/cached_chunks.hpp"
 #include "read/read_ahead.hpp"
 
@@ -95,21 +96,27 @@ py::object read(const Encoding& encoding, const HeldTargets& targets, py::handle
   return py::array_t<int64_t>(std::ssize(unavailable), unavailable.data());
 }
 
-// Raises OSError rather than Failure, because no chunk is to blame.
-std::unique_ptr<File> duplicate(int descriptor) {
-  try {
-    return std::make_unique<File>(descriptor);
-  } catch (const Failure& failure) {
-    py::set_error(PyExc_OSError, py::make_tuple(failure.error_number, failure.message));
-    throw py::error_already_set();
-  }
+std::unique_ptr<File> borrow(int descriptor) {
+  return with_os_errors([&] { return std::make_unique<File>(descriptor); });
+}
+
+std::unique_ptr<File> open_keeping_locks(const std::string& path) {
+  return with_os_errors([&] {
+    auto file = std::make_unique<File>(path.c_str(), File::Closing::keeps_locks);
+    if (!file->exists()) file->report_absence();
+    return file;
+  });
 }
 
 }  // namespace
 
 void define_read(py::module_& module) {
   py::class_<File>(module, "File")
-      .def(py::init(&duplicate))
+      .def(py::init(&borrow))
+      .def(py::init(&open_keeping_locks))
+      .def_property_readonly(
+          "may_be_locked_by_program",
+          [](const File& self) { return program_locks::may_be_held_on(self.descriptor()); })
       .def_property_readonly("descriptor", &File::descriptor);
   py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
   py::class_<Cache>(module, "Cache")

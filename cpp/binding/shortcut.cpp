@@ -33,7 +33,7 @@ class Shortcut {
   };
 
   Shortcut(const Encoding& encoding, std::vector<int64_t> shape, py::dtype dtype,
-           int64_t generation, std::optional<OpenFile> file, const FileIndex* index)
+           int64_t generation, std::optional<OpenFile> file, KeptIndex* index)
       : encoding_(encoding),
         shape_(std::move(shape)),
         dtype_(std::move(dtype)),
@@ -46,7 +46,7 @@ class Shortcut {
     }
   }
 
-  void set_part(VirtualPart part, const FileIndex* index) {
+  void set_part(VirtualPart part, KeptIndex* index) {
     if (part.mapping.size() != shape_.size() || part.virtual_shape.size() != shape_.size()) {
       throw py::value_error("the mapping has another number of axes");
     }
@@ -133,11 +133,13 @@ class Shortcut {
     // Comparing stamps also detects a descriptor that was closed and then reused for another file.
     const File file(file_->descriptor);
     return file.stamp() == file_->stamp &&
-           from_blob(job, {.kind = Blob::Kind::file, .file = &file});
+           from_blob(job, {.kind = Blob::Kind::file, .file = &file}) && !file.has_changed();
   }
 
   bool from_blob(Job job, const Blob& blob) const {
-    const std::vector<Extent> extents = index_->find(job.targets);
+    const std::shared_ptr<FileIndex> index = index_->get();
+    if (!index) return false;
+    const std::vector<Extent> extents = index->find(job.targets);
     job.table.blobs = {&blob, 1};
     job.table.extents = extents;
     return run(job).empty();
@@ -148,7 +150,7 @@ class Shortcut {
   py::dtype dtype_;
   int64_t generation_;
   std::optional<OpenFile> file_;  // A Python file object may have no descriptor.
-  const FileIndex* index_;        // If null, only cached chunks can be read.
+  KeptIndex* index_;              // If null, only cached chunks can be read.
   std::optional<VirtualPart> part_;
 };
 
@@ -156,12 +158,12 @@ class Shortcut {
 
 void define_shortcut(py::module_& module) {
   const auto make = [](const Encoding& encoding, const std::vector<int64_t>& shape,
-                       const py::dtype& dtype, int64_t generation, int descriptor,
-                       const FileIndex* index, const std::optional<Stamp>& stamp) {
+                       const py::dtype& dtype, int64_t generation, int descriptor, KeptIndex* index,
+                       const std::optional<Stamp>& stamp) {
     const auto file = stamp ? std::optional(Shortcut::OpenFile{descriptor, *stamp}) : std::nullopt;
     return Shortcut(encoding, shape, dtype, generation, file, index);
   };
-  const auto set_part = [](Shortcut& self, const FileIndex& index, const std::string& path,
+  const auto set_part = [](Shortcut& self, KeptIndex& index, const std::string& path,
                            const Version& version, const std::vector<int64_t>& virtual_shape,
                            const std::vector<std::array<int64_t, 3>>& mapping) {
     self.set_part({path, version, virtual_shape, mapping}, &index);

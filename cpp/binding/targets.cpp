@@ -3,6 +3,7 @@
 
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
+#include "read/kept.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -173,12 +174,15 @@ void define_targets(py::module_& module) {
           "blobs", [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
       .def("whole_blobs", whole_blobs)
       .def("wanted_blocks", wanted_blocks);
-  py::class_<FileIndex>(module, "FileIndex")
+  py::class_<FileIndex, std::shared_ptr<FileIndex>>(module, "FileIndex")
       .def(py::init(&file_index_of))
       .def("find", [](const FileIndex& self, const HeldTargets& held) {
         const std::vector<Extent> found = self.find(*held.targets);
         return py::array_t<Extent>(std::ssize(found), found.data());
       });
+  py::class_<KeptIndex>(module, "KeptIndex")
+      .def(py::init<const std::shared_ptr<FileIndex>&>())
+      .def("get", &KeptIndex::get);
   module.def("indices_from_start", indices_from_start);
   module.def("enter_shard", enter_shard);
 }

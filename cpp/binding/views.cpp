@@ -63,7 +63,7 @@ HeldTable::HeldTable(py::handle described, const Targets& targets, const py::arr
   }
   table.shards_entered = field<"shards_entered">(described).cast<size_t>();
   table.paths_may_be_missing = field<"paths_may_be_missing">(described).cast<bool>();
-  table.generation = field<"generation">(described).cast<int64_t>();
+  table.generation = field<"generation">(described).cast<std::optional<int64_t>>();
 }
 
 void HeldTable::hold(const py::list& chunks, const py::array& array) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "binding/parts.hpp"
+#include "write/job.hpp"
 
 namespace fastchunk::binding {
 
@@ -61,5 +62,19 @@ Conversion conversion_between(size_t from_size, size_t to_size, py::handle held)
 // Returns the Runtime for a call. `threads` is None for the default. Throws if `threads` or an
 // environment variable is invalid.
 Runtime runtime_of(py::handle threads);
+
+// `origin` is Python's Origin, which must outlive the job.
+WriteJob write_job_of(const Encoding& encoding, const Targets& targets, py::handle origin);
+
+// Returns `call()`, and raises OSError in place of a Failure, for which no chunk is to blame.
+template <class Call>
+auto with_os_errors(const Call& call) {
+  try {
+    return call();
+  } catch (const Failure& failure) {
+    py::set_error(PyExc_OSError, py::make_tuple(failure.error_number, failure.message));
+    throw py::error_already_set();
+  }
+}
 
 }  // namespace fastchunk::binding

@@ -1,6 +1,5 @@
 // Binds one write, whose blobs go to files or come back as bytes, and the locks on blobs.
 #include <atomic>
-#include <map>
 #include <numeric>
 
 #include "binding/gil.hpp"
@@ -10,53 +9,12 @@
 namespace fastchunk::binding {
 namespace {
 
-class MemorySink final : public Sink {
- public:
-  struct Slot {
-    std::optional<Bytes> old{};
-    uint32_t skipped = 0;
-    std::unique_ptr<uint8_t[]> bytes{};
-    size_t size = 0;
-  };
-
-  OldBlob open(size_t blob) override {
-    return {nullptr, slots.at(blob).old, slots.at(blob).skipped};
-  }
-
-  void store(size_t blob, std::span<const Segment> segments) override {
-    if (segments.empty()) return;
-    Slot& slot = slots.at(blob);
-    for (const Segment& segment : segments) slot.size += segment.size();
-    slot.bytes = std::make_unique_for_overwrite<uint8_t[]>(slot.size);
-    uint8_t* to = slot.bytes.get();
-    for (const Segment& segment : segments) to = std::ranges::copy(segment.memory, to).out;
-  }
-
-  std::map<size_t, Slot> slots;
-};
-
-WriteJob job_of(const Encoding& encoding, const Targets& targets, py::handle origin) {
-  const auto values = field<"values">(origin).cast<py::array>();
-  auto shape = field<"shape">(origin).cast<std::vector<int64_t>>();
-  if (targets.grid() != encoding.grid || shape.size() != encoding.grid.rank() ||
-      !encoding.filters.empty() || encoding.shards.size() > 1 || !can_encode(encoding.chain)) {
-    throw py::value_error("these chunks cannot be written");
-  }
-  return {encoding,
-          targets,
-          std::move(shape),
-          view_of(values, targets),
-          conversion_between(values.itemsize(), encoding.element_size, field<"conversion">(origin)),
-          static_cast<WriteJob::Empty>(field<"empty">(origin).cast<uint8_t>()),
-          runtime_of(field<"threads">(origin))};
-}
-
 class Writing {
  public:
   Writing(const py::object& encoding, const py::object& targets, const py::object& origin)
       : owners_(py::make_tuple(encoding, targets, origin)),
-        job_(job_of(encoding.cast<const Encoding&>(), *targets.cast<HeldTargets&>().targets,
-                    origin)),
+        job_(write_job_of(encoding.cast<const Encoding&>(), *targets.cast<HeldTargets&>().targets,
+                          origin)),
         plan_(job_) {}
 
   std::vector<bool> needs_old() const {
@@ -74,10 +32,10 @@ class Writing {
     std::vector<size_t> all(plan_.blobs());
     std::iota(all.begin(), all.end(), 0);
     FileSink sink(held.table, job_.targets);
-    run(all, sink, py::none());
+    run(all, sink);
   }
 
-  py::list to_memory(const py::list& olds, py::handle meanwhile) const {
+  py::list to_memory(const py::list& olds) const {
     std::vector<size_t> blobs;
     std::vector<Buffer> buffers;
     MemorySink sink;
@@ -89,10 +47,9 @@ class Writing {
       MemorySink::Slot& slot = sink.slots[blobs.back()];
       if (const py::object stored = field<"stored">(old); !stored.is_none()) {
         slot.old = buffers.emplace_back(stored).bytes();
-        slot.skipped = field<"skipped">(old).cast<uint32_t>();
       }
     }
-    run(blobs, sink, meanwhile);
+    run(blobs, sink);
     py::list results;
     for (const size_t blob : blobs) results.append(array_of(sink.slots[blob]));
     return results;
@@ -108,24 +65,72 @@ class Writing {
     return py::array_t<uint8_t>(static_cast<py::ssize_t>(slot.size), slot.bytes.release(), owner);
   }
 
-  void run(std::span<const size_t> blobs, Sink& sink, py::handle meanwhile) const {
+  void run(std::span<const size_t> blobs, Sink& sink) const {
     Runtime runtime = job_.runtime;
-    without_gil(
-        runtime,
-        [&] {
-          runtime.poll = [this, run_signal_handlers = runtime.poll] {
-            run_signal_handlers();
-            if (is_cancelled_) refused_by_system(ECANCELED);
-          };
-          plan_.run(blobs, sink, runtime);
-        },
-        meanwhile);
+    without_gil(runtime, [&] {
+      runtime.poll = [this, run_signal_handlers = runtime.poll] {
+        run_signal_handlers();
+        if (is_cancelled_) refused_by_system(ECANCELED);
+      };
+      plan_.run(blobs, sink, runtime);
+    });
   }
 
   py::object owners_;
   WriteJob job_;
   WritePlan plan_;
   std::atomic<bool> is_cancelled_ = false;
+};
+
+// Raises OSError rather than Failure, because the caller names the blob.
+void on_file(const std::function<void()>& work) {
+  Runtime runtime;
+  with_os_errors([&] { without_gil(runtime, work); });
+}
+
+// A blob's lock, for a writer that reads and stores the blob from Python.
+class HeldLock {
+ public:
+  HeldLock(std::string name, bool is_path) : name_(std::move(name)), is_path_(is_path) {}
+
+  bool try_lock() {
+    auto lock = std::make_unique<BlobLock>(name_, is_path_);
+    on_file([&] {
+      if (!lock->try_lock()) return;
+      if (is_path_) seen_.emplace(name_.c_str());
+      lock_ = std::move(lock);
+    });
+    return lock_ != nullptr;
+  }
+
+  void unlock() {
+    seen_.reset();
+    lock_.reset();
+  }
+
+  bool is_unchanged() const {
+    bool is_same = true;
+    if (seen_) on_file([&] { is_same = File(name_.c_str()).stamp() == seen_->stamp(); });
+    return is_same;
+  }
+
+  bool replace_file(py::handle contents, bool only_if_unchanged) const {
+    if (!lock_ || !seen_) throw py::value_error("no file is locked");
+    const auto buffer = contents.is_none() ? std::nullopt : std::make_optional<Buffer>(contents);
+    const Segment segment{buffer ? buffer->bytes() : Bytes()};
+    const Precondition only{only_if_unchanged ? std::optional(seen_->stamp()) : std::nullopt,
+                            !lock_->excludes_all_writers()};
+    bool is_stored = false;
+    on_file(
+        [&] { is_stored = fastchunk::replace_file(name_, {&segment, buffer ? 1U : 0U}, only); });
+    return is_stored;
+  }
+
+ private:
+  std::string name_;
+  bool is_path_;
+  std::unique_ptr<BlobLock> lock_;
+  std::optional<File> seen_;  // what was at the path when it was locked
 };
 
 py::list real_paths(std::vector<std::string> paths) {
@@ -141,15 +146,35 @@ py::list real_paths(std::vector<std::string> paths) {
 
 }  // namespace
 
+WriteJob write_job_of(const Encoding& encoding, const Targets& targets, py::handle origin) {
+  const auto values = field<"values">(origin).cast<py::array>();
+  auto shape = field<"shape">(origin).cast<std::vector<int64_t>>();
+  if (targets.grid() != encoding.grid || shape.size() != encoding.grid.rank() ||
+      !encoding.filters.empty() || encoding.shards.size() > 1 || !can_encode(encoding.chain)) {
+    throw py::value_error("these chunks cannot be written");
+  }
+  return {encoding,
+          targets,
+          std::move(shape),
+          view_of(values, targets),
+          conversion_between(values.itemsize(), encoding.element_size, field<"conversion">(origin)),
+          static_cast<WriteJob::Empty>(field<"empty">(origin).cast<uint8_t>()),
+          runtime_of(field<"threads">(origin))};
+}
+
 void define_write(py::module_& module) {
   py::class_<Writing>(module, "Writing")
       .def(py::init<py::object, py::object, py::object>())
       .def_property_readonly("needs_old", &Writing::needs_old)
       .def("to_files", &Writing::to_files)
-      .def("to_memory", &Writing::to_memory, py::arg(), py::arg() = py::none())
+      .def("to_memory", &Writing::to_memory)
       .def("cancel", &Writing::cancel);
-  module.def("try_lock_blob", &try_lock_blob);
-  module.def("unlock_blob", &unlock_blob_of_store);
+  py::class_<HeldLock>(module, "BlobLock")
+      .def(py::init<std::string, bool>())
+      .def("try_lock", &HeldLock::try_lock)
+      .def("unlock", &HeldLock::unlock)
+      .def("is_unchanged", &HeldLock::is_unchanged)
+      .def("replace_file", &HeldLock::replace_file);
   module.def("real_paths", &real_paths);
 }
 

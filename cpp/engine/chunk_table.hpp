@@ -51,7 +51,9 @@ struct ChunkTable {
   size_t shards_entered = 0;  // levels of sharding that the extents have already resolved
   bool paths_may_be_missing = false;
   Cache* shard_indexes = nullptr;  // caches the indexes of shard files between calls
-  int64_t generation = 0;          // serves as the version of blobs that are not paths
+  // This is the version of blobs that are not paths. Without it, a cached chunk is used only if its
+  // stored bytes, which must be in memory, are still the same.
+  std::optional<int64_t> generation = 0;
 
   std::string path_of(const Targets& targets, size_t blob) const {
     return folder != nullptr ? folder->path_of(targets.blobs()[blob]) : blobs[blob].path;
@@ -72,6 +74,7 @@ class FileIndex {
   void add(Position position, const Extent& extent);
   // Returns an extent for each of the targets' chunks. It is either in blob 0, or absent.
   std::vector<Extent> find(const Targets& targets) const;
+  size_t bytes() const { return positions_.bytes() + extents_.capacity() * sizeof(Extent); }
 
  private:
   Numbering positions_;

@@ -20,6 +20,7 @@ class Positions {
   size_t size() const { return size_; }
   Position operator[](size_t i) const { return {values_.data() + i * rank_, rank_}; }
   const int64_t* data() const { return values_.data(); }
+  size_t bytes() const { return values_.capacity() * sizeof(int64_t); }
 
   void reserve(size_t count);
   void push_back(Position position);
@@ -39,6 +40,7 @@ class Numbering {
   size_t number(Position position);
   std::optional<size_t> find(Position position) const;
   const Positions& positions() const { return positions_; }
+  size_t bytes() const { return positions_.bytes() + slots_.capacity() * sizeof(size_t); }
 
  private:
   size_t slot_of(Position position) const;

@@ -11,6 +11,7 @@
 #include "base/failure.hpp"
 #include "base/waiting.hpp"
 #include "io/file_clock.hpp"
+#include "io/program_locks.hpp"
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
@@ -37,7 +38,7 @@ std::optional<Version> version_of(const struct stat& status, int descriptor, con
                  status.st_mtim.tv_sec ^ status.st_mtim.tv_nsec << 32};
 }
 
-Stamp stamp_of(const struct stat& status) {
+Stamp stamp_in(const struct stat& status) {
   const uint64_t modified =
       uint64_t(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
   return {status.st_ino, static_cast<uint64_t>(status.st_size), modified};
@@ -47,7 +48,7 @@ Stamp stamp_of(const struct stat& status) {
 
 std::optional<Stamp> stamp_of(int descriptor) {
   struct stat status{};
-  return fstat(descriptor, &status) == 0 ? std::optional(stamp_of(status)) : std::nullopt;
+  return fstat(descriptor, &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
 }
 
 std::optional<Version> version_at(const char* path) {
@@ -56,12 +57,19 @@ std::optional<Version> version_at(const char* path) {
   return version_of(status, -1, path);
 }
 
+bool is_absent(const char* path) {
+  struct stat status{};
+  return noting_waits(0, [&] { return lstat(path, &status); }) != 0 && errno == ENOENT;
+}
+
 void refused_by_system(int error) {
   throw Failure(Failure::Kind::refused, std::generic_category().message(error), error);
 }
 
-File::File(const char* path)
-    : descriptor_(noting_waits(0, [&] { return open_for_reading(path); })) {
+File::File(const char* path, Closing closing)
+    : descriptor_(closing == Closing::keeps_locks ? program_locks::reuse(path) : -1),
+      closing_(closing) {
+  if (descriptor_ < 0) descriptor_ = noting_waits(0, [&] { return open_for_reading(path); });
   if (descriptor_ < 0 && (errno == ENOENT || errno == ENOTDIR)) {
     absence_ = errno;
   } else {
@@ -69,11 +77,18 @@ File::File(const char* path)
   }
 }
 
-File::File(int descriptor) : descriptor_(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) { measure(); }
+File::File(int descriptor) : descriptor_(descriptor), closing_(Closing::never) { measure(); }
 
 File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) close();
 }
+
+void File::close() const {
+  if (closing_ == Closing::at_once) ::close(descriptor_);
+  if (closing_ == Closing::keeps_locks) program_locks::close_once_unlocked(descriptor_);
+}
+
+bool File::has_changed() const { return exists() && stamp_of(descriptor_) != stamp_; }
 
 void File::measure() {
   if (descriptor_ < 0) refused_by_system(errno);
@@ -84,9 +99,9 @@ void File::measure() {
   } else if (S_ISREG(status.st_mode)) {
     size_ = status.st_size;
     version_ = version_of(status, descriptor_, nullptr);
-    stamp_ = stamp_of(status);
+    stamp_ = stamp_in(status);
   } else {
-    close(descriptor_);
+    close();
     refused_by_system(error != 0 ? error : ESPIPE);
   }
 }

@@ -17,10 +17,15 @@ using Stamp = std::array<uint64_t, 3>;
 // mapped file shrank.
 class File {
  public:
+  // Closing any descriptor of a file drops all of the process's POSIX locks on it. A file that the
+  // program's own library would keep open must therefore be closed with `keeps_locks`.
+  enum class Closing : uint8_t { at_once, keeps_locks, never };
+
   // Opens `path`. If it is missing or is a folder, `exists` returns false. Throws Failure if it
   // cannot be opened for another reason, or is a special file such as a pipe.
-  explicit File(const char* path);
-  // Duplicates the descriptor, so its owner may close the original and its number may be reused.
+  explicit File(const char* path, Closing closing = Closing::at_once);
+  // Borrows a descriptor. A duplicate would keep HDF5's lock on the file after the program has
+  // closed it. The caller must check afterwards that the owner has not closed it meanwhile.
   explicit File(int descriptor);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -35,13 +40,18 @@ class File {
   // Returns nothing if the file changed so recently that another change might get the same
   // timestamp.
   std::optional<Version> version() const { return version_; }
+  // Returns the stamp that the file had when it was opened, or zeros if it does not exist.
   Stamp stamp() const { return stamp_; }
+  // True if the file has been written to in place since it was opened.
+  bool has_changed() const;
   void read(size_t offset, size_t size, uint8_t* into) const;
 
  private:
   void measure();
+  void close() const;
 
   int descriptor_;
+  Closing closing_;
   int absence_ = 0;  // The errno that showed the file to be absent, or 0.
   size_t size_ = 0;
   std::optional<Version> version_;
@@ -50,6 +60,9 @@ class File {
 
 // Returns what File::version would, without opening the file. Returns nothing if `stat` fails.
 std::optional<Version> version_at(const char* path);
+
+// True if nothing is at the path, not even a link.
+bool is_absent(const char* path);
 
 // Returns nothing if the descriptor is not open.
 std::optional<Stamp> stamp_of(int descriptor);

@@ -19,21 +19,6 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-// True if the file system is of a known local type. Any other is assumed to have its own clock.
-bool is_local(int descriptor, const char* path) {
-  struct statfs volume{};
-  if ((descriptor >= 0 ? fstatfs(descriptor, &volume) : statfs(path, &volume)) != 0) return false;
-#ifdef __linux__
-  constexpr uint32_t kXfs = 0x58465342;  // Older kernel headers lack these two.
-  constexpr uint32_t kZfs = 0x2FC12FC1;
-  constexpr auto kLocal = std::to_array<uint32_t>(
-      {EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC, kXfs, kZfs});
-  return std::ranges::count(kLocal, static_cast<uint32_t>(volume.f_type)) != 0;
-#else
-  return (volume.f_flags & MNT_LOCAL) != 0;
-#endif
-}
-
 // Tracks a lower bound on a file server's clock, which cannot be queried directly. Each timestamp
 // shows a time that the server's clock has already reached, and from then on that clock advances at
 // the same rate as our steady clock.
@@ -49,6 +34,20 @@ struct Devices {
 };
 
 }  // namespace
+
+bool is_local(int descriptor, const char* path) {
+  struct statfs volume{};
+  if ((descriptor >= 0 ? fstatfs(descriptor, &volume) : statfs(path, &volume)) != 0) return false;
+#ifdef __linux__
+  constexpr uint32_t kXfs = 0x58465342;  // Older kernel headers lack these two.
+  constexpr uint32_t kZfs = 0x2FC12FC1;
+  constexpr auto kLocal = std::to_array<uint32_t>(
+      {EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC, kXfs, kZfs});
+  return std::ranges::count(kLocal, static_cast<uint32_t>(volume.f_type)) != 0;
+#else
+  return (volume.f_flags & MNT_LOCAL) != 0;
+#endif
+}
 
 nanoseconds change_time(const struct stat& status) {
 #ifdef __APPLE__

@@ -11,6 +11,10 @@
 
 namespace fastchunk {
 
+// True if the file system is of a known local type. Any other is assumed to have a clock of its
+// own, and to be shared with other machines. `path` is used if the descriptor is negative.
+bool is_local(int descriptor, const char* path);
+
 // Returns the time at which the file or its metadata last changed, since the epoch.
 std::chrono::nanoseconds change_time(const struct stat& status);
 

@@ -20,14 +20,24 @@ struct Segment {
 // Segments of other files are copied through a buffer of at most this size.
 constexpr size_t kCopyBufferSize = 512 * kKiB;
 
-// Writes the segments to a temporary file, making any missing folders, and then renames it. If this
-// throws, the temporary file has been removed.
-void replace_file(const std::string& path, std::span<const Segment> segments);
+// What must hold for a file to be replaced.
+struct Precondition {
+  // The stamp that the file must still have, or zeros if it must still be absent. The caller keeps
+  // that file open, so that no other can get its inode.
+  std::optional<Stamp> stamp{};
+  // True if no lock excludes the other writers. They then take turns at checking and renaming, by
+  // creating a file for that moment.
+  bool takes_turns = false;
+};
 
-// Removes the file. It is not an error if the file does not exist.
-void remove_file(const std::string& path);
+// Writes the segments to a temporary file, making any missing folders, and then renames it. If a
+// file is already there, the new one is on disk before it takes that one's place. With no segments,
+// this removes the file instead. Returns false, having changed nothing, if the precondition fails.
+// No temporary file is left, even if this throws.
+bool replace_file(const std::string& path, std::span<const Segment> segments,
+                  const Precondition& precondition);
 
-// True if both are open on the same file, which therefore was not replaced between the openings.
-bool are_same_file(const File& first, const File& second);
+// Makes the folders that lead to `path`. A failure shows when the path is opened.
+void make_folder_of(const std::string& path);
 
 }  // namespace fastchunk

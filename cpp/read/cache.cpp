@@ -1,18 +1,16 @@
 #include "read/cache.hpp"
 
-#include "read/default_caches.hpp"
-
 namespace fastchunk {
 
 // A library's budget does not count the bookkeeping, so a default cache gets a little extra.
 Cache::Cache(size_t budget, size_t slot_size, bool is_default)
     : asked_for_(budget),
-      budget_(is_default ? std::min(budget + budget / 16, default_caches::bound()) : budget),
+      budget_(is_default ? std::min(budget + budget / 16, kept::bound()) : budget),
       slot_size_(slot_size),
       is_default_(is_default) {}
 
 Cache::~Cache() {
-  if (is_default_) default_caches::forget(*this);
+  if (is_default_) kept::forget(*this);
 }
 
 // Adds an allowance for bookkeeping, so that tiny and absent chunks also count against the budget.

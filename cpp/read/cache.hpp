@@ -10,13 +10,14 @@
 #include "base/per_process.hpp"
 #include "base/slots.hpp"
 #include "io/file.hpp"
+#include "read/kept.hpp"
 #include "read/trail.hpp"
 
 namespace fastchunk {
 
 // Holds decoded bytes within a budget, and evicts the least recently used first. Several threads
 // may share a cache.
-class Cache {
+class Cache final : public Kept {
  public:
   // An entry's bytes, or null for an absent chunk. Holding the pointer keeps the bytes alive even
   // after the entry is evicted.
@@ -56,7 +57,8 @@ class Cache {
   // that want the same entry wait. If `fill` throws, nothing is cached. Requires
   // `has_room_for(size)`.
   Data get(std::string_view key, const Version& version, size_t size, const Fill& fill);
-  void clear();
+  void clear() override;
+  size_t kept_bytes() override { return counts().bytes; }
 
   struct Counts {
     size_t bytes = 0;

@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "read/default_caches.hpp"
 #include "read/schedule.hpp"
 #include "read/stale_files.hpp"
 
@@ -89,7 +88,9 @@ size_t Job::out_size() const {
 
 std::vector<int64_t> run(const Job& job) {
   const auto note_use_of_cache = [&] {
-    if (job.cache != nullptr && job.cache->is_default()) default_caches::note_use(*job.cache);
+    for (Cache* cache : {job.table.shard_indexes, job.cache}) {
+      if (cache != nullptr && cache->is_default()) kept::note_use(*cache);
+    }
   };
   try {
     std::vector<int64_t> unavailable = restarting_if_stale(job, run_once);

@@ -1,5 +1,7 @@
 #include "read/open_blobs.hpp"
 
+#include "codecs/digest.hpp"
+
 namespace fastchunk {
 namespace {
 
@@ -28,6 +30,7 @@ void OpenBlobs::Release::operator()(Shared* shared) const {
   if (--shared->uses_left != 0) return;
   shared->open_file = nullptr;
   shared->outermost_index = nullptr;
+  shared->has_changed = shared->file && shared->file->has_changed();
   shared->file.reset();
   shared->indexes.clear();
   shared->path = std::string();
@@ -38,12 +41,14 @@ const File& OpenBlobs::open_file(Shared& shared, size_t blob) {
   const std::scoped_lock lock(shared.mutex);
   if (shared.file) return *shared.file;
   shared.path = job_.table.path_of(job_.targets, blob);
-  return *(shared.open_file = &shared.file.emplace(shared.path.c_str()));
+  // Only HDF5's chunks have extents in a file, and HDF5 would keep that file open.
+  const auto closing = job_.table.extents ? File::Closing::keeps_locks : File::Closing::at_once;
+  return *(shared.open_file = &shared.file.emplace(shared.path.c_str(), closing));
 }
 
 OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
   const ChunkTable& table = job_.table;
-  Opened opened{.version = Version{table.generation}};
+  Opened opened{.version = Version{table.generation.value_or(0)}};
   if (extent.blob == Extent::kAbsent) return opened;
   if (!shared_.empty()) opened.lease.reset(&shared_[extent.blob]);
   const Blob blob = table.folder != nullptr ? Blob{Blob::Kind::path} : table.blobs[extent.blob];
@@ -59,7 +64,27 @@ OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
   Input whole = file != nullptr ? Input(*file, {0, file->size()}, arena) : Input(blob.memory);
   opened.input = extent.size == Extent::kWhole ? whole : whole.part(extent.offset, extent.size);
   enter_shards(opened, extent, arena);
+  if (!table.generation && job_.cache != nullptr && opened.input) {
+    // Comparing an uncompressed chunk would take longer than copying from it.
+    const bool is_plain = is_uncompressed(job_.encoding.chain) && job_.encoding.filters.empty();
+    const Digest digest = is_plain ? Digest{} : digest_of(opened.input->load());
+    opened.version = Version{digest[0], digest[1], extent.skipped};
+    if (is_plain) opened.version.reset();
+  }
   return opened;
+}
+
+void OpenBlobs::require_unchanged() const {
+  for (size_t row = 0; row < job_.rows() && !shared_.empty(); ++row) {
+    const Extent extent = job_.row(row);
+    if (extent.blob == Extent::kAbsent) continue;
+    const Shared& shared = shared_[extent.blob];
+    if (!shared.has_changed && !(shared.file && shared.file->has_changed())) continue;
+    Failure failure(Failure::Kind::refused, "the file changed while it was being read", ESTALE);
+    failure.chunk = extent.chunk;
+    failure.blob = extent.blob;
+    throw std::move(failure);
+  }
 }
 
 const uint8_t* OpenBlobs::index_of(const Opened& opened, const Input& shard, size_t level,

@@ -32,12 +32,16 @@ class OpenBlobs {
   OpenBlobs(const Job& job, size_t uses);
 
   Opened open(const Extent& extent, Arena& arena);
+  // Throws ESTALE if another program has written to one of the files in place while it was open.
+  // Call this once all threads have finished.
+  void require_unchanged() const;
 
  private:
   struct Shared {
     std::atomic<size_t> uses_left = 0;
     std::mutex mutex;
     std::optional<File> file;
+    bool has_changed = false;
     std::string path;
     // The key is the level of sharding, and the shard's offset and size in the blob.
     std::map<std::array<size_t, 3>, Cache::Data> indexes;

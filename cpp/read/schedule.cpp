@@ -36,7 +36,8 @@ Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
   // Do not divide chunks that may be decoded into a cache. One thread decodes such a chunk whole,
   // and the threads with its other parts would only wait.
   const bool fills_cache =
-      job.cache != nullptr && (job.cache->is_default() || !job.targets.is_selection());
+      job.cache != nullptr &&
+      (job.cache->is_default() || !job.targets.is_selection() || !job.table.generation);
   if (threads_.working == 1 || fills_cache || is_sequential(job.encoding.filters)) return;
   if (may_be_divisible(job.encoding.chain)) {
     parts_ = parts_for(work);
@@ -107,7 +108,13 @@ std::vector<int64_t> Schedule::each(size_t count, Threads threads, size_t uses,
       throw;
     }
   };
-  share(std::max(count, mappers), threads, std::cref(work), job_.runtime.poll);
+  try {
+    share(std::max(count, mappers), threads, std::cref(work), job_.runtime.poll);
+  } catch (const Failure& failure) {
+    if (failure.kind == Failure::Kind::damaged) shared.blobs.require_unchanged();
+    throw;
+  }
+  shared.blobs.require_unchanged();
   return shared.unavailable();
 }
 

@@ -1,5 +1,5 @@
-// Restarts a job when NFS reports a stale file. On a local disk, an open file stays readable after
-// it has been replaced. On NFS, reading fails with ESTALE if another client has replaced it.
+// Restarts a job when a file goes stale. That happens if another program writes to it in place. On
+// NFS it also happens if another client replaces it, whereas on a local disk it stays readable.
 #pragma once
 
 #include <cerrno>

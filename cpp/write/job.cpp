@@ -46,34 +46,47 @@ Needs needs_of(const WriteJob& job, size_t most_chunks_in_blob, const Sink& sink
   // A thread holds one shard's new chunks, its old and new indexes, and the order of its entries.
   const size_t for_shard = shards.empty() ? 0 : kCopyBufferSize + 6 * shards[0].index_size();
   const size_t for_chunks = saturating_product(most_chunks_in_blob, 3 * job.encoding.chunk_size());
-  // A thread has the old file and the new one open at once. With shards, it may also keep two base
-  // versions open (see `NewShard::open_base`).
-  const unsigned descriptors = shards.empty() ? 2 : 4;
+  // A thread has the locked folder, the old file and the new one open at once. With shards, it may
+  // also keep two base versions open (see `NewShard::open_base`).
+  const unsigned descriptors = shards.empty() ? 3 : 5;
   return {std::min(for_chunks, SIZE_MAX - for_shard) + for_shard, sink.uses_files(),
           sink.uses_files() ? descriptors : 0};
 }
 
+// Stores the segments that `merge` makes of a blob's old contents. The lock excludes this machine's
+// other writers. If any other writer has changed the blob meanwhile, the merge is done again.
+template <class Merge>
+void update(Sink& sink, size_t blob, Tasks& tasks, const Merge& merge) {
+  constexpr unsigned kMostAttempts = 1000;
+  for (unsigned attempts = 1;; ++attempts) {
+    {
+      const auto lock = sink.lock(blob, tasks);
+      OldBlob old;
+      try {
+        old = sink.open(blob);
+        if (sink.store(blob, merge(old), {old.stamp(), lock && !lock->excludes_all_writers()})) {
+          return;
+        }
+      } catch (const Failure& failure) {
+        if (failure.error_number != ESTALE && !(old.file && old.file->has_changed())) throw;
+      }
+    }
+    if (attempts == kMostAttempts) {
+      throw Failure(Failure::Kind::refused, "other writers keep replacing it", EBUSY);
+    }
+    tasks.checkpoint();
+    pause_after(attempts);
+  }
+}
+
+// Even a blob that is written whole is locked, or another writer's merge could undo the write.
+void overwrite(Sink& sink, size_t blob, Tasks& tasks, std::span<const Segment> segments) {
+  if (segments.empty() && sink.lacks(blob)) return;  // The lock would make its folder.
+  const auto lock = sink.lock(blob, tasks);
+  sink.store(blob, segments, {.takes_turns = lock && !lock->excludes_all_writers()});
+}
+
 }  // namespace
-
-std::optional<Input> OldBlob::input(Arena& arena) const {
-  if (file) return Input(*file, {0, file->size()}, arena);
-  return memory ? std::optional(Input(*memory)) : std::nullopt;
-}
-
-std::optional<BlobLock> FileSink::lock(size_t blob, Tasks& tasks) {
-  return std::optional<BlobLock>(std::in_place, real_paths_.of(table_.path_of(targets_, blob)),
-                                 tasks);
-}
-
-OldBlob FileSink::open(size_t blob) {
-  auto file = std::make_unique<File>(table_.path_of(targets_, blob).c_str());
-  return file->exists() ? OldBlob{std::move(file)} : OldBlob{};
-}
-
-void FileSink::store(size_t blob, std::span<const Segment> segments) {
-  const std::string path = table_.path_of(targets_, blob);
-  segments.empty() ? remove_file(path) : replace_file(path, segments);
-}
 
 WritePlan::WritePlan(const WriteJob& job)
     : job_(job), chunks_(job.targets.chunks().size()), starts_(job.targets.blobs().size() + 1) {
@@ -94,11 +107,14 @@ WritePlan::WritePlan(const WriteJob& job)
 }
 
 void WritePlan::write_chunk(size_t blob, Sink& sink, ChunkEncoder& encoder, Tasks& tasks) const {
-  const auto lock = sink.lock(blob, tasks);
-  const OldBlob old = needs_old(blob) ? sink.open(blob) : OldBlob{};
-  const auto stored = encoder.encode(chunks_of(blob)[0], old.input(encoder.arena()), old.skipped);
-  const Segment segment{stored.value_or(Bytes())};
-  sink.store(blob, std::span(&segment, stored ? 1 : 0));
+  Segment segment;
+  const auto merge = [&](const OldBlob& old) {
+    encoder.arena().reset();
+    const auto stored = encoder.encode(chunks_of(blob)[0], old.input(encoder.arena()), old.skipped);
+    segment = {stored.value_or(Bytes())};
+    return std::span<const Segment>(&segment, stored ? 1 : 0);
+  };
+  needs_old(blob) ? update(sink, blob, tasks, merge) : overwrite(sink, blob, tasks, merge({}));
 }
 
 // Encodes an inner chunk before the shard is locked. All threads can then share the work, and a
@@ -107,37 +123,29 @@ void WritePlan::encode_ahead(size_t blob, size_t nth, NewShard& shard, Sink& sin
                              ChunkEncoder& encoder) const {
   const size_t chunk = chunks_of(blob)[nth];
   if (is_covered_[chunk]) return shard.set(nth, encoder.encode(chunk, std::nullopt));
-  if (shard.base_has_failed) return;
   try {
-    const OldShard& base = shard.open_base(job_, sink, blob, encoder.arena());
-    shard.set(nth, encoder.encode(chunk, base.chunk(chunk, encoder.arena())));
-  } catch (const Failure&) {
+    shard.merge(nth, shard.open_base(job_, sink, blob, encoder.arena()), encoder);
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
     // Leave the chunk for `write_shard`, because another writer may be partway through overwriting
     // the file. If the file is really corrupt, the error recurs there under the lock.
-    shard.base_has_failed = true;
   }
 }
 
-// Locks the shard, merges the new chunks with its current contents, and stores it. A partly covered
-// chunk is encoded here if it was not encoded ahead, or if another writer may have changed it
-// since.
+// Merges the new chunks with the shard's current contents, and stores it. A partly covered chunk is
+// encoded here if it was not encoded ahead, or if another writer has changed it since.
 void WritePlan::write_shard(size_t blob, NewShard& shard, Sink& sink, ChunkEncoder& encoder,
                             Tasks& tasks) const {
   Arena& arena = encoder.arena();
-  const auto lock = sink.lock(blob, tasks);
-  const OldShard current(job_, needs_old(blob) ? sink.open(blob) : OldBlob{}, arena);
-  const OldShard* base = shard.base(sink);
-  if (base == nullptr || !base->is_same_blob(current)) {
+  const auto merge = [&](const OldBlob& old) {
+    const OldShard current(job_, old, arena);
     for (size_t nth = 0; nth < chunks_of(blob).size(); ++nth) {
-      const size_t chunk = chunks_of(blob)[nth];
       arena.reset();
-      if (is_covered_[chunk] || (base != nullptr && base->has_same(chunk, current, arena))) {
-        continue;
-      }
-      shard.set(nth, encoder.encode(chunk, current.chunk(chunk, arena)));
+      if (!is_covered_[chunks_of(blob)[nth]]) shard.merge(nth, current, encoder);
     }
-  }
-  sink.store(blob, shard.assemble(job_, current, arena));
+    return shard.assemble(job_, current, arena);
+  };
+  shard.close_base();
+  needs_old(blob) ? update(sink, blob, tasks, merge) : overwrite(sink, blob, tasks, merge({}));
   shard.release();
 }
 
@@ -151,7 +159,7 @@ void WritePlan::run(std::span<const size_t> blobs, Sink& sink, const Runtime& ru
   }
   const bool is_sharded = !job_.encoding.shards.empty();
   std::vector<NewShard> shards(is_sharded ? blobs.size() : 0);
-  std::vector<std::vector<uint8_t>> inner_chunks(is_sharded ? firsts.back() : 0);
+  std::vector<NewShard::Chunk> inner_chunks(is_sharded ? firsts.back() : 0);
   for (size_t nth = 0; nth < shards.size(); ++nth) {
     const auto chunks = chunks_of(blobs[nth]);
     shards[nth].start(chunks, std::span(inner_chunks).subspan(firsts[nth], chunks.size()));

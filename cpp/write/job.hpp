@@ -1,11 +1,9 @@
 // One write, as plain views of memory that the caller keeps alive.
 #pragma once
 
-#include "engine/chunk_table.hpp"
 #include "engine/encoding.hpp"
 #include "engine/runtime.hpp"
-#include "io/replace.hpp"
-#include "write/locks.hpp"
+#include "write/sink.hpp"
 
 namespace fastchunk {
 
@@ -21,49 +19,6 @@ struct WriteJob {
   Conversion conversion{};  // from the dtype of `values` to the stored one
   Empty empty = Empty::none;
   Runtime runtime{};
-};
-
-// A blob's contents before the write. An open file keeps its contents even if it is replaced.
-struct OldBlob {
-  std::unique_ptr<File> file{};
-  std::optional<Bytes> memory{};
-  uint32_t skipped = 0;  // HDF5's mask of the filters that were not applied
-
-  // Returns nothing if the blob is absent.
-  std::optional<Input> input(Arena& arena) const;
-};
-
-// The storage that a write reads old blobs from and stores new ones in. Several threads call it at
-// once.
-class Sink {
- public:
-  // Locks the blob against other writers. The default takes no lock, and is for sinks whose user
-  // has already locked the blobs.
-  virtual std::optional<BlobLock> lock(size_t /*blob*/, Tasks& /*tasks*/) { return std::nullopt; }
-  virtual OldBlob open(size_t blob) = 0;
-  // Stores the segments as the blob's new contents, or removes the blob if there are none.
-  virtual void store(size_t blob, std::span<const Segment> segments) = 0;
-  virtual bool uses_files() const { return false; }
-
- protected:
-  ~Sink() = default;
-};
-
-// Stores each blob as a file, either in the table's folder or at the path that the table lists for
-// it.
-class FileSink final : public Sink {
- public:
-  FileSink(const ChunkTable& table, const Targets& targets) : table_(table), targets_(targets) {}
-
-  std::optional<BlobLock> lock(size_t blob, Tasks& tasks) override;
-  OldBlob open(size_t blob) override;
-  void store(size_t blob, std::span<const Segment> segments) override;
-  bool uses_files() const override { return true; }
-
- private:
-  const ChunkTable& table_;
-  const Targets& targets_;
-  RealPaths real_paths_;
 };
 
 class ChunkEncoder;

@@ -2,13 +2,15 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <climits>
 #include <condition_variable>
 #include <cstdlib>
+#include <thread>
 #include <unordered_set>
+#include <utility>
 
 #include "base/per_process.hpp"
 
@@ -39,38 +41,48 @@ Locks& locks_for(const std::string& name) {
   return stripes[std::hash<std::string>()(name) % stripes.size()];
 }
 
-std::atomic<uint64_t> store_writes = 0;
-
 }  // namespace
 
-bool try_lock_blob(const std::string& name) {
-  Locks& locks = locks_for(name);
-  const std::scoped_lock lock(locks.mutex);
-  return locks.names.insert(name).second;
+BlobLock::~BlobLock() { unlock(); }
+
+bool BlobLock::try_lock() {
+  {
+    Locks& locks = locks_for(name_);
+    const std::scoped_lock lock(locks.mutex);
+    holds_name_ = locks.names.insert(name_).second;
+  }
+  if (holds_name_ && is_path_ && !path_lock_.emplace(name_).try_lock()) unlock();
+  return holds_name_;
 }
 
-void unlock_blob(const std::string& name) {
-  Locks& locks = locks_for(name);
+void BlobLock::unlock() {
+  path_lock_.reset();
+  if (!std::exchange(holds_name_, false)) return;
+  Locks& locks = locks_for(name_);
   const std::scoped_lock lock(locks.mutex);
-  locks.names.erase(name);
+  locks.names.erase(name_);
   locks.released.notify_all();
 }
 
-void unlock_blob_of_store(const std::string& name) {
-  ++store_writes;
-  unlock_blob(name);
-}
-
-uint64_t writes_through_stores() { return store_writes; }
-
-BlobLock::BlobLock(std::string name, Tasks& tasks) : name_(std::move(name)) {
-  while (!try_lock_blob(name_)) {
+void BlobLock::lock(Tasks& tasks) {
+  for (unsigned attempts = 1; !try_lock(); ++attempts) {
     tasks.checkpoint();
     Locks& locks = locks_for(name_);
     std::unique_lock lock(locks.mutex);
-    locks.released.wait_for(lock, kBetweenCheckpoints,
-                            [&] { return !locks.names.contains(name_); });
+    const auto is_free = [&] { return !locks.names.contains(name_); };
+    if (is_free()) {  // Another process has the lock, and cannot wake this thread.
+      lock.unlock();
+      pause_after(attempts);
+    } else {
+      locks.released.wait_for(lock, kBetweenCheckpoints, is_free);
+    }
   }
+}
+
+void pause_after(unsigned attempts) {
+  const auto noise = std::chrono::steady_clock::now().time_since_epoch().count() / 16;
+  const unsigned longest = 100 * std::clamp(attempts, 1U, 20U);
+  std::this_thread::sleep_for(std::chrono::microseconds(noise % longest));
 }
 
 std::string RealPaths::of(const std::string& path) {

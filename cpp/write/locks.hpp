@@ -1,6 +1,5 @@
-// A process-wide table of locks on blobs, keyed by exact name. The core's threads and Python's
-// coroutines use the same table. So all writers of one blob take turns, and writers of different
-// blobs do not wait for each other.
+// Makes the writers of one blob take turns, and lets writers of different blobs work side by side.
+// The core's threads and Python's coroutines use the same locks.
 #pragma once
 
 #include <mutex>
@@ -8,31 +7,37 @@
 #include <unordered_map>
 
 #include "base/pool.hpp"
+#include "io/path_lock.hpp"
 
 namespace fastchunk {
 
-// Locks the name, or returns false if it is already locked. Any thread may unlock it.
-bool try_lock_blob(const std::string& name);
-void unlock_blob(const std::string& name);
-
-// A writer that goes through a Zarr store unlocks with this function, which also increments the
-// count that `writes_through_stores` returns. Unlike the core, a store's `set` may overwrite a file
-// in place. So code that has read a file without its lock checks the count to see whether the read
-// may have been torn.
-void unlock_blob_of_store(const std::string& name);
-uint64_t writes_through_stores();
-
+// Locks a blob by its exact name against this process's other writers. If the name is a file's
+// path, other processes are locked out too. Any thread may destroy the lock.
 class BlobLock {
  public:
-  // Waits for the lock, with checkpoints so that the wait can be interrupted.
-  BlobLock(std::string name, Tasks& tasks);
+  // This takes no lock yet.
+  BlobLock(std::string name, bool is_path) : name_(std::move(name)), is_path_(is_path) {}
   BlobLock(const BlobLock&) = delete;
   BlobLock& operator=(const BlobLock&) = delete;
-  ~BlobLock() { unlock_blob(name_); }
+  ~BlobLock();
+
+  bool try_lock();
+  // Waits for the lock. It holds nothing at its checkpoints, so a signal handler may take the lock.
+  void lock(Tasks& tasks);
+  bool excludes_all_writers() const { return path_lock_ && path_lock_->excludes_all_writers(); }
 
  private:
+  void unlock();
+
   std::string name_;
+  bool is_path_;
+  bool holds_name_ = false;
+  std::optional<PathLock> path_lock_;
 };
+
+// Sleeps for a random time, which grows with the number of failed attempts up to 2 ms. Writers that
+// have collided then seldom collide again.
+void pause_after(unsigned attempts);
 
 // Gives each file a canonical path, whatever symlinks or relative paths lead to its folder. It
 // caches what each folder resolves to, so it should live no longer than one write. Threads may

@@ -34,8 +34,8 @@ size_t entry_of(const WriteJob& job, size_t chunk) {
 
 }  // namespace
 
-OldShard::OldShard(const WriteJob& job, OldBlob blob, Arena& arena)
-    : job_(job), blob_(std::move(blob)) {
+OldShard::OldShard(const WriteJob& job, const OldBlob& blob, Arena& arena)
+    : job_(job), blob_(blob) {
   const auto input = blob_.input(arena);
   if (!input) return;
   const Sharding& sharding = job.encoding.shards[0];
@@ -62,48 +62,37 @@ Segment OldShard::segment(Range range) const {
   return {{}, blob_.file.get(), range};
 }
 
-bool OldShard::is_same_blob(const OldShard& other) const {
-  // A blob in memory stays the same throughout a write.
-  if (!blob_.file || !other.blob_.file) return !blob_.file && !other.blob_.file;
-  return are_same_file(*blob_.file, *other.blob_.file);
-}
-
-bool OldShard::has_same(size_t chunk, const OldShard& other, Arena& arena) const {
-  auto ours = this->chunk(chunk, arena);
-  auto theirs = other.chunk(chunk, arena);
-  if (!ours || !theirs) return !ours && !theirs;
-  return ours->size() == theirs->size() && std::ranges::equal(ours->load(), theirs->load());
-}
-
-void NewShard::start(std::span<const size_t> chunks, std::span<std::vector<uint8_t>> stored) {
+void NewShard::start(std::span<const size_t> numbers, std::span<Chunk> chunks) {
+  numbers_ = numbers;
   chunks_ = chunks;
-  stored_ = stored;
 }
 
 void NewShard::set(size_t nth, std::optional<Bytes> stored) {
   const Bytes bytes = stored.value_or(Bytes());
-  stored_[nth].assign(bytes.begin(), bytes.end());
+  chunks_[nth].stored.assign(bytes.begin(), bytes.end());
+}
+
+void NewShard::merge(size_t nth, const OldShard& old, ChunkEncoder& encoder) {
+  auto input = old.chunk(numbers_[nth], encoder.arena());
+  // The chunk is loaded, so that the digest is that of the very bytes that are decoded.
+  const Digest digest = input ? digest_of(input->load()) : Digest{};
+  if (chunks_[nth].merged_with == digest) return;
+  set(nth, encoder.encode(numbers_[nth], input));
+  chunks_[nth].merged_with = digest;
 }
 
 void NewShard::release() {
-  base_.reset();
-  for (std::vector<uint8_t>& bytes : stored_) bytes = std::vector<uint8_t>();
+  for (Chunk& chunk : chunks_) chunk = {};
 }
 
 const OldShard& NewShard::open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena) {
-  if (has_base_) return *base_;
+  if (has_base_) return base_->shard;
   const std::scoped_lock lock(opening_base_);
   if (!base_) {
-    writes_before_base_ = writes_through_stores();
-    base_ = std::make_unique<OldShard>(job, sink.open(blob), arena);
+    base_ = std::make_unique<Base>(job, sink.open(blob), arena);
     has_base_ = true;
   }
-  return *base_;
-}
-
-const OldShard* NewShard::base(const Sink& sink) const {
-  const bool may_be_torn = sink.uses_files() && writes_before_base_ != writes_through_stores();
-  return base_has_failed || may_be_torn ? nullptr : base_.get();
+  return base_->shard;
 }
 
 std::vector<Segment> NewShard::assemble(const WriteJob& job, const OldShard& old,
@@ -112,7 +101,7 @@ std::vector<Segment> NewShard::assemble(const WriteJob& job, const OldShard& old
   const std::vector<size_t> entries = entries_in_order(sharding, job.encoding.grid);
   std::vector<const std::vector<uint8_t>*> new_bytes(2 * entries.size());  // by word of the index
   for (size_t nth = 0; nth < chunks_.size(); ++nth) {
-    new_bytes[entry_of(job, chunks_[nth])] = &stored_[nth];
+    new_bytes[entry_of(job, numbers_[nth])] = &chunks_[nth].stored;
   }
   uint8_t* index = arena.take(sharding.index_size());
   std::memset(index, 0xFF, sharding.index_size());

@@ -3,28 +3,25 @@
 #include <atomic>
 #include <mutex>
 
-#include "write/job.hpp"
+#include "codecs/digest.hpp"
+#include "write/chunk_encoder.hpp"
 
 namespace fastchunk {
 
 // One version of a stored shard. Only its index is read into memory.
 class OldShard {
  public:
-  OldShard(const WriteJob& job, OldBlob blob, Arena& arena);
+  OldShard(const WriteJob& job, const OldBlob& blob, Arena& arena);
 
   // These return nothing if the inner chunk is absent.
   std::optional<Range> find(size_t entry) const;
   std::optional<Input> chunk(size_t chunk, Arena& arena) const;
 
   Segment segment(Range range) const;
-  // True if both are known to be the same version, without comparing any bytes.
-  bool is_same_blob(const OldShard& other) const;
-  // True if both versions store the same bytes for this inner chunk.
-  bool has_same(size_t chunk, const OldShard& other, Arena& arena) const;
 
  private:
   const WriteJob& job_;
-  OldBlob blob_;
+  const OldBlob& blob_;
   size_t size_ = 0;
   std::vector<uint8_t> index_;  // empty if the shard is absent
 };
@@ -32,35 +29,46 @@ class OldShard {
 // The new inner chunks of a shard that is being written.
 class NewShard {
  public:
-  // `chunks` lists the inner chunks that the write touches. `stored` has a buffer for the encoded
-  // bytes of each.
-  void start(std::span<const size_t> chunks, std::span<std::vector<uint8_t>> stored);
+  struct Chunk {
+    std::vector<uint8_t> stored;        // empty if it holds only the fill value
+    std::optional<Digest> merged_with;  // of the old chunk, if the write covers only a part
+  };
 
-  // Any thread may call these two methods. `open_base` returns the base, which is the version of
-  // the shard that partly covered chunks are merged with. Its first call opens the base. `set`
-  // records a chunk's encoded bytes, or that the chunk is empty if none are given.
+  // `numbers` lists the inner chunks that the write touches, and `chunks` has room for each.
+  void start(std::span<const size_t> numbers, std::span<Chunk> chunks);
+
+  // Any thread may call these three methods. `open_base` returns the version of the shard that
+  // partly covered chunks are merged with before the shard is locked. Its first call opens it.
   const OldShard& open_base(const WriteJob& job, Sink& sink, size_t blob, Arena& arena);
+  // Records a chunk's encoded bytes, or that the chunk is empty if none are given.
   void set(size_t nth, std::optional<Bytes> stored);
+  // Encodes a partly covered chunk with the values in `old`, unless that has been done already with
+  // the same old bytes.
+  void merge(size_t nth, const OldShard& old, ChunkEncoder& encoder);
 
   // The remaining methods are only for the thread that stores the shard.
-  // `base` returns null if no base was opened, if reading it failed, or if it may have been
-  // overwritten in place while it was being read.
-  const OldShard* base(const Sink& sink) const;
+  void close_base() { base_.reset(); }
   // Returns the segments of the shard, or none if all its chunks are empty. Chunks that the
   // write does not touch are taken from `old` without being decoded.
   std::vector<Segment> assemble(const WriteJob& job, const OldShard& old, Arena& arena) const;
   void release();
 
   std::atomic<size_t> tasks_done = 0;
-  std::atomic<bool> base_has_failed = false;
 
  private:
-  std::span<const size_t> chunks_;
-  std::span<std::vector<uint8_t>> stored_;
+  struct Base {
+    Base(const WriteJob& job, OldBlob opened, Arena& arena)
+        : blob(std::move(opened)), shard(job, blob, arena) {}
+
+    OldBlob blob;
+    OldShard shard;
+  };
+
+  std::span<const size_t> numbers_;
+  std::span<Chunk> chunks_;
   std::mutex opening_base_;
   std::atomic<bool> has_base_ = false;
-  std::unique_ptr<OldShard> base_;
-  uint64_t writes_before_base_ = 0;
+  std::unique_ptr<Base> base_;
 };
 
 }  // namespace fastchunk

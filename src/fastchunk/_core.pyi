@@ -99,11 +99,18 @@ class FileIndex:
     def __init__(self, positions: _Indices, extents: _Extents, /) -> None: ...
     def find(self, targets: Targets, /) -> _Extents: ...
 
+class KeptIndex:
+    """Keeps an index within the one bound on all that is kept."""
+
+    def __init__(self, index: FileIndex, /) -> None: ...
+    def get(self) -> FileIndex | None: ...
+
 class File:
-    """Holds its own duplicate of a descriptor."""
+    """Borrows a descriptor, or opens a path. Freeing it never drops the program's file locks."""
 
     descriptor: int
-    def __init__(self, descriptor: int, /) -> None: ...
+    may_be_locked_by_program: bool
+    def __init__(self, descriptor_or_path: int | bytes, /) -> None: ...
 
 class Folder:
     def __init__(self, prefix: bytes, separator: str, /) -> None: ...
@@ -135,13 +142,13 @@ class Shortcut:
         dtype: np.dtype[Any],
         generation: int,
         descriptor: int,
-        index: FileIndex | None,
+        index: KeptIndex | None,
         stamp: tuple[int, ...] | None,
         /,
     ) -> None: ...
     def set_part(
         self,
-        index: FileIndex,
+        index: KeptIndex,
         path: bytes,
         version: list[int],
         virtual_shape: tuple[int, ...],
@@ -159,19 +166,22 @@ class Writing:
     needs_old: list[bool]  # for each blob
     def __init__(self, encoding: Encoding, targets: Targets, origin: Any, /) -> None: ...
     def to_files(self, table: Any, /) -> None: ...
-    def to_memory(
-        self, olds: list[Any], meanwhile: _Meanwhile = None, /
-    ) -> list[NDArray[np.uint8] | None]: ...
+    def to_memory(self, olds: list[Any], /) -> list[NDArray[np.uint8] | None]: ...
     def cancel(self) -> None:
         """Makes a call that runs on another thread raise after its current chunk."""
 
-def try_lock_blob(name: bytes, /) -> bool:
-    """Tries to lock a blob without waiting, and returns whether it succeeded.
+class BlobLock:
+    """The lock that `Writing.to_files` takes too. With `is_path`, it excludes other processes."""
 
-    These are the same locks that `Writing.to_files` takes, by each file's real path.
-    """
+    def __init__(self, name: bytes, is_path: bool, /) -> None: ...
+    def try_lock(self) -> bool: ...
+    def unlock(self) -> None: ...
+    def is_unchanged(self) -> bool:
+        """False if the file has been changed or replaced since it was locked."""
 
-def unlock_blob(name: bytes, /) -> None: ...
+    def replace_file(self, contents: Any, only_if_unchanged: bool, /) -> bool:
+        """Replaces the file safely, or removes it for None. Returns False if it has changed."""
+
 def real_paths(paths: list[bytes], /) -> list[bytes]:
     """Resolves the folders of each path, which need not exist, but not its last component."""
 
@@ -201,38 +211,29 @@ def large_result(
 def blank_bytes(size: int, /) -> tuple[bytes, NDArray[np.uint8]]:
     """A new bytes object, and a writable view through which to fill it before it is shared."""
 
-def begin_pause(pauses: set[object], pause: object, /) -> None:
-    """Turns the garbage collector off and adds `pause`, unless the program has turned it off."""
-
-def end_pause(pauses: set[object], pause: object, /) -> None:
-    """Removes `pause`, and turns the garbage collector on if that was the last one."""
-
 def stamp_of(descriptor: int, /) -> tuple[int, ...]:
     """Returns the file's inode, size and modification time."""
 
-def walk_hdf5_index(iterate: int, dataset: int, encoding: Encoding, /) -> FileIndex | None:
-    """Calls `H5Dchunk_iter`, whose address is given. Returns None if that fails."""
+class Hdf5:
+    """Direct calls into HDF5, each on a dataset's ID. The caller must hold h5py's lock."""
 
-def fetch_hdf5_chunks(
-    functions: tuple[int, ...], dataset: int, corners: _Indices, extents: _Extents, room: Any, /
-) -> int:
-    """Reads as many stored chunks as fit into `room`, and returns how many extents it filled in.
+    def __init__(self, address_of: Callable[[str], int], /) -> None: ...
+    def shape(self, dataset: int, /) -> tuple[int, ...]: ...
+    def has_no_index(self, dataset: int, /) -> bool: ...
+    def copy_index(self, dataset: int, encoding: Encoding, /) -> FileIndex: ...
+    def fetch_chunks(self, dataset: int, corners: _Indices, extents: _Extents, room: Any, /) -> int:
+        """Reads as many stored chunks as fit into `room`, and returns how many that is.
 
-    An extent is marked as absent if its chunk was not read. The caller must ask h5py for those.
-    """
+        An extent is marked as absent if its chunk was not read. The caller must ask h5py for those.
+        """
 
-def store_hdf5_chunks(
-    functions: tuple[int, ...],
-    dataset: int,
-    corners: _Indices,
-    stored: list[Any],
-    may_have_masks: bool,
-    /,
-) -> list[int]:
-    """Stores encoded chunks through HDF5, and returns the numbers of those left for h5py."""
-
-def hdf5_shape(functions: tuple[int, ...], dataset: int, /) -> tuple[int, ...] | None:
-    """Returns None if the dataset has no axes, or if HDF5 fails."""
+    def store_chunks(
+        self, dataset: int, encoding: Encoding, positions: _Indices, stored: list[Any], /
+    ) -> None: ...
+    def write(
+        self, dataset: int, encoding: Encoding, targets: Targets, origin: Any, batches: list[int], /
+    ) -> None:
+        """Does a whole write, during which no signal handler runs."""
 
 def format_names() -> list[str]: ...
 def usable_memory() -> int: ...

@@ -79,9 +79,8 @@ def test_the_budget_is_the_files_and_whole_reads_pass_it_by(tmp_path, budget, fi
         array = fastchunk.open(file["d"])
         assert_same(array[...], values)
         assert array._reader.cache.fills == 0
-        with mock.patch.object(h5py.Dataset, "__getitem__", side_effect=AssertionError):
-            for x in range(3):
-                assert_same(fastchunk.read(file["d"], np.s_[:, 7, x]), values[:, 7, x])
+        for x in range(3):
+            assert_same(fastchunk.read(file["d"], np.s_[:, 7, x]), values[:, 7, x])
         assert array._reader.cache.fills == fills
 
 

@@ -21,9 +21,9 @@ VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
 class Counting(io.BytesIO):
     reads = 0
 
-    def read(self, size=-1):
+    def readinto(self, buffer):
         self.reads += 1
-        return super().read(min(size, 10**6))
+        return super().readinto(buffer)
 
 
 def write(path, values=VALUES, **options):
@@ -50,8 +50,10 @@ def test_contiguous_storage(tmp_path, userblock, opener):
 def test_neighbours_in_a_file_object_share_a_request(tmp_path):
     stream = Counting(write(tmp_path / "a.h5", chunks=(2, 3), compression="gzip").read_bytes())
     with h5py.File(stream) as file:
-        assert_same(fastchunk.read(file["d"], strict=True), VALUES)
-    assert stream.reads == 1  # h5py itself uses readinto
+        assert_same(fastchunk.read(dataset := file["d"], strict=True), VALUES)
+        stream.reads = 0  # HDF5 has read the index by now.
+        assert_same(fastchunk.open(dataset, cache=0, strict=True)[...], VALUES)
+    assert stream.reads == 1
 
 
 @pytest.mark.skipif(np.__version__.startswith("1."), reason="the server needs zarr, and so NumPy 2")

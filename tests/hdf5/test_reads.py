@@ -45,7 +45,7 @@ def either_way(request, monkeypatch):
     """Reads must go the way that is asked for, and not the other."""
     monkeypatch.setattr(index, "LOOKUP_COST", 10**9 if request.param == "walk" else -(10**9))
     with (
-        mock.patch.object(index, "walk", wraps=index.walk) as walk,
+        mock.patch.object(stored_chunks, "walk", wraps=index.walk) as walk,
         mock.patch.object(stored_chunks, "has_no_index", wraps=index.has_no_index) as look_up,
     ):
         yield

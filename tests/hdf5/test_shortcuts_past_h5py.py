@@ -13,7 +13,7 @@ from support.arrays import assert_same, sample
 
 import fastchunk
 from fastchunk._sources import libraries
-from fastchunk._sources.hdf5 import index
+from fastchunk._sources.hdf5 import chunks, index
 
 VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
 
@@ -187,7 +187,7 @@ def test_new_handles_on_a_read_only_dataset_share_its_index(tmp_path):
         with h5py.File(tmp_path / "a.h5", "w") as file:
             file.create_dataset("d", data=values, chunks=(5, 5), compression="gzip")
         with h5py.File(tmp_path / "a.h5") as file:
-            with mock.patch.object(index, "walk", wraps=index.walk) as walk:
+            with mock.patch.object(chunks, "walk", wraps=index.walk) as walk:
                 for _ in range(3):
                     assert_same(fastchunk.read(file["d"]), values)
             assert walk.call_count == index.can_walk(file["d"].id)

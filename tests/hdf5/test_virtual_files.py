@@ -155,7 +155,7 @@ def test_a_loop_decodes_each_chunk_of_a_part_once(tmp_path):
         array = fastchunk.open(file["d"])
         for column in range(9):
             assert array[:, column].tolist() == [1, 2, 3]
-        assert [cache.fills for cache in array._reader.source._parts._caches.values()] == [1, 1, 1]
+        assert [cache.fills for cache in array._reader.source.parts._caches.values()] == [1, 1, 1]
 
 
 @pytest.mark.parametrize("is_tiled", [False, True])

@@ -15,7 +15,6 @@ from support.arrays import assert_same, sample
 from support.pipeline import piped
 from support.programs import on_linux, run_program, without_sanitizers
 from support.sources import stored
-from zarr.storage import MemoryStore, WrapperStore
 
 import fastchunk
 
@@ -79,20 +78,13 @@ def test_writes_through_fastchunk_are_seen_and_others_after_clearing(tmp_path, k
         assert (array[3] == 4).all()
 
 
-def test_what_is_cached_is_not_fetched_again():
-    asked = []
-
-    class Counting(WrapperStore):
-        async def get(self, key, prototype, byte_range=None):
-            asked.append(key)
-            return await super().get(key, prototype, byte_range)
-
-    source = zarr.create_array(Counting(MemoryStore()), data=VALUES, chunks=CHUNKS)
-    array = fastchunk.open(source, cache=PLENTY)
-    asked.clear()
+def test_what_is_cached_is_not_fetched_again(tmp_path, server):
+    zarr.create_array(tmp_path, data=VALUES, chunks=CHUNKS)
+    array = fastchunk.open(server.url, cache=PLENTY)
+    server.requests.clear()
     array.boxes([[0, 0], [1, 1], [0, 0]], (2, 2))
     array[0, :40]
-    assert asked == ["c/0/0", "c/0/1"]
+    assert server.requests == [("/c/0/0", None), ("/c/0/1", None)]
 
 
 def test_the_budget_holds_and_the_least_recently_used_go_first():

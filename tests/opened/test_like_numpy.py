@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -71,18 +70,6 @@ def test_what_is_read_only_refuses(tmp_path):
             for key in (0, VALUES > 0):
                 with pytest.raises(ValueError, match="read-only"):
                     fastchunk.open(source)[key] = 1
-
-
-def test_keys_refer_to_the_shape_at_opening(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        dataset = file.create_dataset("d", data=np.arange(4), maxshape=(None,), compression=1)
-        array = fastchunk.open(dataset)
-        dataset.resize((6,))
-        array[-2:] = 9
-        assert dataset[...].tolist() == [0, 1, 9, 9, 0, 0]
-        dataset.resize((2,))
-        with pytest.raises(IndexError):
-            array[1:] = 7
 
 
 @pytest.mark.parametrize("kind", ["shards", "writable"])

@@ -185,11 +185,11 @@ def test_out_may_be_any_lender_of_memory(array):
 
 
 @pytest.mark.parametrize("kind", ["fortran", "bz2"])
-def test_a_later_resize_is_not_seen(tmp_path, kind):
+def test_a_later_resize_is_seen(tmp_path, kind):
     with stored(kind, np.arange(1, 7), (2,), tmp_path) as source:
         opened = fastchunk.open(source)
         source.resize((4,))
-        assert opened[...].tolist() == [1, 2, 3, 4, 0, 0]
+        assert opened[...].tolist() == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("cname", ["lz4", "zstd"])  # split into planes, and not

@@ -35,6 +35,12 @@ int fstatfs(int descriptor, struct statfs* volume) {
   return result;
 }
 
+int statfs(const char* path, struct statfs* volume) {
+  const int result = syscall(SYS_statfs, path, volume);
+  volume->f_type = NFS_SUPER_MAGIC;
+  return result;
+}
+
 ssize_t pread(int descriptor, void* into, size_t size, off_t offset) {
   char link[64], path[PATH_MAX] = "", beside[PATH_MAX + 8];
   struct stat status;

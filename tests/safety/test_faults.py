@@ -195,4 +195,5 @@ def test_every_shortage_of_descriptors_is_an_os_error(tmp_path, way):
             os.close(descriptor)
         print(*sorted(outcomes))
     """
-    assert run_program(program, tmp_path, way) == f"{errno.EMFILE} True"
+    # An open HDF5 file is read through its own descriptor.
+    assert run_program(program, tmp_path, way) == f"{errno.EMFILE} " * (way == "engine") + "True"

@@ -183,3 +183,24 @@ except KeyboardInterrupt:
 """
     # As with zarr's own pipeline, asyncio mentions the tasks that were left.
     assert run_program(program, tmp_path, silent=False) == "leaving"
+
+
+@without_sanitizers
+def test_the_child_of_a_signal_handler_that_forks_gets_an_error(tmp_path):
+    program = f"""{ENDLESS}
+import signal
+def fork(*_):
+    if (child := os.fork()) != 0:
+        print(os.waitpid(child, 0)[1], flush=True)
+        os._exit(0)
+    signal.alarm(20)
+signal.signal(signal.SIGVTALRM, fork)
+signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
+try:
+    endless(threads=2)
+except RuntimeError as error:
+    print(error, decodes_right(*workload()))
+"""
+    assert (
+        run_program(program, tmp_path) == "a forked child cannot finish its parent's call True\n0"
+    )

@@ -2,28 +2,21 @@
 
 import errno
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
 from support.arrays import assert_same
-from support.programs import on_linux, run_program, without_sanitizers
+from support.preload import needs_preloading, preload
+from support.programs import run_program
 
-pytestmark = [
-    on_linux,
-    without_sanitizers,
-    pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler"),
-]
+pytestmark = needs_preloading
 
 
 @pytest.fixture
 def run_on_nfs(tmp_path, monkeypatch):
-    library = tmp_path / "simulated_nfs.so"
-    source = Path(__file__).with_name("simulated_nfs.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
-    monkeypatch.setenv("LD_PRELOAD", str(library))
+    preload(Path(__file__).with_name("simulated_nfs.c"), tmp_path, monkeypatch)
     return lambda program: run_program(program, tmp_path)
 
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +12,7 @@ import xarray
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from support.meanwhile import side_by_side
 
 FILES, KEPT_OPEN = 5, 3
 numbers = st.integers(0, FILES - 1)
@@ -43,11 +45,16 @@ class Twins(RuleBasedStateMachine):
         self.versions[number].append(xarray.load_dataset(twin, engine="netcdf4").t)
         shutil.move(twin, self.folder / f"{number}.nc")
 
-    @rule(number=numbers, chunk_cache=st.sampled_from([None, None, 0, 1000]))
-    def open(self, number, chunk_cache):
+    @rule(
+        number=numbers,
+        chunk_cache=st.sampled_from([None, None, 0, 1000]),
+        backend=st.sampled_from(["netcdf4", "h5netcdf"]),
+    )
+    def open(self, number, chunk_cache, backend):
         if not self.versions[number]:
             self.replace(number, 0.5, 2)
         options = {"engine": "fastchunk", "cache": False, "chunk_cache": chunk_cache}
+        options |= {"backend": backend}
         dataset = xarray.open_dataset(self.folder / f"{number}.nc", **options)
         self.opened.append((number, self.stack.enter_context(dataset)))
 
@@ -60,7 +67,14 @@ class Twins(RuleBasedStateMachine):
     @precondition(lambda self: self.opened)
     @rule(data=st.data(), key=st.sampled_from([np.s_[:], np.s_[3], np.s_[:, 5], np.s_[[8, 1]]]))
     def read(self, data, key):
-        number, dataset = self.opened[data.draw(st.integers(0, len(self.opened) - 1))]
+        self.check(*self.opened[data.draw(st.integers(0, len(self.opened) - 1))], key)
+
+    @precondition(lambda self: self.opened)
+    @rule()
+    def read_all_on_threads(self):
+        side_by_side([partial(self.check, *opened, np.s_[:]) for opened in self.opened])
+
+    def check(self, number, dataset, key):
         scale, versions = dataset.t.encoding["scale_factor"], self.versions[number]
         try:
             found = dataset.t[key].load()

@@ -2,6 +2,7 @@
 
 import tempfile
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from support.arrays import assert_same
+from support.meanwhile import MAY_FORK, delays, interrupted, side_by_side
 from support.switch import gate_open
 
 import fastchunk
@@ -122,7 +124,6 @@ class Twins(RuleBasedStateMachine):
         for dataset in self.handles(name, is_kept):
             if dataset.chunks and (self.way != "SWMR writer" or length > len(dataset)):
                 dataset.resize(length, 0)
-        self.opened.pop(name, None)
 
     @precondition(is_writable)
     @rule(
@@ -141,8 +142,6 @@ class Twins(RuleBasedStateMachine):
         if way in THROUGH_H5PY:
             with switched(way):
                 ours[key] = values
-            if name in self.opened:  # A cache of a stated size does not see h5py's writes.
-                self.opened[name][1].clear_cache()
         elif way == "assigned":
             (self.opened[name][seed % 2] if name in self.opened else fastchunk.open(ours))[key] = (
                 values
@@ -150,6 +149,36 @@ class Twins(RuleBasedStateMachine):
         else:
             is_native = ours.chunks and ours.scaleoffset is None and ours.compression != "lzf"
             fastchunk.write(ours, values, key, strict=way == "strict" and bool(is_native))
+
+    @precondition(is_writable)
+    @rule(name=names, value=st.integers(6, 99), is_switched=flags)
+    def write_beside_threads_that_read(self, name, value, is_switched):
+        ours, twin = self.handles(name, is_kept=True)
+        old, new = twin[...], np.full(twin.shape, value, "u2")
+        twin[...] = new
+        with switched("open switch" if is_switched else "h5py"):
+            reads = [partial(fastchunk.read, ours), fastchunk.open(ours).read, lambda: ours[...]]
+            *found, _ = side_by_side([*reads, partial(fastchunk.write, ours, new)])
+        assert all(np.array_equal(one, old) or np.array_equal(one, new) for one in found)
+
+    @precondition(is_writable)
+    @rule(name=names, delay=delays, seed=st.integers(0, 99))
+    def press_ctrl_c_during_a_write(self, name, delay, seed):
+        ours, twin = self.handles(name, is_kept=True)
+        new = np.random.default_rng(seed).integers(0, 4, twin.shape, "u2")
+        is_interrupted = interrupted(delay, partial(fastchunk.write, ours, new))
+        if not is_interrupted or np.array_equal(ours[...], new):
+            twin[...] = new
+        assert_same(ours[...], twin[...])
+
+    @precondition(lambda self: MAY_FORK and self.way == "read-only")
+    @rule(name=names, delay=delays)
+    def read_in_threads_and_processes(self, name, delay):
+        ours, twin = self.handles(name, is_kept=True)
+        opened, expected = fastchunk.open(ours), twin[...]
+        interrupted(delay, opened.read)
+        checks = [lambda: assert_same(opened[...], expected)] * 2
+        side_by_side(checks, checks)
 
     @precondition(is_writable)
     @rule()

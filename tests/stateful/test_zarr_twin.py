@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numcodecs
@@ -11,6 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from support.arrays import assert_same, orthogonal, selections
+from support.meanwhile import MAY_FORK, delays, interrupted, side_by_side
 from support.pipeline import piped
 from support.routes import ROUTES, opened_by
 from support.writes import values_for
@@ -39,12 +41,6 @@ class Handle:
         self.stock = opened_by(route, folder)
         self.piped = piped(self.stock)
         self.opened = [fastchunk.open(self.stock, cache=cache) for cache in CACHES]
-
-    def notice_zarrs_write(self):
-        """The manual promises that only a plain local store sees such a write unprompted."""
-        if self.route not in ("plain", "link"):
-            for array in self.opened:
-                array.clear_cache()
 
 
 class ZarrTwin(RuleBasedStateMachine):
@@ -94,17 +90,42 @@ class ZarrTwin(RuleBasedStateMachine):
     def write_with_zarr(self, data, nth):
         selection, values = self.draw_write(data)
         self.handles[nth].stock.oindex[selection] = values
-        for handle in self.handles:
-            handle.notice_zarrs_write()
+
+    @rule(first=st.integers(2, 99))
+    def write_rows_from_threads_and_processes(self, first):
+        def write_every_fourth(start, array):
+            for row in range(start, len(self.expected), 4):
+                fastchunk.write(array, first + row, row)
+
+        def write_in_child(start):
+            write_every_fourth(start, opened_by(["plain", "wrapped"][start % 2], self.folder))
+
+        in_children = [partial(write_in_child, start) for start in (2, 3)]
+        on_threads = [partial(write_every_fourth, n, self.handles[n].stock) for n in (0, 1)]
+        side_by_side(*[on_threads, in_children] if MAY_FORK else [on_threads + in_children])
+        self.expected[...] = first + np.arange(len(self.expected))[:, None]
+        self.twin[...] = self.expected
+
+    @rule(nth=handles, delay=delays, value=st.integers(100, 199))
+    def press_ctrl_c_during_a_write(self, nth, delay, value):
+        """Every value is then old or new, and no lock is left."""
+        array = self.handles[nth].stock
+        interrupted(delay, partial(fastchunk.write, array, value, np.s_[::2]))
+        found = fastchunk.read(array)
+        assert ((found == self.expected) | (found == value)).all()
+        fastchunk.write(array, value, np.s_[::2])
+        self.twin[::2] = self.expected[::2] = value
 
     @rule(nth=handles, shape=shapes)
     def resize(self, nth, shape):
-        """The handle that resizes stays in use. The others must read the metadata again."""
+        """zarr's other handles must read the metadata again. Opened arrays do so themselves."""
         resized = self.handles[nth].stock
         for array in (resized, self.twin):
             array.resize(shape)
         self.expected = self.twin[...]
-        self.handles = [Handle(handle.route, self.folder) for handle in self.handles]
+        for handle in self.handles:
+            handle.stock = opened_by(handle.route, self.folder)
+            handle.piped = piped(handle.stock)
         self.handles[nth].stock = resized
 
     @rule(nth=handles, route=st.sampled_from(ROUTES))

@@ -24,14 +24,32 @@ def serving(folder):
         omits_total=False,
         bytes_sent=0,
         before_reply=lambda path, span: None,
+        status_of_missing=404,
+        required_headers={},
+        most_at_once=1000,  # Beyond this, the server answers with `status_of_busy`.
+        status_of_busy=429,
+        retry_after=None,
+        under_way=[],
     )
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            state.under_way.append(self)
+            try:
+                self.reply(is_busy=len(state.under_way) > state.most_at_once)
+            finally:
+                state.under_way.remove(self)
+
+        def reply(self, is_busy):
             state.requests.append((self.path, span := self.headers["Range"]))
             state.before_reply(self.path, span)
             path = folder / self.path[1:]
-            status = state.statuses.get(self.path, 200 if path.is_file() else 404)
+            status = state.statuses.get(
+                self.path, 200 if path.is_file() else state.status_of_missing
+            )
+            if any(self.headers[name] != value for name, value in state.required_headers.items()):
+                status = 401
+            status = state.status_of_busy if is_busy else status
             whole = body = path.read_bytes() if status == 200 else b"no"
             sent = None
             if status == 200 and span and state.honours_ranges:
@@ -42,12 +60,14 @@ def serving(folder):
                 status = status if sent else 416
             is_chunk = self.path.startswith("/c/")
             self.send_response(status)
+            if is_busy and state.retry_after:
+                self.send_header("Retry-After", state.retry_after)
             if is_chunk and state.gzips and status == 200:
                 body = gzip.compress(body)
                 self.send_header("Content-Encoding", "gzip")
             if not (is_chunk and state.omits_length):
                 self.send_header("Content-Length", len(body))
-            if state.sends_tags:
+            if state.sends_tags and status < 400:
                 self.send_header("ETag", f'"{hash(whole)}"')
             if sent:
                 total = "*" if is_chunk and state.omits_total else len(whole)

@@ -13,7 +13,7 @@ from fastchunk.h5py import _calls
 def gate_open():
     """Even the smallest calls are then native, if they can be."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(_calls, LEAST_ELEMENTS=1, LEAST_WRITE=1))
+        stack.enter_context(mock.patch.multiple(_calls, LEAST_WRITE=1))
         changes = {
             "gate": lambda self, shape: _core.Gate(shape, shape, 0, 0),
             "can_gain": property(lambda self: self.has_its_filters),

@@ -8,7 +8,11 @@ import pytest
 from support.arrays import assert_same, sample
 
 import fastchunk
-from fastchunk import _core
+from fastchunk._sources.hdf5.dataset import Hdf5Source
+
+
+def counting_native_writes():
+    return mock.patch.object(Hdf5Source, "write", autospec=True, side_effect=Hdf5Source.write)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +30,7 @@ def test_appending_frame_by_frame(tmp_path, frame, chunks, native_writes):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         options = {"maxshape": (None, *frame), "chunks": chunks, "compression": 1}
         dataset = file.create_dataset("d", (0, *frame), "i4", **options)
-        with mock.patch.object(_core, "Writing", wraps=_core.Writing) as writes:
+        with counting_native_writes() as writes:
             for count, one in enumerate(values, 1):
                 dataset.resize(count, 0)
                 fastchunk.write(dataset, one, -1)
@@ -40,7 +44,7 @@ def test_bands_that_cross_into_the_next_chunks_go_the_same_way(tmp_path, cache, 
     values = sample((32, 24000), "i4")  # Eight rows fit in 1 MiB, and sixteen do not.
     with h5py.File(tmp_path / "a.h5", "w", rdcc_nbytes=cache) as file:
         dataset = file.create_dataset("d", values.shape, "i4", chunks=(8, 4000), compression=1)
-        with mock.patch.object(_core, "Writing", wraps=_core.Writing) as writes:
+        with counting_native_writes() as writes:
             for row in range(0, 32, 3):
                 fastchunk.write(dataset, values[row : row + 3], np.s_[row : row + 3])
         assert writes.call_count == native_writes

@@ -72,7 +72,7 @@ def test_a_replaced_file_that_xarray_has_closed_is_not_unpacked_by_the_old_attri
     with xarray.open_dataset(path, engine="fastchunk") as dataset:
         dataset.close()
         write_packed(path, 4.0)
-        with pytest.raises(OSError, match=r"/t in .*a\.nc has been replaced"):
+        with pytest.raises(OSError, match=r"t in .*a\.nc has been replaced"):
             dataset.load()
 
 
@@ -108,7 +108,7 @@ def test_a_writer_in_this_process_without_file_locking(tmp_path, monkeypatch, is
     assert run_program(program, tmp_path) == "[7]"
 
 
-@pytest.mark.parametrize("name", ["layers_of", "apply_indexer", "NetCDF4ArrayWrapper"])
+@pytest.mark.parametrize("name", ["layers_of", "apply_indexer", "may_be_reopened"])
 def test_a_missing_private_name_costs_only_speed(tmp_path, name):
     values = write_packed(tmp_path / "a.nc", 2.0)
     program = f"""

@@ -44,7 +44,7 @@ def test_two_stores_of_one_dict(write):
 
 @writers
 @pytest.mark.parametrize("in_one_store", [True, False])
-def test_a_write_to_one_array_keeps_the_cache_of_another(write, in_one_store):
+def test_a_write_to_one_array_keeps_the_cache_of_another(bucket, write, in_one_store):
     asked = []
 
     class Counting(WrapperStore):
@@ -52,7 +52,9 @@ def test_a_write_to_one_array_keeps_the_cache_of_another(write, in_one_store):
             asked.append(key)
             return await super().get(key, prototype, byte_range)
 
-    kept = zarr.create_array(Counting(MemoryStore()), name="a", data=VALUES)
+    kept = zarr.create_array(
+        Counting(zarr.storage.FsspecStore.from_url(bucket)), name="a", data=VALUES
+    )
     store, name = (kept.store, "ab") if in_one_store else ({}, "a")
     other = zarr.create_array(store, name=name, data=VALUES)
     cached = fastchunk.open(kept, cache=2**20)
@@ -61,6 +63,8 @@ def test_a_write_to_one_array_keeps_the_cache_of_another(write, in_one_store):
     asked.clear()
     assert (cached[...] == VALUES).all()
     assert asked == []
+    write(kept, -1, 1)
+    assert (cached[1] == -1).all()
 
 
 def test_a_link_that_comes_to_lead_to_another_array(tmp_path):

@@ -51,16 +51,16 @@ def test_only_the_needed_ranges_of_a_shard_are_fetched(tmp_path, server, read, m
     def requests_for(selection):
         server.requests.clear()
         assert_same(read(array, selection), VALUES[selection])
-        return [span for path, span in server.requests if path.startswith("/c/")]
+        spans = [span for path, span in server.requests if path.startswith("/c/")]
+        return [span for span in spans if span != f"bytes=-{16 * 16 + 4}"]  # That is the index.
 
-    index, inner = requests_for(np.s_[:8, :12])
-    assert index == f"bytes=-{16 * 16 + 4}"
+    (inner,) = requests_for(np.s_[:8, :12])
     first, last = map(int, re.findall(r"\d+", inner))
     assert last - first < 8 * 12 * 2 + 32
-    assert len(requests_for(np.s_[:16, :48])) == 2
-    assert len(requests_for(np.s_[:32:24, :48:36])) == 2
+    assert len(requests_for(np.s_[:16, :48])) == 1
+    assert len(requests_for(np.s_[:32:24, :48:36])) == 1
     monkeypatch.setattr(remote_reads, "merging_limits", lambda _: (0, 2**20))
-    assert len(requests_for(np.s_[:32:24, :48:36])) == 5
+    assert len(requests_for(np.s_[:32:24, :48:36])) == 4
 
 
 @readers

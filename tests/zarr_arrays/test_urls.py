@@ -19,7 +19,7 @@ def indexes_fetched(server):
     return server.requests.count(("/c/0/0", INDEX))
 
 
-@pytest.mark.parametrize(("sends_tags", "fetches"), [(True, 1), (False, 5)])
+@pytest.mark.parametrize(("sends_tags", "fetches"), [(True, 1), (False, 2 * 5)])
 def test_a_shards_index_is_kept_if_it_has_a_version(tmp_path, server, sends_tags, fetches):
     create(tmp_path, shards=VALUES.shape)
     server.sends_tags = sends_tags

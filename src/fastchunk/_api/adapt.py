@@ -4,10 +4,13 @@ import operator
 import os
 import sys
 import weakref
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from fastchunk._sources.source import LibraryArray
 from fastchunk._storage.forks import imported
+
+Result = TypeVar("Result")
 
 # Caches the source of each live library array. The key is its `id`, because neither library's
 # arrays are cheap to hash. State about the stored data is kept under the data's identity, not here.
@@ -51,6 +54,15 @@ def source_for(given: Any) -> LibraryArray:
             weakref.finalize(given, _adapters.pop, id(given), None).atexit = False
         _adapters[id(given)] = source
     return source
+
+
+def with_source(given: Any, use: Callable[..., Result], *arguments: Any) -> Result:
+    """Returns `use(source, *arguments)`. No other thread changes an HDF5 dataset meanwhile."""
+    source = source_for(given)
+    if source.lock is LibraryArray.lock:
+        return use(source, *arguments)
+    with source.lock:
+        return use(source.refreshed(), *arguments)
 
 
 def checked_threads(threads: int | None) -> int | None:

@@ -1,23 +1,24 @@
 """Defines `open` and `Array`, which keeps metadata and cached chunks between reads."""
 
 import math
-import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._api.adapt import checked_threads, new_source, source_for
+from fastchunk._api.adapt import checked_threads, new_source
 from fastchunk._api.numpy_keys import assign_as_numpy, index_as_numpy
 from fastchunk._api.padding import read_padded
-from fastchunk._core import Selection
 from fastchunk._plan.errors import NotNative
-from fastchunk._plan.queries import boxes_in, points_in, ranges_in
+from fastchunk._plan.queries import as_shape, boxes_in, points_in, ranges_in
 from fastchunk._plan.sizes import bytes_in
 from fastchunk._sources.reader import Reader, destination_of
 from fastchunk._sources.source import LibraryArray
+from fastchunk._sources.writer import evaluated
+from fastchunk._storage.threads import requested
 
 
 class Array:
@@ -28,7 +29,7 @@ class Array:
     fetched and decoded once, however many boxes or points lie in it.
 
     Attributes:
-        shape: As it was at `open`.
+        shape: The present one. For a remote store, it is the one that the last call found.
         dtype: The source's.
         chunks: The shape of a chunk (the inner one, in shards), or None if there is no one shape.
     """
@@ -42,22 +43,24 @@ class Array:
         threads: int | None = None,
         strict: bool = False,
     ) -> None:
-        self._budget = budget = None if cache is None else bytes_in("cache", cache)
-        threads = checked_threads(threads)
+        self._budget = None if cache is None else bytes_in("cache", cache)
+        self._threads, self._strict = checked_threads(threads), strict
         adapted = new_source(source)
-        try:
-            chunk_size = adapted.encoding().chunk_size
-        except NotNative:
-            if strict:
-                raise
-            chunk_size = 0
-        self.shape: tuple[int, ...] = adapted.shape
-        self.dtype: np.dtype[Any] = adapted.dtype
-        self.chunks: tuple[int, ...] | None = adapted.chunks
-        kept = adapted.default_cache() if budget is None and chunk_size else None
-        kept = _core.Cache(budget, chunk_size) if budget else kept
-        self._given = None if isinstance(source, str | os.PathLike) else source
-        self._opened: Reader[LibraryArray] | None = Reader(adapted, threads, strict, kept)
+        self._opened: Reader[LibraryArray] | None = self._reader_of(
+            adapted if adapted.is_remote else adapted.refreshed()
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._described()[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._described()[1]
+
+    @property
+    def chunks(self) -> tuple[int, ...] | None:
+        return self._described()[2]
 
     @property
     def ndim(self) -> int:
@@ -93,22 +96,19 @@ class Array:
                 key is ambiguous: NumPy takes it as points, but `read` selects along each axis on
                 its own. To select points, pass NumPy arrays for all axes, as `np.nonzero` gives.
         """
-        return index_as_numpy(self._reader, key)
+        return self._read(index_as_numpy, key)
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
         """Writes as `fastchunk.write` does, to the elements that indexing would read."""
-        reader = self._reader
-        target = reader.source if self._given is None else source_for(self._given)
-        assign_as_numpy(target, self.shape, key, values, reader.threads, reader.strict)
+        values = evaluated(values)
+        with self._reader.source.lock:
+            assign_as_numpy(self._refreshed(), key, values)
 
     def read(
         self, selection: Any = ..., *, out: Any = None, dtype: DTypeLike | None = None
     ) -> NDArray[Any]:
         """Reads integers, slices, `...`, and lists or masks, applied to each axis on its own."""
-        reader = self._reader
-        if out is None and dtype is None and (result := reader.read_small(selection)) is not None:
-            return result
-        return reader.read(Selection(selection, self.shape), out, dtype)
+        return self._read(Reader.select, selection, out, dtype)
 
     def boxes(
         self,
@@ -128,8 +128,10 @@ class Array:
                 raises `IndexError`.
         """
         if pad is not None:
-            return read_padded(self._reader, starts, shape, pad, out, dtype)
-        return self._reader.read(boxes_in(self.shape, starts, shape), out, dtype)
+            return self._read(
+                read_padded, starts, as_shape("shape", shape, least=0), pad, out, dtype
+            )
+        return self._read(_read_boxes, starts, as_shape("shape", shape, least=0), out, dtype)
 
     def ranges(
         self,
@@ -140,7 +142,7 @@ class Array:
         dtype: DTypeLike | None = None,
     ) -> NDArray[Any]:
         """Reads the ranges `starts[i]:stops[i]` of axis 0, and concatenates them."""
-        return self._reader.read(ranges_in(self.shape, starts, stops), out, dtype)
+        return self._read(_read_ranges, starts, stops, out, dtype)
 
     def points(
         self, indices: Iterable[ArrayLike], *, out: Any = None, dtype: DTypeLike | None = None
@@ -151,26 +153,20 @@ class Array:
             indices: An integer array for each axis. They broadcast as in NumPy, and give the
                 result its shape.
         """
-        reader = self._reader
-        points, shape = points_in(self.shape, indices, reader.threads)
-        view, wanted = destination_of(reader.source, shape, out, dtype)
-        if view is None:
-            return reader.read(points, None, wanted).reshape(shape + self.dtype.shape)
-        flat = view.reshape(points.shape + self.dtype.shape)
-        reader.read(points, flat)
-        if not np.may_share_memory(flat, view):  # Its strides allow no flat view.
-            view[...] = flat.reshape(view.shape)
-        return out  # type: ignore[no-any-return]
+        return self._read(_read_points, list(indices), out, dtype)
 
     def clear_cache(self) -> None:
-        """Forgets all decoded data."""
-        if self._opened and self._opened.cache:
-            self._opened.cache.clear()
+        """Forgets all decoded data. Only a `cache` on a remote store needs this to see changes."""
+        if (reader := self._opened) is not None and reader.cache:
+            reader.cache.clear()
+            if reader.source.is_remote:
+                self._refreshed()
 
     def close(self) -> None:
         """Releases the cache and the source. A file that you have opened stays open."""
-        self.clear_cache()
-        self._opened = self._given = None
+        if (reader := self._opened) is not None and reader.cache:
+            reader.cache.clear()
+        self._opened = None
 
     def __enter__(self) -> Self:
         return self
@@ -193,11 +189,79 @@ class Array:
             raise ValueError("the array is closed")
         return reader
 
+    def _reader_of(self, source: LibraryArray) -> Reader[LibraryArray]:
+        try:
+            chunk_size = source.encoding().chunk_size
+        except NotNative:
+            if self._strict:
+                raise
+            chunk_size = 0
+        cache = source.default_cache() if self._budget is None and chunk_size else None
+        cache = _core.Cache(self._budget, chunk_size) if self._budget else cache
+        self._last = source.shape, source.dtype, source.chunks
+        return Reader(source, self._threads, self._strict, cache)
+
+    def _refreshed(self, source: LibraryArray | None = None) -> Reader[LibraryArray]:
+        reader = self._reader
+        if (source := source or reader.source.refreshed()) is not reader.source:
+            reader = self._opened = self._reader_of(source)
+        return reader
+
+    def _described(self) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...] | None]:
+        if (reader := self._opened) is not None and not reader.source.is_remote:
+            with suppress(FileNotFoundError):  # A read reports that the array has been removed.
+                self._refreshed()
+        return self._last
+
+    def _read(self, read: Callable[..., NDArray[Any]], *arguments: Any) -> NDArray[Any]:
+        """Returns `read(reader, *arguments)`, for a reader of the array as it is stored now."""
+        source = (reader := self._reader).source
+        if not source.is_remote:
+            with source.lock:
+                return read(self._refreshed(), *arguments)
+        if reader.cache:
+            return read(reader, *arguments)
+        # The metadata is fetched beside the chunks, so that checking it adds no wait.
+        present = requested(source.refreshed)
+        try:
+            result = read(reader, *arguments)
+        except Exception:
+            if present.exception() or present.result() is source:
+                raise
+        if present.result() is source:
+            return result
+        return read(self._refreshed(present.result()), *arguments)
+
+
+def _read_boxes(
+    reader: Reader[LibraryArray], starts: Any, shape: Any, out: Any, dtype: Any
+) -> NDArray[Any]:
+    return reader.read(boxes_in(reader.source.shape, starts, shape), out, dtype)
+
+
+def _read_ranges(
+    reader: Reader[LibraryArray], starts: Any, stops: Any, out: Any, dtype: Any
+) -> NDArray[Any]:
+    return reader.read(ranges_in(reader.source.shape, starts, stops), out, dtype)
+
+
+def _read_points(reader: Reader[LibraryArray], indices: Any, out: Any, dtype: Any) -> NDArray[Any]:
+    source = reader.source
+    points, shape = points_in(source.shape, indices, reader.threads)
+    view, wanted = destination_of(source, shape, out, dtype)
+    if view is None:
+        return reader.read(points, None, wanted).reshape(shape + source.dtype.shape)
+    flat = view.reshape(points.shape + source.dtype.shape)
+    reader.read(points, flat)
+    if not np.may_share_memory(flat, view):  # Its strides allow no flat view.
+        view[...] = flat.reshape(view.shape)
+    return out  # type: ignore[no-any-return]
+
 
 def open(
     source: Any, *, cache: int | str | None = None, threads: int | None = None, strict: bool = False
 ) -> Array:
-    """Opens an array for many reads. Its metadata is read once, so a later resize is not seen.
+    """Opens an array for many reads. It follows any change to the values or the shape.
 
     Args:
         source: What `read` takes.

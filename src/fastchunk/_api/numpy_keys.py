@@ -38,10 +38,9 @@ def _read(reader: Reader[LibraryArray], items: tuple[Any, ...]) -> Any:
     return _index_with_arrays(reader, items)
 
 
-def assign_as_numpy(
-    array: LibraryArray, shape: Shape, key: Any, values: Any, threads: int | None, strict: bool
-) -> None:
-    """Does `array[key] = values`. The key refers to `shape`, which the array had when opened."""
+def assign_as_numpy(reader: Reader[LibraryArray], key: Any, values: Any) -> None:
+    array, threads, strict = reader.source, reader.threads, reader.strict
+    shape = array.shape
     items = key if isinstance(key, tuple) else (key,)
     if len(items) == 1 and len(shape) > 1 and np.shape(items[0]) == shape:
         mask = np.asarray(items[0])
@@ -49,14 +48,11 @@ def assign_as_numpy(
     if _are_points(items, shape):
         points, spread = points_in(shape, items, threads)
         given = np.broadcast_to(array.assignable(values), spread + array.dtype.shape)
-        points_in(array.shape, points.indices, threads)  # The array may have shrunk.
         flat = given.reshape(points.shape + array.dtype.shape)
         return write_points(array, points, flat, threads, strict)
     if any(item is None for item in items):
         raise SelectionError("None cannot be used in an assignment")
     selection = Selection(tuple(_checked(items)[0]), shape)
-    if array.shape != shape:
-        selection = Selection(tuple(selection.items), array.shape)
     return write_to(array, selection, values, threads, strict)
 
 

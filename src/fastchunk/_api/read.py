@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from fastchunk._api.adapt import checked_threads, source_for
-from fastchunk._core import Selection
+from fastchunk._api.adapt import checked_threads, source_for, with_source
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.reader import Reader
+from fastchunk._sources.source import LibraryArray
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,10 @@ def read(
         IndexError: The selection is out of range.
         ValueError: Another argument is wrong, or the dataset is an `h5py.Empty`, without values.
     """
-    threads, adapted = checked_threads(threads), source_for(source)
-    reader = Reader(adapted, threads, strict, adapted.default_cache())
-    if out is None and dtype is None and (result := reader.read_small(selection)) is not None:
-        return result
-    return reader.read(Selection(selection, adapted.shape), out, dtype)
+    return with_source(source, _read, selection, out, dtype, checked_threads(threads), strict)
+
+
+def _read(
+    source: LibraryArray, selection: Any, out: Any, dtype: Any, threads: int | None, strict: bool
+) -> NDArray[Any]:
+    return Reader(source, threads, strict, source.default_cache()).select(selection, out, dtype)

@@ -5,9 +5,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastchunk._api.adapt import checked_threads, source_for
+from fastchunk._api.adapt import checked_threads, with_source
 from fastchunk._core import Selection
-from fastchunk._sources.writer import write_to
+from fastchunk._sources.source import LibraryArray
+from fastchunk._sources.writer import evaluated, write_to
 
 
 def write(
@@ -36,5 +37,11 @@ def write(
     """
     if isinstance(target, str | os.PathLike):
         raise TypeError("expected a zarr.Array or an h5py.Dataset, not a path")
-    array = source_for(target)
-    write_to(array, Selection(selection, array.shape), values, checked_threads(threads), strict)
+    values = evaluated(values)
+    with_source(target, _write, values, selection, checked_threads(threads), strict)
+
+
+def _write(
+    array: LibraryArray, values: ArrayLike, selection: Any, threads: int | None, strict: bool
+) -> None:
+    write_to(array, Selection(selection, array.shape), values, threads, strict)

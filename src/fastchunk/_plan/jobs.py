@@ -22,7 +22,9 @@ class ChunkTable:
     # chunks are read only from the cache.
     blobs: list[Any] | _core.Folder | None
     extents: Extents | None = None  # without these, each chunk lies in the whole of its blob
-    generation: int = 0  # stands for the version of blobs that are not paths
+    # This stands for the version of blobs that are not paths. With None, a cached chunk is used
+    # only if the stored bytes are still the same.
+    generation: int | None = 0
     paths_may_be_missing: bool = False
     shard_indexes: _core.Cache | None = None
     shards_entered: int = 0  # levels of shard indexes already resolved to give the extents
@@ -61,7 +63,7 @@ class Reading:
         """
         return _core.read(self.encoding.core, self.targets, table, self.destination, meanwhile)
 
-    def decode_each(self, tables: Iterator[ChunkTable], rows: int, generation: int) -> None:
+    def decode_each(self, tables: Iterator[ChunkTable], rows: int, generation: int | None) -> None:
         """Decodes the tables in turn. This thread fetches the next while other threads decode."""
         fetched: list[ChunkTable] = []
 
@@ -75,10 +77,10 @@ class Reading:
             rows -= len(self.targets if table.extents is None else table.extents)
             self.decode(table, fetch if rows else None)
 
-    def uncached(self, generation: int) -> Extents:
+    def uncached(self, generation: int | None) -> Extents:
         """Copies cached chunks to the destination, and returns the extents still to be fetched."""
         extents = self.targets.whole_blobs()
-        if self.destination.cache is None:
+        if self.destination.cache is None or generation is None:
             return extents
         missed = self.decode(ChunkTable(None, generation=generation))
         return extents[:0] if missed is None else extents[missed]
@@ -108,4 +110,3 @@ class OldBlob(NamedTuple):
 
     blob: int
     stored: Any = None
-    skipped: int = 0  # HDF5's mask of filters that were not applied

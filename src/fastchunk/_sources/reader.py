@@ -53,6 +53,13 @@ class Reader(Generic[AnySource]):
             result = libraries.read(source, query, view, wanted)
         return result if out is None else out
 
+    def select(
+        self: "Reader[LibraryArray]", key: Any, out: Any, dtype: DTypeLike | None
+    ) -> NDArray[Any]:
+        if out is None and dtype is None and (result := self.read_small(key)) is not None:
+            return result
+        return self.read(_core.Selection(key, self.source.shape), out, dtype)
+
     def read_small(self: "Reader[Source]", key: Any) -> NDArray[Any] | None:
         """Does a small read in one call to the core, or returns None if that is not possible."""
         return self.source.read_small(key, self.cache, self.threads)

@@ -1,6 +1,7 @@
 """What the reader and the writer need to know about an array."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -108,6 +109,9 @@ class LibraryArray(Source):
 
     is_overridden: bool  # True for a subclass with its own indexing, which must not be bypassed.
     most_lists = 1  # how many axes the library can select by list at once
+    # A call holds this from before it looks at the shape until it ends, which makes it atomic.
+    lock: AbstractContextManager[Any] = nullcontext()
+    is_remote = False  # True if `refreshed` waits for a server.
 
     @property
     def shards(self) -> Shape | None:
@@ -155,6 +159,10 @@ class LibraryArray(Source):
         `array` is the one that this source was made from. Returns None if the caller must make a
         new source.
         """
+
+    @abstractmethod
+    def refreshed(self) -> "LibraryArray":
+        """Returns a source that matches the metadata that is stored now, which may be this one."""
 
     @abstractmethod
     def recipe(self) -> Any:

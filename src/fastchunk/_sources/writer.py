@@ -14,6 +14,15 @@ from fastchunk._sources import libraries
 from fastchunk._sources.source import Encoded, LibraryArray
 
 
+def evaluated(values: Any) -> Any:
+    """Turns a lazy array into NumPy's. Call this before taking h5py's lock.
+
+    A dask array may read HDF5 on other threads, which would wait for that lock for ever.
+    """
+    is_lazy = hasattr(values, "__array__") and not isinstance(values, np.ndarray | np.generic)
+    return np.asarray(values) if is_lazy else values
+
+
 def write_to(
     array: LibraryArray, selection: _core.Selection, values: Any, threads: int | None, strict: bool
 ) -> None:

@@ -1,7 +1,7 @@
 """Fetches only the selected blocks of a large Blosc chunk."""
 
-import asyncio
 import struct
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from zarr.storage import FsspecStore
 
 from fastchunk import _core
 from fastchunk._plan.jobs import Reading
-from fastchunk._storage.etags import get_tagged, has_tags
 from fastchunk._storage.loops import for_each
-from fastchunk._storage.place import Bytes, Place, is_stock
+from fastchunk._storage.place import Place, is_stock
 from fastchunk._storage.ranges import Span, merged
-from fastchunk._storage.shard_indexes import Tagged
+from fastchunk._storage.replies import Bytes, Tagged
+from fastchunk._storage.tagged_gets import get_tagged, has_tags
+from fastchunk._storage.throttle import Throttle
 
 # A chunk whose decoded size is below this is fetched whole. Fetching only some of its blocks would
 # need an extra request, which would take longer than downloading the whole chunk.
@@ -53,7 +54,7 @@ def is_worth_trying(store: Any, reading: Reading) -> bool:
 
 
 async def fetch(
-    place: Place, key: str, reading: Reading, chunk: int, requests: asyncio.Semaphore
+    place: Place, key: str, reading: Reading, chunk: int, throttle: Throttle
 ) -> Bytes | None:
     """Returns the stored chunk, or None if the caller must fetch it whole.
 
@@ -61,11 +62,19 @@ async def fetch(
     """
 
     async def part(start: int, stop: int) -> Tagged:
-        async with requests:
-            return await _get_part(place.store, key, start, stop)
+        try:
+            where = RangeByteRequest(start, stop)
+            reply = await throttle.request(partial(get_tagged, place.store, key, where))
+        except Exception as error:
+            # A server may refuse ranges. Any other error will recur when the chunk is fetched
+            # whole.
+            raise _Unusable from error
+        if reply is None:
+            raise _Unusable
+        return reply
 
     async def fill(span: Span) -> None:
-        data, tag = await part(span.start, span.stop)
+        data, tag, *_ = await part(span.start, span.stop)
         if tag != head.tag or len(data) != span.stop - span.start:
             raise _Unusable
         stored[span.start : span.stop] = data
@@ -122,14 +131,3 @@ def _plan(head: Tagged, reading: Reading, chunk: int) -> tuple[int, list[Span]]:
     if 2 * sum(span.stop - span.start for span in spans) > stored_size:
         raise _Unusable
     return stored_size, spans
-
-
-async def _get_part(store: Any, key: str, start: int, stop: int) -> Tagged:
-    try:
-        reply = await get_tagged(store, key, RangeByteRequest(start, stop))
-    except Exception as error:
-        # A server may refuse ranges. Any other error will recur when the chunk is fetched whole.
-        raise _Unusable from error
-    if reply is None:
-        raise _Unusable
-    return reply

@@ -1,10 +1,15 @@
 """Imports modules lazily in a way that is safe across `fork`, and detects forked processes."""
 
+# These two have hooks for forks. Imported first, they take their locks only after ours has run.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import sys
+import time
+from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
-from threading import RLock
+from threading import RLock, local
 from types import ModuleType
 
 _FIRST_PROCESS = os.getpid()
@@ -12,9 +17,33 @@ _FIRST_PROCESS = os.getpid()
 # A fork waits for this lock, because a child that is forked during another thread's import would
 # deadlock when it imported the same module.
 _importing = RLock()
-os.register_at_fork(
-    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
-)
+_SECONDS_FOR_A_TRY, _MOST_TRIES = 0.05, 200
+_held_for_fork = local()
+
+
+def _before_fork() -> None:
+    """Takes h5py's lock and ours together, but never keeps one while it waits long for the other.
+
+    A thread may import with h5py's lock held, as within `visititems`, or need that lock during its
+    import. The tries are limited, because h5py's own hook may have taken its lock before this one.
+    """
+    of_h5py = getattr(sys.modules.get("h5py._objects"), "phil", None)
+    _held_for_fork.locks = ()
+    for _ in range(_MOST_TRIES):
+        with of_h5py or nullcontext():
+            if _importing.acquire(timeout=_SECONDS_FOR_A_TRY):
+                is_held = of_h5py is not None and of_h5py.acquire()
+                _held_for_fork.locks = (_importing, of_h5py) if is_held else (_importing,)
+                return
+        time.sleep(0)
+
+
+def _after_fork() -> None:
+    for lock in _held_for_fork.locks:
+        lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @cache

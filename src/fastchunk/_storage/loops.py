@@ -60,11 +60,11 @@ def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Res
     return task.result()
 
 
-async def uninterrupted(action: Awaitable[None]) -> None:
+async def uninterrupted(action: Awaitable[Result]) -> Result:
     """Awaits the action. A cancellation takes effect only after the action has finished."""
     task = asyncio.ensure_future(action)
     try:
-        await asyncio.shield(task)
+        return await asyncio.shield(task)
     except asyncio.CancelledError:
         while not task.done():
             with suppress(Exception, asyncio.CancelledError):

@@ -18,16 +18,22 @@ _FOLDER = "file://"
 # All stores of an unknown kind share this root, because any two of them may hold the same data.
 _UNKNOWN = "unknown://"
 _SCHEMES = {"S3Store": "s3", "GCSStore": "gs", "AzureStore": "abfs"}  # as fsspec spells them
+_REMOTE = ("http:", "https:", "s3:", "s3a:", "gs:", "gcs:", "abfs:", "az:", "adl:")
+
+
+def is_remote(store: Store) -> bool:
+    """True if the store is known to be on a server. Any other may hold local data."""
+    return _known_root_of(store).startswith(_REMOTE)
+
+
+def is_in_folder(store: Store) -> bool:
+    """True if the names of the store's blobs are the paths of local files."""
+    return _known_root_of(store).startswith(_FOLDER) and not isinstance(innermost(store), ZipStore)
 
 
 def names_of(store: Store, keys: list[str]) -> list[bytes]:
     """Returns the name of each key. A key may be a prefix, which is empty or ends with a slash."""
-    try:
-        root = _root_of(store)
-    except (NotNative, AttributeError) as obstacle:
-        # A proxy may pass `isinstance` for a store's class and yet lack its attributes.
-        fall_back(lambda: f"the naming of {store}", NotNative(str(obstacle)))
-        root = _UNKNOWN
+    root = _known_root_of(store)
     start = root.removeprefix(_FOLDER).rstrip("/")
     names = [os.fsencode(f"{start}/{key}") for key in keys]
     return _core.real_paths(names) if root.startswith(_FOLDER) else names
@@ -39,10 +45,23 @@ def storages_above(store: Store, key: str) -> list[Storage]:
     return [storage_of(name) for name in names_of(store, ["", *prefixes])]
 
 
-def _root_of(store: Any) -> str:
-    """Returns the store's root as a URL. Subclasses and wrappers are assumed not to change keys."""
+def _known_root_of(store: Store) -> str:
+    try:
+        return _root_of(innermost(store))
+    except (NotNative, AttributeError) as obstacle:
+        # A proxy may pass `isinstance` for a store's class and yet lack its attributes.
+        fall_back(lambda: f"the naming of {store}", NotNative(str(obstacle)))
+        return _UNKNOWN
+
+
+def innermost(store: Any) -> Any:
     while isinstance(store, WrapperStore):
         store = wrapped_store(store)
+    return store
+
+
+def _root_of(store: Any) -> str:
+    """Returns the store's root as a URL. Subclasses and wrappers are assumed not to change keys."""
     if isinstance(store, LocalStore):
         return f"{_FOLDER}{store.root}"
     if isinstance(store, ZipStore) and store.path is not None:

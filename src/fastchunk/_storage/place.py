@@ -2,21 +2,20 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from zarr.abc.store import ByteRequest, Store
 from zarr.buffer.cpu import buffer_prototype
+from zarr.storage import FsspecStore, WrapperStore
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Shape
-from fastchunk._plan.errors import public_error
+from fastchunk._plan.errors import NotNative, public_error
+from fastchunk._storage.replies import Bytes
 from fastchunk._storage.shard_indexes import ShardIndexes
-from fastchunk._storage.zarr_internals import merging_limits
-
-Bytes = NDArray[np.uint8]
+from fastchunk._storage.zarr_internals import merging_limits, wrapped_store
 
 _METHODS = frozenset(("get", "get_sync", "get_ranges", "set", "delete"))
 
@@ -30,7 +29,7 @@ class Place:
     shape: Shape  # the array's, or an upper bound if that is not known
     list_keys: Callable[[], list[str]]  # one for each blob
     pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
-    generation: int = 0
+    generation: int | None = 0
     shard_indexes: ShardIndexes | None = None
 
     def blame(self, failure: _core.Failure) -> Exception:
@@ -49,6 +48,22 @@ def is_stock(store: Store, kind: type) -> bool:
         if getattr(methods[name], "__globals__", None) is not module:
             return False
     return True
+
+
+def unwrapped(store: Store) -> Any:
+    """Returns the store inside any wrappers that add nothing to it."""
+    with suppress(NotNative):
+        while is_stock(store, WrapperStore):
+            store = wrapped_store(store)
+    return store
+
+
+def file_system_of(store: Any) -> str:
+    """Returns the module of a stock FsspecStore's file system, if that is not patched either."""
+    if not is_stock(store, FsspecStore):
+        return ""
+    fs = getattr(store.fs, "sync_fs", store.fs)
+    return "" if vars(fs).keys() & {"_cat_file", "_pipe_file"} else str(type(fs).__module__)
 
 
 async def get(store: Store, key: str, byte_range: ByteRequest | None = None) -> Bytes | None:

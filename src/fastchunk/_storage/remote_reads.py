@@ -2,9 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import Collection
+import os
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -16,12 +18,14 @@ from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import DecodeError, public_error
 from fastchunk._plan.jobs import ChunkTable, Extents, Reading
 from fastchunk._storage import blosc_blocks
-from fastchunk._storage.etags import get_tagged, untagged
+from fastchunk._storage.forked_stores import require_usable
 from fastchunk._storage.loops import Batcher, Run, for_each
-from fastchunk._storage.names import names_of
-from fastchunk._storage.place import Bytes, Place, get, get_inner_chunks
+from fastchunk._storage.names import is_in_folder, names_of
+from fastchunk._storage.place import Place, get, get_inner_chunks
 from fastchunk._storage.ranges import Span, joined, merged
-from fastchunk._storage.shard_indexes import Tagged
+from fastchunk._storage.replies import Bytes, Tagged
+from fastchunk._storage.tagged_gets import get_tagged
+from fastchunk._storage.throttle import Throttle
 from fastchunk._storage.zarr_internals import merging_limits
 
 # This bounds what is requested and not yet decoded, counted at its decoded size. Two requests are
@@ -34,6 +38,9 @@ REQUESTS_IN_FLIGHT = 256
 _MOST_OVERHEAD = 1024 * 1024
 # A shard that changes after its index was read is tried this many times, and then fetched whole.
 _TRIES_BY_INDEX = 3
+
+# A shard's version is its tag. Without one, a function says whether the shard is still the same.
+_Version = str | Callable[[], Awaitable[bool]]
 
 
 class _Reply(NamedTuple):
@@ -55,7 +62,7 @@ class RemoteRead:
     def __init__(self, place: Place, reading: Reading, run: Run) -> None:
         self._place, self._reading, self._run = place, reading, run
         self._encoding, self._keys = reading.encoding, place.list_keys()
-        self._requests = asyncio.Semaphore(concurrency_limit())
+        self._throttle = Throttle(concurrency_limit())
         self._missing: set[int] = set()
         self._blob_size = self._encoding.blob_size
         self._chunks_held = _chunks_held(reading, place.shape)
@@ -64,6 +71,7 @@ class RemoteRead:
 
     async def read(self) -> Collection[int]:
         """Returns the blobs that are not in the store."""
+        await require_usable(self._place.store)
         uncached = partial(self._reading.uncached, self._place.generation)
         extents = await self._run(uncached) if self._reading.destination.cache else uncached()
         if len(extents) == 0:
@@ -106,11 +114,10 @@ class RemoteRead:
             if self._in_parts:
                 chunk = int(extents["chunk"][0])
                 data = await blosc_blocks.fetch(
-                    self._place, key, self._reading, chunk, self._requests
+                    self._place, key, self._reading, chunk, self._throttle
                 )
             if data is None:
-                async with self._requests:
-                    data = await get(self._place.store, key)
+                data = await self._throttle.request(partial(get, self._place.store, key))
             if data is None:
                 self._missing.add(blob)
             await self._decoder.result_of(_Reply(key, data, extents))
@@ -129,7 +136,7 @@ class RemoteRead:
         self._enter(key, extents, index.data)
         if (extents["blob"] == _core.ABSENT).all():  # No reply would show the shard's version.
             return False
-        return await self._read_ranges(key, extents, index.tag)
+        return index.tag is not None and await self._read_ranges(key, extents, index.tag)
 
     async def _read_by_new_index(self, blob: int, extents: Extents) -> bool:
         """Fetches a shard's index, then its chunks. Returns False if it changed in between."""
@@ -137,8 +144,9 @@ class RemoteRead:
         key, size = self._keys[blob], self._encoding.core.stored_index_size
         at_start = self._encoding.shards[0].at_start
         where = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
-        async with self._requests:
-            index = await get_tagged(store, key, where)
+        get_index = partial(self._throttle.request, partial(get_tagged, store, key, where))
+        stamp = _stamp_of(store, key)
+        index = await get_index()
         if index is None:
             self._missing.add(blob)
             await self._decoder.result_of(_Reply(key, None, extents))
@@ -148,10 +156,17 @@ class RemoteRead:
         if kept is not None and index.tag is not None:
             # The index is copied, so that it does not keep a larger receive buffer alive.
             kept.keep(names_of(store, [key])[0], Tagged(index.data.copy(), index.tag))
-        return await self._read_ranges(key, extents, index.tag)
 
-    async def _read_ranges(self, key: str, extents: Extents, tag: str | None) -> bool:
-        """Fetches and decodes chunks of a shard. Returns False if it is gone or has another tag."""
+        async def is_same_shard() -> bool:
+            if stamp is not None:
+                return _stamp_of(store, key) == stamp
+            again = await get_index()
+            return again is not None and np.array_equal(again.data, index.data)
+
+        return await self._read_ranges(key, extents, index.tag or is_same_shard)
+
+    async def _read_ranges(self, key: str, extents: Extents, version: _Version) -> bool:
+        """Fetches and decodes chunks of a shard. Returns False if it has another version now."""
         absent = extents["blob"] == _core.ABSENT
         spans = merged(extents[~absent], *merging_limits(self._place.config))
         has_changed = False
@@ -160,30 +175,39 @@ class RemoteRead:
             nonlocal has_changed
             where = RangeByteRequest(span.start, span.stop)
             async with self._room:
-                async with self._requests:
-                    reply = await self._get_range(key, where, tag)
-                if reply is None or reply.tag != tag:
+                if (data := await self._get_range(key, where, version)) is None:
                     has_changed = True
                 else:
-                    _require_size(key, reply.data, span.stop - span.start, where)
-                    await self._decoder.result_of(_Reply(key, reply.data, span.extents, 1))
+                    _require_size(key, data, span.stop - span.start, where)
+                    await self._decoder.result_of(_Reply(key, data, span.extents, 1))
 
         await for_each(spans, read_span, min(len(spans), REQUESTS_IN_FLIGHT))
         if absent.any() and not has_changed:
             await self._decoder.result_of(_Reply(key, None, extents[absent], 1))
         return not has_changed
 
-    async def _get_range(self, key: str, where: ByteRequest, tag: str | None) -> Tagged | None:
-        if tag is None:
-            return untagged(await get_inner_chunks(self._place, key, where))
+    async def _get_range(self, key: str, where: ByteRequest, version: _Version) -> Bytes | None:
+        """Returns None if the shard is gone or has been replaced.
+
+        A request may also fail for that reason, if the range lies past the end of the new shard.
+        """
+        request, store = self._throttle.request, self._place.store
+        if not isinstance(version, str):
+            try:
+                data = await request(partial(get_inner_chunks, self._place, key, where))
+            except Exception:
+                if await version():
+                    raise
+                return None
+            return data if data is not None and await version() else None
         try:
-            return await get_tagged(self._place.store, key, where)
+            reply = await request(partial(get_tagged, store, key, where))
         except Exception:
-            # The range may lie past the end of a shorter shard that has replaced this one.
-            now = await get_tagged(self._place.store, key, RangeByteRequest(0, 1))
-            if now is not None and now.tag == tag:
+            now = await get_tagged(store, key, RangeByteRequest(0, 1))
+            if now is not None and now.tag == version:
                 raise
             return None
+        return reply.data if reply is not None and reply.tag == version else None
 
     def _enter(self, key: str, extents: Extents, index: Bytes) -> None:
         try:
@@ -211,6 +235,15 @@ class RemoteRead:
             except _core.Failure as failure:
                 raise public_error(failure, alike[failure.blob].key) from None
         return [None] * len(replies)
+
+
+def _stamp_of(store: Any, key: str) -> object:
+    """Returns a value that changes with a local file, or None if the blob is not one."""
+    if is_in_folder(store):
+        with suppress(OSError):
+            status = os.stat(names_of(store, [key])[0])
+            return status.st_ino, status.st_size, status.st_ctime_ns
+    return None
 
 
 def _chunks_held(reading: Reading, array_shape: Shape) -> NDArray[np.float64]:

@@ -1,28 +1,17 @@
 """The indexes of one array's shards, kept from call to call with the version of each shard."""
 
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._storage.identity import ByIdentity
+from fastchunk._storage.replies import Tagged
 
 _BUDGET = 16 * 1024 * 1024
 _COST_OF_ENTRY = 512  # for its name, its tag and Python's objects
 
 
-class Tagged(NamedTuple):
-    """Fetched bytes. Equal tags show that two replies come from one version of a blob."""
-
-    data: NDArray[np.uint8]
-    tag: str | None = None
-
-
 class ShardIndexes:
     def __init__(self) -> None:
-        self.of_files = _core.Cache(_BUDGET)  # The core checks each file's version.
+        self.of_files = _core.Cache(_BUDGET, is_default=True)  # The core checks their versions.
         self.fetched: dict[bytes, Tagged] = {}  # by the name of the shard
 
     def keep(self, name: bytes, reply: Tagged) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from functools import partial
 
 from zarr.abc.store import Store
 from zarr.buffer.cpu import buffer_prototype
@@ -9,11 +10,14 @@ from zarr.storage import LocalStore, MemoryStore
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
-from fastchunk._plan.jobs import ChunkTable, Reading
+from fastchunk._plan.jobs import ChunkTable, Origin, Reading
+from fastchunk._storage.forked_stores import require_usable
 from fastchunk._storage.loops import for_each, serving, wait_for
-from fastchunk._storage.place import Bytes, Place, get, is_stock
+from fastchunk._storage.place import Place, get, is_stock
 from fastchunk._storage.remote_reads import RemoteRead, concurrency_limit
 from fastchunk._storage.remote_writes import store_each, write_remote
+from fastchunk._storage.replies import Bytes
+from fastchunk._storage.throttle import Throttle
 from fastchunk._storage.zarr_internals import event_loop
 
 
@@ -38,9 +42,13 @@ def read(place: Place, reading: Reading) -> Collection[int]:
     return serving(event_loop(), lambda run: RemoteRead(place, reading, run).read())
 
 
-def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
-    if not is_local(place.store):
-        return wait_for(event_loop(), write_remote(place, encoding, writing))
+def write(place: Place, encoding: Encoding, targets: _core.Targets, origin: Origin) -> None:
+    if is_local(place.store):
+        return write_files(place, _core.Writing(encoding.core, targets, origin))
+    return wait_for(event_loop(), write_remote(place, encoding, targets, origin))
+
+
+def write_files(place: Place, writing: _core.Writing) -> None:
     try:
         # The root is resolved once, so that a change of directory cannot split the write.
         writing.to_files(ChunkTable(_files(place, os.path.realpath(place.store.root))))
@@ -48,12 +56,16 @@ def write(place: Place, encoding: Encoding, writing: _core.Writing) -> None:
         raise place.blame(failure) from None
 
 
-def get_blobs(place: Place) -> list[Bytes | None]:
-    keys = place.list_keys()
+def get_blobs(store: Store, keys: list[str]) -> list[Bytes | None]:
+    if _is_in_memory(store):
+        buffers = [store.get_sync(key, prototype=buffer_prototype) for key in keys]  # type: ignore[attr-defined]
+        return [None if buffer is None else buffer.as_numpy_array() for buffer in buffers]
     stored: dict[str, Bytes | None] = dict.fromkeys(keys)
+    throttle = Throttle(concurrency_limit())
 
     async def fetch(key: str) -> None:
-        stored[key] = await get(place.store, key)
+        await require_usable(store)
+        stored[key] = await throttle.request(partial(get, store, key))
 
     wait_for(event_loop(), for_each(keys, fetch, min(len(keys), concurrency_limit())))
     return list(stored.values())
@@ -84,7 +96,6 @@ def _read_files(place: Place, reading: Reading) -> Collection[int]:
 
 
 def _read_memory(place: Place, reading: Reading) -> Collection[int]:
-    buffers = [place.store.get_sync(key, prototype=buffer_prototype) for key in place.list_keys()]
-    blobs = [None if buffer is None else buffer.as_numpy_array() for buffer in buffers]
+    blobs = get_blobs(place.store, place.list_keys())
     reading.decode(ChunkTable(blobs, generation=place.generation))
     return [nth for nth, blob in enumerate(blobs) if blob is None]

@@ -62,11 +62,11 @@ os.register_at_fork(after_in_child=_requesters.cache_clear)
 def requested(request: Callable[[], Result]) -> Future[Result]:
     """Runs a blocking request on a worker thread, and returns its future."""
     outcome: Future[Result] = Future()
-    _requesters().submit(partial(_settle, outcome, request))
+    _requesters().submit(partial(settle, outcome, request))
     return outcome
 
 
-def _settle(outcome: Future[Result], function: Callable[[], Result]) -> None:
+def settle(outcome: Future[Result], function: Callable[[], Result]) -> None:
     if outcome.set_running_or_notify_cancel():
         try:
             outcome.set_result(function())
@@ -102,7 +102,7 @@ async def hand_over(
     If this is cancelled, it raises only once `function` has ended or is certain never to start.
     """
     outcome: Future[Result] = Future()
-    submit(partial(_settle, outcome, function))
+    submit(partial(settle, outcome, function))
     try:
         return await asyncio.wrap_future(outcome)
     except asyncio.CancelledError:

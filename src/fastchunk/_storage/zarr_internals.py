@@ -7,6 +7,7 @@ it falls back like any other that is not native. Only the pipeline's base class 
 import asyncio
 import sys
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import fields
 from functools import cache
 from operator import attrgetter
@@ -54,6 +55,13 @@ def v2_codec_class() -> Any:
 def config_of(async_array: Any) -> Any:
     """Returns the array's config, which is private in zarr 3.1.5, the last version for NumPy 1."""
     return getattr(async_array, "config", None) or private(async_array, "_config")
+
+
+def with_pipeline(async_array: Any, pipeline: Any) -> Any:
+    """Returns a copy of the array that has another pipeline."""
+    twin = copy(async_array)
+    object.__setattr__(twin, "codec_pipeline", pipeline)
+    return twin
 
 
 def setting(value: Any) -> Any:

@@ -16,7 +16,7 @@ __all__ = ["enable"]
 # h5py's methods stay replaced while `_holds` is not empty. Both variables change only under h5py's
 # lock.
 _holds: set["_Hold"] = set()
-_originals: dict[tuple[type, str], Any] = {}
+_installed: dict[tuple[type, str], Any] = {}
 
 
 class _Hold:
@@ -28,9 +28,10 @@ class _Hold:
             return
         with _internals.lock:
             _holds.discard(self)
-            while _originals and not _holds:
-                (owner, name), original = _originals.popitem()
-                setattr(owner, name, original)
+            while _installed and not _holds:
+                (owner, name), ours = _installed.popitem()
+                if vars(owner)[name] is ours:  # Otherwise the program has patched it since.
+                    setattr(owner, name, _internals.replaced[ours])
 
 
 def enable() -> AbstractContextManager[None]:
@@ -49,7 +50,8 @@ def enable() -> AbstractContextManager[None]:
     with _internals.lock:
         if not _holds:
             for (owner, name), replace in _REPLACEMENTS.items():
-                _originals[owner, name] = vars(owner)[name]
-                setattr(owner, name, replace(vars(owner)[name]))
+                _installed[owner, name] = ours = replace(vars(owner)[name])
+                _internals.replaced[ours] = vars(owner)[name]
+                setattr(owner, name, ours)
         _holds.add(hold)
     return hold

@@ -5,17 +5,19 @@ to the original, so that h5py raises its own error.
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from fastchunk._core import is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.through_h5py import may_leave_gaps
 from fastchunk.h5py import _calls as calls
+from fastchunk.h5py._closing import wait_for_reads
 
 Method = Callable[..., Any]
 
@@ -26,7 +28,9 @@ def _getitem(original: Method) -> Method:
         source = calls.source_to_read(self, args)
         if source is not None and (values := calls.read(source, args, new_dtype)) is not None:
             return values if values.ndim else values[()]
-        try:
+        if source is not None:
+            return calls.read_by_h5py(self, source, args, partial(original, self, args, new_dtype))
+        try:  # Small reads come this way, and cannot afford the call above.
             return original(self, args, new_dtype)
         except OSError:
             calls.raise_if_damaged(self, args)
@@ -59,11 +63,7 @@ def _read_direct(original: Method) -> Method:
             leaves_gaps = may_leave_gaps(self.id.get_create_plist())
             if not leaves_gaps and calls.read(source, key, out.dtype, out) is not None:
                 return
-        try:
-            original(self, dest, source_sel, dest_sel)
-        except OSError:
-            calls.raise_if_damaged(self, key)
-            raise
+        calls.read_by_h5py(self, source, key, partial(original, self, dest, source_sel, dest_sel))
 
     return read_direct
 
@@ -106,11 +106,36 @@ def _create_dataset(original: Method) -> Method:
             dataset = original(
                 self, name, data.shape, data.dtype if dtype is None else dtype, **kwds
             )
-            if not calls.write(dataset, ..., values := np.asarray(data)):
-                dataset.id.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
+            _fill(dataset, np.asarray(data))
         return dataset
 
     return create_dataset
+
+
+def _fill(dataset: h5py.Dataset, values: NDArray[Any]) -> None:
+    """Writes all values of a new dataset, even if a signal handler raises an exception."""
+
+    def write_through_h5py() -> None:
+        dataset.id.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values))
+
+    try:
+        if not calls.write(dataset, ..., values):
+            write_through_h5py()
+    except BaseException:
+        # A handler runs either before the write has begun, or after it has ended.
+        is_early = dataset.id.get_create_plist().get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
+        if is_early or not calls.has_been_written(dataset):
+            write_through_h5py()
+        raise
+
+
+def _close(original: Method) -> Method:
+    @wraps(original)
+    def close(self: h5py.File) -> None:
+        wait_for_reads(self)
+        original(self)
+
+    return close
 
 
 def _is_as_given(data: Any, shape: Any, dtype: Any) -> bool:
@@ -146,4 +171,5 @@ REPLACEMENTS: dict[tuple[type, str], Callable[[Method], Method]] = {
     (h5py.Dataset, "__setitem__"): _setitem,
     (h5py.Dataset, "write_direct"): _write_direct,
     (h5py.Group, "create_dataset"): _create_dataset,
+    (h5py.File, "close"): _close,
 }

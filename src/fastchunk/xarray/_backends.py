@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -10,8 +11,11 @@ from typing import Any
 from xarray import backends
 
 from fastchunk._storage.forks import imported
+from fastchunk._storage.remote_files import is_remote
+from fastchunk._storage.remote_streams import RemoteStream, open_uncached
 
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".h5", ".hdf", ".hdf5", ".he5")
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9]*://")
 _LIBRARIES = {"netcdf4": "netCDF4", "h5netcdf": "h5netcdf", "zarr": "zarr", "scipy": "scipy"}
 
 
@@ -58,11 +62,13 @@ def _open_url(method: str, url: str, options: dict[str, Any]) -> Any:
             break
         try:
             return _open(name, method, url, options)
-        except (OSError, ValueError, ImportError) as error:
+        except Exception as error:  # Each library has its own errors for a server's refusal.
             if first is not None:
                 first.add_note(f"backend={name!r} failed too: {error}")
             first = first or error
-            if isinstance(error, PermissionError | ConnectionError | TimeoutError):
+            # A server may forbid a missing key of zarr's, and yet serve the file at that URL.
+            is_forbidden = isinstance(error, PermissionError) and name != "zarr"
+            if is_forbidden or isinstance(error, ConnectionError | TimeoutError):
                 break
     assert first is not None
     raise first
@@ -76,7 +82,20 @@ def _open(name: str, method: str, source: Any, options: dict[str, Any]) -> Any:
         raise ValueError(
             f"backend must be one of {sorted(engines.keys() - {'fastchunk'})}, not {name!r}"
         )
+    if name == "h5netcdf" and options.get("driver") is None:
+        source = _safe_for_h5py(source, options)
     return getattr(engines[name], method)(source, **options)
+
+
+def _safe_for_h5py(source: Any, options: dict[str, Any]) -> Any:
+    """Returns our own stream for a remote file, whose methods could deadlock under h5py."""
+    file = source
+    if isinstance(source, str) and _URL.match(source):
+        settings = {"storage_options": options.get("storage_options")}
+        fs, _, paths = imported("fsspec", "xarray").get_fs_token_paths(source, **settings)
+        if fs.async_impl:
+            file = open_uncached(fs, paths[0], **options.get("open_kwargs") or {})
+    return RemoteStream(file) if is_remote(file) else source
 
 
 def _is_named_as_netcdf(path: str) -> bool:

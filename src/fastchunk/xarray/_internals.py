@@ -1,11 +1,13 @@
 """Every private name of xarray that fastchunk uses. If one is missing, xarray does the reading."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 from xarray import Variable
-from xarray.backends import BackendArray
+from xarray.backends import BackendArray, CachingFileManager
 from xarray.backends.h5netcdf_ import H5NetCDFArrayWrapper
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
+from xarray.backends.scipy_ import ScipyArrayWrapper
 from xarray.backends.zarr import ZarrArrayWrapper
 from xarray.coding import variables as coding
 from xarray.core.indexing import (
@@ -60,7 +62,38 @@ def replace_layer(variable: "Variable[Any, Any]", outer: list[Any], new: Any) ->
         variable._data = new
 
 
+def may_be_reopened(array: Any) -> bool:
+    """True for the lazy array of a netCDF engine, if xarray may reopen its file for reading."""
+    manager = getattr(getattr(array, "datastore", None), "_manager", None)
+    is_netcdf = type(array) in (NetCDF4ArrayWrapper, H5NetCDFArrayWrapper, ScipyArrayWrapper)
+    return is_netcdf and isinstance(manager, CachingFileManager) and manager._mode == "r"
+
+
+def handle_of(array: Any) -> Any:
+    """Returns the open file. This and `stored_variable` need the lock of the array's store."""
+    return array.datastore._manager.acquire(needs_lock=False)
+
+
+def stored_variable(array: Any) -> Any:
+    get = array.get_variable if type(array) is ScipyArrayWrapper else array.get_array
+    return get(needs_lock=False)
+
+
+def attributes_of(variable: Any, names: set[str]) -> dict[str, Any]:
+    """Returns those of the named attributes that a variable of any netCDF library has."""
+    if hasattr(type(variable), "ncattrs") and hasattr(type(variable), "set_auto_maskandscale"):
+        return {name: variable.getncattr(name) for name in names.intersection(variable.ncattrs())}
+    attributes = variable.attrs if hasattr(type(variable), "attrs") else variable._attributes
+    return {name: attributes[name] for name in names.intersection(attributes)}
+
+
+def kept_open(array: H5NetCDFArrayWrapper) -> AbstractContextManager[Any]:
+    """Returns a context manager within which newer versions of xarray do not evict the file."""
+    return array.datastore._manager.acquire_context()  # type: ignore[no-any-return]
+
+
 def h5py_place(array: H5NetCDFArrayWrapper) -> tuple[Any, str]:
     """Returns the open file and the dataset's name."""
-    variable: Any = array.get_array()  # type: ignore[no-untyped-call]
-    return variable._root._h5file, variable._h5path
+    with array.datastore.lock:
+        variable = stored_variable(array)
+        return variable._root._h5file, variable._h5path

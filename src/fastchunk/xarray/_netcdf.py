@@ -4,8 +4,6 @@ import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastchunk import _core
 from fastchunk._plan.conversion import differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, count_of
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
 _SHORT_INDEX = 32768
 # netCDF decodes this many bytes in the time that it takes to copy one entry of a longer index.
 _BYTES_PER_ENTRY = 32
-_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 
 
 class _Learnt:
@@ -35,7 +32,8 @@ class _Learnt:
 
     def __init__(self, cache: _core.Cache | None) -> None:
         self.cache = cache
-        self.structure: Structure | str | None = None
+        # This is the encoding and the index, or else the reason why the variable is not native.
+        self.structure: tuple[Encoding, _core.KeptIndex] | str | None = None
 
 
 _learnt: ByIdentity[_Learnt] = ByIdentity(newest=8)
@@ -56,7 +54,7 @@ class NetcdfVariable(Source):
         self._entries = count_of(self.shape, self._chunk_shape)
         with (lock := array.datastore.lock):
             variable = array.get_array(needs_lock=False)
-            self._packing, group = _packing_of(variable), variable.group()
+            group = variable.group()
             self._file, self._group = file_of(group, lock), group.path.rstrip("/")
             self._budget = variable.get_var_chunk_cache()[0] if encoding.get("chunksizes") else 0
         self._is_copy = False
@@ -98,48 +96,44 @@ class NetcdfVariable(Source):
         return self._translate()
 
     def _translate(self) -> Encoding:
-        return self._structure().encoding
+        known = self._learnt.structure
+        return known[0] if isinstance(known, tuple) else self._structure()[0]
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         targets = targets_of(query, encoding, destination.threads)
         reading = Reading(encoding, targets, destination)
         if len(wanted := reading.uncached(0)) == 0:  # The file has only one version.
             return
-        extents = self._structure().places.find(targets)[wanted["chunk"]]
-        with self._file.open() as stream:
-            table = ChunkTable([_core.File(stream.fileno())], extents)
+        extents = self._structure()[1].find(targets)[wanted["chunk"]]
         try:
-            reading.decode(table)
+            reading.decode(ChunkTable([self._file.open()], extents))
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
 
-    def require_same_packing(self) -> None:
-        """Raises OSError if the file has been replaced by one with other packing attributes.
-
-        xarray may have reopened the file, and would unpack the new values by the old attributes.
-        """
-        if self._file.is_unchanged():
-            return
+    def _structure(self) -> tuple[Encoding, _core.FileIndex]:
+        if (found := self._known_structure()) is not None:
+            return found
+        # netCDF's lock is held, because h5py may share its HDF5 library, which is not thread-safe.
         with self._file.lock:
-            packing = _packing_of(self._array.get_array(needs_lock=False))
-        if packing != self._packing:
-            raise OSError(f"{self.name()} has been replaced with another packing; open it again")
+            if (found := self._known_structure()) is not None:
+                return found
+            if isinstance(copied := self._copy_structure(), str):
+                self._learnt.structure = copied
+                raise NotNative(copied)
+            self._learnt.structure = copied.encoding, _core.KeptIndex(copied.places)
+            return copied.encoding, copied.places
 
-    def _structure(self) -> "Structure":
-        if (learnt := self._learnt).structure is None:
-            # netCDF's lock is held, because h5py may share its HDF5 library, which is not
-            # thread-safe.
-            with self._file.lock:
-                learnt.structure = learnt.structure or self._copy_structure()
-        if not isinstance(learnt.structure, tuple):
-            raise NotNative(learnt.structure)
-        return learnt.structure
+    def _known_structure(self) -> tuple[Encoding, _core.FileIndex] | None:
+        if isinstance(known := self._learnt.structure, str):
+            raise NotNative(known)
+        return (known[0], index) if known and (index := known[1].get()) else None
 
     def _copy_structure(self) -> "Structure | str":
         """Returns the structure, or the reason why the variable is not native."""
         structure = imported("fastchunk._sources.hdf5.structure", "xarray")
         names = structure.netcdf_names(f"{self._group}/{self._array.variable_name}")
-        with self._file.open() as stream:
+        file = self._file.open()
+        with open(file.descriptor, "rb", buffering=0, closefd=False) as stream:
             try:
                 found: Structure = structure.structure_of(stream, names)
             except NotNative as obstacle:
@@ -149,9 +143,3 @@ class NetcdfVariable(Source):
         if not differ_in_byte_order_at_most(found.encoding.dtype, self.dtype):
             return f"{found.encoding.dtype} is stored for {self.dtype}"
         return found
-
-
-def _packing_of(variable: Any) -> dict[str, bytes]:
-    """Returns the variable's packing attributes as bytes, so that NaNs compare equal."""
-    names = _PACKING.intersection(variable.ncattrs())
-    return {name: np.asarray(variable.getncattr(name)).tobytes() for name in names}

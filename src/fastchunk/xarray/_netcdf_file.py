@@ -6,8 +6,9 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any
 
+from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._storage.forks import imported
 
@@ -57,15 +58,14 @@ class NetcdfFile:
             with self.lock:
                 _require_no_writer(list(_opened_by_netcdf(None)), os.stat(self.path))
 
-    def open(self) -> BinaryIO:
+    def open(self) -> _core.File:
         try:
-            stream = open(self.path, "rb", buffering=0)  # noqa: SIM115, as the caller closes it
+            file = _core.File(os.fsencode(self.path))
         except FileNotFoundError:
             raise NotNative("the file has been removed since it was opened") from None
-        if _version_of(os.fstat(stream.fileno())) != self._version:
-            stream.close()
+        if _version_of(os.fstat(file.descriptor)) != self._version:
             raise NotNative("the file has changed since it was opened")
-        return stream
+        return file
 
 
 def file_of(group: Any, lock: Any) -> NetcdfFile:

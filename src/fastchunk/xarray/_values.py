@@ -2,18 +2,23 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from fastchunk._api.adapt import new_source, source_for
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.source import Source
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf import NetcdfVariable
+from fastchunk.xarray._replaced import CheckedArray
+
+Result = TypeVar("Result")
 
 # A compressed netCDF variable smaller than this is left to netCDF, unless `strict` is set. Reading
 # its structure takes about a millisecond, which may be more than faster reads would save.
 SMALL_VARIABLE = 1024 * 1024
 _COPIES_PER_DECODE = 8
+_MOST_ATTEMPTS = 8
 _COMPRESSORS = ("zlib", "zstd", "blosc")
 
 
@@ -26,8 +31,9 @@ class Values(ABC):
     @abstractmethod
     def source(self) -> Source: ...
 
-    def after_read_by_library(self) -> None:  # noqa: B027, as only netCDF needs a check
-        """Raises an error if the library's values cannot be trusted."""
+    def read(self, read: Callable[[], Result]) -> Result:
+        """Returns `read()`, which reads from the source."""
+        return read()
 
 
 class _ZarrValues(Values):
@@ -37,6 +43,26 @@ class _ZarrValues(Values):
 
 class _H5netcdfValues(Values):
     _known: tuple[Any, Source] | None = None
+
+    def __init__(self, array: Any, checked: CheckedArray | None) -> None:
+        self._array, self._checked = array, checked
+
+    def read(self, read: Callable[[], Result]) -> Result:
+        """Repeats the read if xarray closes the file meanwhile, to make room for another."""
+        for _ in range(_MOST_ATTEMPTS):
+            with internals.kept_open(self._array):
+                file = internals.h5py_place(self._array)[0]
+                try:
+                    values = read()
+                    break
+                except Exception:
+                    if file:  # An h5py file is true while it is open.
+                        raise
+        else:
+            raise NotNative("xarray keeps closing the file")
+        if self._checked is not None:
+            self._checked.require_same_meaning()
+        return values
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_known": None}
@@ -57,9 +83,6 @@ class _NetcdfValues(Values):
     def source(self) -> Source:
         return self._variable
 
-    def after_read_by_library(self) -> None:
-        self._variable.require_same_packing()
-
 
 def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> str | None:
     """Returns the reason why fastchunk would not speed up this variable, or None.
@@ -79,12 +102,12 @@ def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> s
     return None
 
 
-def values_of(array: Any, encoding: dict[str, Any]) -> Values:
+def values_of(array: Any, encoding: dict[str, Any], checked: CheckedArray | None = None) -> Values:
     kind = type(array)
     if kind is internals.ZarrArrayWrapper:
         return _ZarrValues(array)
     if kind is internals.H5NetCDFArrayWrapper:
-        return _H5netcdfValues(array)
+        return _H5netcdfValues(array, checked)
     if kind is internals.NetCDF4ArrayWrapper:
         return _NetcdfValues(array, encoding)
     raise NotNative(f"xarray reads it with a {kind.__name__}")

@@ -15,6 +15,7 @@ from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import Source
 from fastchunk._storage.identity import ByIdentity
 from fastchunk.xarray import _internals as internals
+from fastchunk.xarray._replaced import CheckedArray
 from fastchunk.xarray._settings import Settings
 from fastchunk.xarray._unpacking import Unpacking, fused
 from fastchunk.xarray._values import Values, values_of, why_not_worth_it
@@ -59,17 +60,17 @@ class LazyArray(BackendArray):
         return await internals.apply_indexer(self._usual, key).async_get_duck_array()
 
     def _read_through_xarray(self, key: Any) -> Any:
-        result = internals.apply_indexer(self._usual, key).get_duck_array()
-        self._values.after_read_by_library()
-        return result
+        return internals.apply_indexer(self._usual, key).get_duck_array()
 
     def _read_natively(self, query: Query) -> NDArray[Any] | None:
-        threads, strict, budget = self._settings
         try:
-            source = self._source()
-        except NotNative as obstacle:
-            fall_back(lambda: self._name, obstacle, strict)
+            return self._values.read(partial(self._read_source, query))
+        except (NotNative, AttributeError) as obstacle:
+            fall_back(lambda: self._name, NotNative(str(obstacle)), self._settings.strict)
             return None
+
+    def _read_source(self, query: Query) -> NDArray[Any] | None:
+        source, (threads, strict, budget) = self._source(), self._settings
         if budget and self._own_cache is None:
             make = partial(Cache, budget)
             self._own_cache = _own_caches.get(self._identity, make, linger=self._is_copy)
@@ -92,15 +93,19 @@ class LazyArray(BackendArray):
 def take_over(name: str, variable: "Variable[Any, Any]", settings: Settings) -> None:
     """Replaces the variable's lazy array with fastchunk's, including any unpacking it can do.
 
-    It does nothing if the variable is already loaded, sliced or taken over, or would not gain. It
-    raises NotNative, and changes nothing, if fastchunk cannot read the variable.
+    It does nothing if the variable is already loaded, sliced or taken over. It only adds a check
+    for a replaced file if the variable would not gain, and then also raises NotNative if fastchunk
+    cannot read it.
     """
     array, *layers = internals.layers_of(variable)
-    if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray):
+    if not layers or not _is_whole(layers[0]) or isinstance(array, LazyArray | CheckedArray):
         return
+    checked = None
+    if internals.may_be_reopened(array):
+        internals.replace_layer(variable, layers, checked := CheckedArray(name, array))
     if why_not_worth_it(array, variable.encoding, strict=settings.strict):
         return
-    values = values_of(array, variable.encoding)
+    values = values_of(array, variable.encoding, checked)
     unpacking, usual, outer = Unpacking.none(array.dtype), layers[0], layers[1:]
     while outer and (more := fused(unpacking, outer[0])) is not None:
         unpacking, usual, outer = more, outer[0], outer[1:]
@@ -114,6 +119,7 @@ def describe(variable: "Variable[Any, Any]") -> str:
         raise NotNative("its values are already in memory")
     for array in arrays:
         if not isinstance(array, LazyArray):
+            array = array.inner if isinstance(array, CheckedArray) else array
             if not why_not_worth_it(array, variable.encoding, strict=True):
                 values_of(array, variable.encoding)  # This raises if no size would be native.
             reason = why_not_worth_it(array, variable.encoding, strict=False)

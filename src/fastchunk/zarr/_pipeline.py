@@ -23,6 +23,7 @@ from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
+from fastchunk._storage.library_writes import write_in_turns
 from fastchunk._storage.names import storages_above
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
@@ -88,7 +89,8 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
             return internals.read_results(len(entries), missing)
         except NotNative as obstacle:
             fall_back(partial(_name_of, entries), obstacle)
-        return await self._zarrs_own(entries).read(entries, out, drop_axes)
+        is_plain = stores.can_read_without_loop(entries[0][0].store)
+        return await self._zarrs_own(entries, is_plain).read(entries, out, drop_axes)
 
     async def write(
         self, batch_info: Iterable[Any], value: Any, drop_axes: tuple[int, ...] = ()
@@ -107,7 +109,8 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
                 return await self._write_natively(entries, value, drop_axes)
             except NotNative as obstacle:
                 fall_back(partial(_name_of, entries), obstacle)
-            await self._zarrs_own(entries).write(entries, value, drop_axes)
+            pipeline = self._zarrs_own(entries, is_store_plain=True)
+            await write_in_turns(pipeline, self, entries, value, drop_axes)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_known"}
@@ -159,20 +162,21 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         given = batch.fitted(given) if given.ndim else given
         values, conversion = for_encoding(chunks, encoding, given, batch.query.shape)
         origin = origin_of(values, conversion, encoding, place)
-        writing = _core.Writing(encoding.core, targets_of(batch.query, encoding, None), origin)
+        targets = targets_of(batch.query, encoding, None)
         if stores.is_local(place.store):
-            write = partial(stores.write, place, encoding, writing)
+            writing = _core.Writing(encoding.core, targets, origin)
+            write = partial(stores.write_files, place, writing)
             await in_thread(write, for_files=True, stop=writing.cancel)
         else:
-            await write_remote(place, encoding, writing)
+            await write_remote(place, encoding, targets, origin)
 
-    def _zarrs_own(self, entries: list[Any]) -> Any:
+    def _zarrs_own(self, entries: list[Any], is_store_plain: bool) -> Any:
         """Returns the pipeline to fall back to: zarr's fused one if it is safe, or the batched one.
 
         The fused pipeline bypasses async methods, which a user's store or codec may have
         overridden.
         """
-        if not (stores.can_read_without_loop(entries[0][0].store) and all(map(_is_zarrs, self))):
+        if not (is_store_plain and all(map(_is_zarrs, self))):
             return super()
         chunks = self._chunks(entries)
         if chunks.fused_pipeline is None:

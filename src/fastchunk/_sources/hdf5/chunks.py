@@ -1,7 +1,7 @@
 """Brings a dataset's stored chunks from its file to the core."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Generator
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import accumulate, cycle
 from typing import Any
@@ -20,13 +20,12 @@ from fastchunk._sources.hdf5.file import FileAccess
 from fastchunk._sources.hdf5.index import (
     ChunkIndex,
     ContiguousIndex,
-    Walk,
     has_no_index,
     read_stored,
+    walk,
 )
-from fastchunk._storage.collector import collector_paused
+from fastchunk._sources.hdf5.remote_twin import twin_of
 from fastchunk._storage.file_objects import tables_from
-from fastchunk._storage.forks import imported
 
 # Filters seldom add more than this many bytes to an incompressible chunk.
 _USUAL_OVERHEAD = 1024
@@ -43,89 +42,86 @@ class StoredChunks:
         self._known_index: tuple[object, ChunkIndex | ContiguousIndex] | None = None
         self.shortcut: _core.Shortcut | None = None
 
-    def read(self, dataset: h5d.DatasetID, reading: Reading, written: object) -> None:
-        """Fetches and decodes the chunks that `reading` needs.
-
-        `written` must change with every write through fastchunk. In a writable file, that is what
-        invalidates cached chunks.
-        """
-        file_version = self._file.version(dataset)
-        generation = hash(written if self._file.is_writable else file_version)
+    def read(self, dataset: h5d.DatasetID, reading: Reading) -> None:
+        """Fetches and decodes the chunks that `reading` needs."""
+        file = self._file
+        version = file.version(dataset)
+        generation = None if file.may_change else hash(version)
         if len(wanted := reading.uncached(generation)) == 0:
             return
-        if self._file.may_change:
+        if file.may_change:
             tables = self._fetched_by_hdf5(dataset, reading, wanted)
         else:
-            tables = self._located(dataset, file_version, reading, wanted)
-        reading.decode_each(tables, len(wanted), generation)
+            tables = self._located(dataset, version, reading, wanted)
+        try:
+            with closing(tables):
+                reading.decode_each(tables, len(wanted), generation)
+        except Exception:
+            file.version(dataset)
+            raise
+        # This raises if the file has been closed. Its descriptor may then have been another file's.
+        file.version(dataset)
+
+    def forget_index(self) -> None:
+        self._known_index = self.shortcut = None
 
     def _located(
         self, dataset: h5d.DatasetID, version: Any, reading: Reading, wanted: Extents
-    ) -> Iterator[ChunkTable]:
+    ) -> Generator[ChunkTable]:
         known = self._known_index
         if is_new := known is None or known[0] != version:
-            kind = ChunkIndex if self._is_chunked else ContiguousIndex
-            known = self._known_index = version, kind(dataset, self.encoding)
+            known = self._known_index = version, self._new_index(dataset)
         assert known is not None
-        index, was_whole = known[1], known[1].whole
-        with self._waiting_for_file():
-            extents = index.find(dataset, reading.targets, len(wanted), self._remote_walk(dataset))
-        if is_new or index.whole is not was_whole:
-            self._renew_shortcut(dataset, version, index.whole)
+        index, was_kept = known[1], known[1].kept
+        extents = index.find(reading.targets, len(wanted), partial(self._copy_index, dataset))
+        if is_new or index.kept is not was_kept:
+            self._renew_shortcut(dataset, version, index.kept)
         if extents is None:
-            yield from self._fetched_by_hdf5(dataset, reading, wanted)
+            with self._safe_to_fetch_from(dataset, for_index=False) as fetched:
+                yield from self._fetched_by_hdf5(fetched, reading, wanted)
             return
         if len(wanted) < len(extents):
             extents = extents[wanted["chunk"]]
         if self._file.has_descriptor:
-            yield ChunkTable([self._file.duplicate(dataset)], extents)
+            yield ChunkTable([self._file.borrowed(dataset)], extents)
             return
-        stream = self._file.file_object(dataset)
+        stream, remote = self._file.file_object(dataset), self._file.remote
+        # The last chunk of contiguous storage gets padded, which would hide a truncated file.
+        padded = isinstance(index, ContiguousIndex)
         if isinstance(index, ContiguousIndex):
-            # The last chunk gets padded, which would hide a truncated file, so check the size.
             _require_size(stream, index.stop)
-        yield from self._from_file_object(stream, extents)
+        if (is_absent := extents["blob"] == _core.ABSENT).any():
+            yield ChunkTable([], extents[is_absent])
+        if remote is None:
+            yield from tables_from(stream, internals.lock, extents[~is_absent], padded=padded)
+            return
+        with remote.requests(holds_lock=internals.holds_lock()) as requests:
+            yield from requests.tables(extents[~is_absent], padded=padded)
 
-    def _waiting_for_file(self) -> AbstractContextManager[None]:
-        """Returns a context manager that pauses the garbage collector if the file is remote.
+    def _new_index(self, dataset: h5d.DatasetID) -> ChunkIndex | ContiguousIndex:
+        if self._is_chunked:
+            return ChunkIndex(dataset, self.encoding, is_remote=self._file.remote is not None)
+        return ContiguousIndex(dataset, self.encoding)
 
-        Use it around any code that reads the file while holding h5py's lock.
-        """
-        return collector_paused() if self._file.remote else nullcontext()
+    def _copy_index(self, dataset: h5d.DatasetID) -> _core.FileIndex:
+        with self._safe_to_fetch_from(dataset, for_index=True) as walked:
+            return walk(walked, self.encoding)
 
-    @contextmanager
-    def _stream_locked(self) -> Iterator[None]:
-        with self._waiting_for_file(), internals.lock:
-            yield
-
-    def _remote_walk(self, dataset: h5d.DatasetID) -> Walk | None:
-        if (remote := self._file.remote) is None:
-            return None
-        walk_remotely = imported("fastchunk._sources.hdf5.remote_index").walk_remotely
-        return partial(walk_remotely, remote, self._file.file_object(dataset))
+    def _safe_to_fetch_from(self, dataset: h5d.DatasetID, *, for_index: bool) -> Any:
+        remote = self._file.remote
+        return twin_of(dataset, remote, for_index=for_index) if remote else nullcontext(dataset)
 
     def _renew_shortcut(
-        self, dataset: h5d.DatasetID, version: Any, index: _core.FileIndex | None
+        self, dataset: h5d.DatasetID, version: Any, index: _core.KeptIndex | None
     ) -> None:
         descriptor = self._file.descriptor(dataset) if self._file.has_descriptor else -1
         described = self.encoding.core, dataset.shape, self.encoding.dtype
         self.shortcut = _core.Shortcut(*described, hash(version), descriptor, index, version)
 
-    def _from_file_object(self, stream: Any, extents: Extents) -> Iterator[ChunkTable]:
-        if (is_absent := extents["blob"] == _core.ABSENT).any():
-            yield ChunkTable([], extents[is_absent])
-        extents, padded = extents[~is_absent], not self._is_chunked
-        if self._file.remote and not self._file.remote.fit_in_one_block(stream, extents):
-            yield from self._file.remote.tables_from(stream, extents, padded=padded)
-        else:
-            yield from tables_from(stream, self._stream_locked, extents, padded=padded)
-
     def _fetched_by_hdf5(
         self, dataset: h5d.DatasetID, reading: Reading, extents: Extents
-    ) -> Iterator[ChunkTable]:
-        with self._waiting_for_file():
-            is_empty = self._is_chunked and has_no_index(dataset)
-        if is_empty:
+    ) -> Generator[ChunkTable]:
+        if self._is_chunked and has_no_index(dataset):
             extents["blob"] = _core.ABSENT
             yield ChunkTable([], extents)
             return
@@ -142,10 +138,9 @@ class StoredChunks:
         done = 0
         for end in accumulate(lengths):
             while done < end:
-                with self._waiting_for_file():
-                    rows, blobs = self._batch(
-                        dataset, corners[done:end], extents[done:end], next(rooms)
-                    )
+                rows, blobs = self._batch(
+                    dataset, corners[done:end], extents[done:end], next(rooms)
+                )
                 done += len(rows)
                 yield ChunkTable(blobs, rows)
 
@@ -155,7 +150,9 @@ class StoredChunks:
         """Fetches as many of the chunks as fit in `room`, and always at least the first one."""
         blobs = [room]
         if self._is_chunked:
-            extents = extents[: internals.fetch_chunks(dataset, corners, extents, room)]
+            with internals.lock:
+                count = internals.library.fetch_chunks(dataset.id, corners, extents, room)
+            extents = extents[:count]
         else:
             extents["blob"] = _core.ABSENT
         fetch = read_stored if self._is_chunked else self._read_contiguous

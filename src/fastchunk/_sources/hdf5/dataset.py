@@ -1,6 +1,6 @@
 """An h5py dataset as a source."""
 
-import os
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk import _core
+from fastchunk._plan.batches import batch_lengths
 from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape, count_of
-from fastchunk._plan.errors import NotNative, error_at_position
+from fastchunk._plan.errors import NotNative, error_at_position, public_error
 from fastchunk._plan.jobs import Destination, Empty, Origin, Reading
-from fastchunk._plan.queries import Indices, Query, targets_of
+from fastchunk._plan.queries import Indices, Points, Query, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
-from fastchunk._sources.hdf5.chunk_writes import store_chunks, write_chunks
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.default_caches import default_cache_for, note_descriptor
 from fastchunk._sources.hdf5.facts import facts_of
@@ -28,16 +28,10 @@ from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.structure import Structure, copy_structure
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, LibraryArray
-from fastchunk._storage.identity import Storage
-
-_ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
-
-# The version of this storage is part of every dataset's version. A write to a virtual dataset
-# changes it, because such a write may modify any other dataset.
-_EVERY_DATASET = Storage()
 
 # Copying the index of a virtual dataset's part takes about 10 ms for this many chunks.
 _MOST_CHUNKS_TO_KEEP = 65536
+_MOST_SOUND_CHUNKS = 16384
 
 
 class Hdf5Source(LibraryArray):
@@ -48,15 +42,16 @@ class Hdf5Source(LibraryArray):
     def __init__(self, dataset: h5py.Dataset, *, is_part: bool = False) -> None:
         require_open(dataset.id)
         self._id = dataset.id
-        self.is_overridden = type(dataset) is not h5py.Dataset and any(
-            getattr(type(dataset), name) is not getattr(h5py.Dataset, name) for name in _ACCESSORS
-        )
+        self._kind, self._accessors = type(dataset), internals.accessors_of(type(dataset))
+        self.is_overridden = not all(map(internals.is_h5pys_own, self._accessors))
         if self.is_overridden:
             self._dataset = dataset
         self._stated_shape = self._shape_of(dataset)
         self.shape = self._stated_shape or ()
         self._facts = facts = facts_of(self._id, linger=not is_part)
-        self.routing, self.dtype = facts.routing, facts.dtype
+        self.routing, self.dtype, self.file_number = facts.routing, facts.dtype, facts.file_number
+        if self.routing.is_writable and internals.lock is not None:
+            self.lock = internals.lock
 
     @cached_property
     def _dataset(self) -> h5py.Dataset:
@@ -73,7 +68,7 @@ class Hdf5Source(LibraryArray):
         return default_cache_for(self._facts)
 
     @cached_property
-    def _parts(self) -> VirtualParts:
+    def parts(self) -> VirtualParts:
         return VirtualParts(
             self._dataset, partial(Hdf5Source, is_part=True), self._facts.known_parts
         )
@@ -82,6 +77,8 @@ class Hdf5Source(LibraryArray):
         return dataset.shape if self.is_overridden else internals.shape_of(self._id)
 
     def updated_for(self, array: h5py.Dataset) -> Self | None:
+        if internals.accessors_of(self._kind) != self._accessors:  # h5py has been patched since.
+            return None
         if not self.routing.may_change or (shape := self._shape_of(array)) == self._stated_shape:
             return self
         if self.routing.chunks is None:
@@ -89,6 +86,11 @@ class Hdf5Source(LibraryArray):
         resized = copy(self)
         resized.shape = resized._stated_shape = shape
         return resized
+
+    def refreshed(self) -> "Hdf5Source":
+        if not self._id.valid:
+            return self  # The read will report that the file is closed.
+        return self.updated_for(self._dataset) or Hdf5Source(self._dataset)
 
     @property
     def chunks(self) -> Shape | None:
@@ -99,7 +101,7 @@ class Hdf5Source(LibraryArray):
 
     def describe(self, encoding: Encoding) -> str:
         if self.routing.is_virtual:
-            storage = self._parts.describe()
+            storage = self.parts.describe()
         elif self.chunks is None:
             storage = "contiguous"
         else:
@@ -124,7 +126,7 @@ class Hdf5Source(LibraryArray):
             stored = StoredChunks(encoding, file, is_chunked=self.chunks is not None)
             self._facts.stored = stored
         if self.routing.is_virtual:
-            self._parts.require_reachable()
+            self.parts.require_reachable()
         self._stored = stored
         return stored.encoding
 
@@ -144,18 +146,43 @@ class Hdf5Source(LibraryArray):
         if (stored := self._facts.stored) is None or self.is_overridden or not self._id.valid:
             return None
         if self.routing.is_virtual:
-            return self._parts.read_small(key, cache, threads)
-        return None if stored.shortcut is None else stored.shortcut.read(key, cache, threads)
+            return self.parts.read_small(key, cache, threads)
+        values = shortcut.read(key, cache, threads) if (shortcut := stored.shortcut) else None
+        # Once the file is closed, its descriptor may have been another file's.
+        return values if self._id.valid else None
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         if self.routing.is_virtual:
-            return self._parts.read(encoding, query, destination)
+            return self.parts.read(encoding, query, destination)
         targets = targets_of(query, encoding, destination.threads)
-        written = self._facts.storage.version, _EVERY_DATASET.version
         try:
-            self._stored.read(self._id, Reading(encoding, targets, destination), written)
+            self._stored.read(self._id, Reading(encoding, targets, destination))
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
+
+    def require_sound(self, query: Query) -> None:
+        """Raises DecodeError if a chunk of the query is damaged. Each is decoded only once."""
+        encoding, sound = self.encoding(), self._facts.sound_chunks
+        if self.routing.is_virtual:
+            return self.read(encoding, query, Destination(np.empty(query.shape, self.dtype)))
+        chunks = set(map(tuple, targets_of(query, encoding, None).chunks.tolist())) - sound
+        if not chunks:
+            return None
+        corners = np.array(sorted(chunks)) * encoding.chunk_shape
+        points = Points((len(chunks),), tuple(np.ascontiguousarray(corners.T)))
+        # A chunk is decoded whole if it goes through a cache.
+        cache = _core.Cache(2 * encoding.chunk_size + 1024)
+        self.read(encoding, points, Destination(np.empty(len(chunks), self.dtype), cache=cache))
+        if len(sound) + len(chunks) > _MOST_SOUND_CHUNKS:
+            sound.clear()
+        return sound.update(chunks if len(chunks) <= _MOST_SOUND_CHUNKS else ())
+
+    def read_by_library(self) -> AbstractContextManager[None]:
+        """Returns a context manager that checks the version of what h5py reads from a server."""
+        remote = self.routing.remote
+        return (
+            remote.read_by_library(holds_lock=internals.holds_lock()) if remote else nullcontext()
+        )
 
     def structure_at(self, path: str) -> Structure:
         """Returns a copy of the dataset's shape, encoding and index, for reading without HDF5.
@@ -167,8 +194,7 @@ class Hdf5Source(LibraryArray):
         chunks = count_of(self.shape, self.chunks or self.shape)
         if file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
             raise NotNative("its index may change, or is too long to copy")
-        own = file.duplicate(self._id)
-        if not os.path.samefile(path, own.descriptor):
+        if not file.is_at(self._id, path):
             raise NotNative("it lies in another file")
         return copy_structure(self._id)
 
@@ -176,30 +202,31 @@ class Hdf5Source(LibraryArray):
         if self._stated_shape is None:
             raise ValueError(f"{self.name()} has no dataspace, and so no values")
         require_open(self._id)
-        if self._has_too_many_files_for_hdf5():
-            try:
-                return self._parts.read_part_by_part(_core.Selection(items, self.shape))
-            except NotNative:
-                pass  # Only HDF5 can follow these mappings.
-        return np.asarray(self._dataset[items or ...])
+        if self.routing.is_virtual and not self.is_overridden:
+            with suppress(NotNative):  # Only HDF5 can follow some mappings.
+                return self.parts.read_part_by_part(_core.Selection(items, self.shape))
+        with self.read_by_library():
+            return np.asarray(self._dataset[items or ...])
 
     def read_into_through_library(self, query: Query, out: NDArray[Any]) -> bool:
         require_open(self._id)
-        if self.is_overridden or self._has_too_many_files_for_hdf5():
+        if self.is_overridden or self.routing.is_virtual:
             return False
-        return through_h5py.read_into(self._id, self.dtype, query, out)
+        with self.read_by_library():
+            return through_h5py.read_into(self._id, self.dtype, query, out)
 
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
+        if self.routing.is_virtual and not self.is_overridden:
+            with suppress(NotNative):
+                return self.parts.read_part_by_part(Points((len(points),), indices))
         if self.is_overridden or self.routing.is_virtual:
             # Read point by point. HDF5 cannot select points in a virtual dataset's unmapped
             # regions, and a subclass's own indexing must not be bypassed.
             singles = [self.read_through_library(tuple(point))[()] for point in points.tolist()]
             return np.array(singles, None if self.is_overridden else self.dtype.base)
-        return through_h5py.read_points(self._id, self.dtype, points)
-
-    def _has_too_many_files_for_hdf5(self) -> bool:
-        return self.routing.is_virtual and not self.is_overridden and self._parts.has_many_files
+        with self.read_by_library():
+            return through_h5py.read_points(self._id, self.dtype, points)
 
     def is_write_faster_by_library(self, selection: _core.Selection) -> bool:
         return not self.is_overridden and self.routing.favours_h5py_to_write(selection)
@@ -230,9 +257,11 @@ class Hdf5Source(LibraryArray):
     ) -> None:
         targets = targets_of(query, encoding, threads)
         origin = Origin(values, self.shape, conversion, threads, self._empty)
+        # The short batches go last, because no encoding overlaps with storing the last batch.
+        batches = batch_lengths(len(targets), encoding.chunk_size, threads)[::-1]
         try:
-            with self._facts.storage.changing():
-                write_chunks(self._id, encoding, targets, origin)
+            with internals.lock:
+                internals.library.write(self._id.id, encoding.core, targets, origin, batches)
         except _core.Failure as failure:
             raise error_at_position(failure, targets, self.name()) from None
 
@@ -250,8 +279,8 @@ class Hdf5Source(LibraryArray):
             self._empty = Empty.SAME_BYTES
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
-        if self.chunks is None:
-            raise NotNative("the storage is not chunked")
+        if self.chunks is None or self.routing.remote:
+            raise NotNative("the storage is not chunked, or is on a server")
         if has_no_index(self._id):
             return [None] * len(positions)
         found = [read_stored(self._id, corner) for corner in (positions * self.chunks).tolist()]
@@ -263,17 +292,18 @@ class Hdf5Source(LibraryArray):
         self.require_native_write(self.dtype)
         if self._empty is Empty.NONE and any(blob is None for blob in stored):
             raise NotNative("HDF5 cannot remove a chunk")
-        encoding = self.encoding()
-        with self._facts.storage.changing():
-            corners = positions * encoding.chunk_shape
-            store_chunks(self._id, encoding, corners, stored, has_no_index(self._id))
+        kept = [nth for nth, blob in enumerate(stored) if blob is not None]
+        arguments = self.encoding().core, positions[kept], [stored[nth] for nth in kept]
+        try:
+            with internals.lock:
+                internals.library.store_chunks(self._id.id, *arguments)
+        except _core.Failure as failure:
+            position = tuple(positions[kept[failure.chunk]].tolist())
+            raise public_error(failure, position, self.name()) from None
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
-        with self._changing():
-            if self.is_overridden or not through_h5py.write_box(
-                self._id, self.dtype, items, values
-            ):
-                through_h5py.assign(self._dataset, self.dtype, items, values)
+        if self.is_overridden or not through_h5py.write_box(self._id, self.dtype, items, values):
+            through_h5py.assign(self._dataset, self.dtype, items, values)
 
     def write_points_through_library(
         self, indices: tuple[Indices, ...], values: NDArray[Any]
@@ -283,8 +313,4 @@ class Hdf5Source(LibraryArray):
             for nth, point in enumerate(points.tolist()):
                 self.write_through_library(tuple(point), values[nth, ...])
             return
-        with self._changing():
-            through_h5py.write_points(self._id, points, values)
-
-    def _changing(self) -> Storage:
-        return (_EVERY_DATASET if self.routing.is_virtual else self._facts.storage).changing()
+        through_h5py.write_points(self._id, points, values)

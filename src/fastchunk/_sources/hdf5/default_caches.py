@@ -32,7 +32,7 @@ def default_cache_for(facts: Facts) -> _core.Cache | None:
 
 
 def note_descriptor(facts: Facts, descriptor: int) -> None:
-    """Records the descriptor of a dataset's file, and empties the caches of its previous file.
+    """Records the descriptor of a dataset's file, and drops what is kept of its previous file.
 
     Two open files never have the same descriptor, so the previous file has been closed. In a loop
     over files, each dataset's cache can then reuse the memory of the one before.
@@ -46,3 +46,5 @@ def note_descriptor(facts: Facts, descriptor: int) -> None:
     for closed in datasets:
         if (cache := _caches.find(closed.identity)) is not None:
             cache.clear()
+        if closed.stored is not None:
+            closed.stored.forget_index()

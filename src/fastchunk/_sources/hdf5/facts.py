@@ -7,12 +7,12 @@ from fastchunk._plan.conversion import DType
 from fastchunk._sources.hdf5.chunks import StoredChunks
 from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.hdf5.routing import Routing
-from fastchunk._storage.identity import ByIdentity, storage_of
+from fastchunk._storage.identity import ByIdentity
 
 
 class Facts:
     def __init__(self, dataset: h5d.DatasetID, identity: tuple[object, object]) -> None:
-        self.identity, self.storage = identity, storage_of(identity)
+        self.identity = identity
         self.file_number = identity[0]
         self.dtype: DType = dataset.dtype
         properties = dataset.get_create_plist()
@@ -21,6 +21,7 @@ class Facts:
         self.small_cache: _core.Cache | None = None
         self.known_parts = KnownParts()
         self.are_filters_set_up = False
+        self.sound_chunks: set[tuple[int, ...]] = set()  # those that were found to be undamaged
         # In a writable file, the facts of a dataset without chunks are never reused, because its
         # encoding also depends on its shape.
         self._made_as: tuple[h5p.PropDCID, bytes] | None = None

@@ -13,14 +13,12 @@ from h5py import h5d, h5f, h5fd, h5i
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
-from fastchunk._storage.forks import imported
-from fastchunk._storage.identity import ByIdentity
+from fastchunk._storage.remote_files import RemoteFile
+from fastchunk._storage.remote_streams import remote_behind
 
 # Finding the files of this many open HDF5 objects takes as long as opening one file.
 _MOST_OBJECTS_TO_ASK = 100
 _KINDS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET
-
-_remote_files: ByIdentity[Any] = ByIdentity()
 
 
 class FileAccess:
@@ -45,17 +43,16 @@ class FileAccess:
             elif not self.is_file_object:
                 raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
             self.has_descriptor = not self.is_file_object or _is_raw_file(self.file_object(dataset))
-            self.remote = None if self.has_descriptor else _remote_file(file)
+            self.remote = None if self.has_descriptor else remote_file_of(file)
 
     def file_object(self, dataset: h5d.DatasetID) -> Any:
         return internals.file_object_of(h5i.get_file_id(dataset))
 
-    def duplicate(self, dataset: h5d.DatasetID) -> _core.File:
-        """Returns a duplicate of the file's descriptor, for use during one call.
+    def borrowed(self, dataset: h5d.DatasetID) -> _core.File:
+        """Returns the file's own descriptor. What is read counts only if the file is still open.
 
-        Each call needs its own, because the file may be closed and its descriptor reused for
-        another file. A duplicate must not outlive the call, because it would keep HDF5's lock on
-        the file.
+        A duplicate would keep HDF5's lock on a closed file, and closing the duplicate would drop
+        the program's own locks.
         """
         with internals.lock:
             return _core.File(self.descriptor(dataset))
@@ -76,11 +73,14 @@ class FileAccess:
         named = self.file_object(dataset) if self.is_file_object else h5i.get_file_id(dataset)
         if isinstance(name := named.name, int) or not os.path.exists(name):
             return None
-        own, path = self.duplicate(dataset), os.fsdecode(name)
-        if not os.path.samefile(path, own.descriptor):
+        if not self.is_at(dataset, path := os.fsdecode(name)):
             return None
         # Avoid `abspath`, which would collapse `symlink/..` and so change the path's meaning.
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+    def is_at(self, dataset: h5d.DatasetID, path: str) -> bool:
+        with internals.lock:
+            return os.path.samefile(path, self.descriptor(dataset))
 
     def descriptor(self, dataset: h5d.DatasetID) -> int:
         require_open(dataset)
@@ -93,13 +93,11 @@ def require_open(dataset: h5d.DatasetID) -> None:
         raise ValueError("the dataset's file is closed")
 
 
-def _remote_file(file: h5f.FileID) -> Any:
-    """Returns the RemoteFile that all datasets of a remote file share, or None if not remote."""
-    if "fsspec" not in sys.modules:
+def remote_file_of(file: h5f.FileID) -> RemoteFile | None:
+    if "fsspec" not in sys.modules or file.get_access_plist().get_driver() != h5fd.fileobj_driver:
         return None
-    remote_files = imported("fastchunk._storage.remote_files")
-    is_remote = remote_files.is_remote(internals.file_object_of(file))
-    return _remote_files.get(file.fileno, remote_files.RemoteFile) if is_remote else None
+    with internals.lock:
+        return remote_behind(internals.file_object_of(file))
 
 
 def _is_raw_file(file: Any) -> bool:
@@ -108,7 +106,8 @@ def _is_raw_file(file: Any) -> bool:
     Only plain binary files qualify, not wrappers such as the result of `gzip.open`.
     """
     raw = file.raw if type(file) is io.BufferedReader else file
-    return type(raw) is io.FileIO and not vars(file).keys() & {"read", "readinto", "seek"}
+    patched = {"read", "readinto", "seek"}
+    return type(raw) is io.FileIO and patched.isdisjoint([*vars(file), *vars(raw)])
 
 
 def files_open_for_writing() -> Callable[[int], bool]:

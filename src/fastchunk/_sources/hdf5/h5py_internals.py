@@ -1,7 +1,10 @@
 """Gives access to h5py's lock, and to HDF5 functions that h5py lacks or wraps too slowly."""
 
 import ctypes
+from operator import attrgetter
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import h5py
 from h5py import h5d, h5f, h5p, h5t
@@ -22,19 +25,34 @@ def _address_of(function: str) -> int:
 
 
 HAS_CHUNK_ITER = bool(_address_of("H5Dchunk_iter"))
-_SHAPE_FUNCTIONS = tuple(
-    map(_address_of, ("H5Dget_space", "H5Sget_simple_extent_dims", "H5Sclose"))
-)
-_CHUNK_FUNCTIONS = (
-    _address_of("H5Dget_chunk_storage_size"),
-    _address_of("H5Dread_chunk2") or _address_of("H5Dread_chunk"),
-    _address_of("H5Dwrite_chunk"),
-)
+# Its methods must be called with the lock held.
+library = _core.Hdf5(_address_of)
+
+_ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
+# This maps each of the switch's replacements to the method that it has replaced.
+replaced: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+accessors_of = attrgetter(*_ACCESSORS)
 
 
 def require_lock() -> None:
     if lock is None:
         raise NotNative("this version of h5py has no `_objects.phil`")
+
+
+def holds_lock() -> bool:
+    """True if this thread holds h5py's lock, or may hold it."""
+    is_owned = getattr(lock, "_is_owned", None)
+    return is_owned is None or bool(is_owned())
+
+
+def is_h5pys_own(method: Any) -> bool:
+    """False for a method of a subclass, and for a patch even if it has copied h5py's names."""
+    home = getattr(method, "__globals__", {}).get("__name__")
+    if isinstance(method, FunctionType) and method in replaced:
+        return is_h5pys_own(replaced[method])
+    if home == "h5py._objects":  # This is h5py's decorator that takes the lock.
+        return is_h5pys_own(getattr(method, "__wrapped__", None))
+    return bool(home == h5py.Dataset.__module__ and isinstance(method, FunctionType))
 
 
 def _call(function: str, subject: Any, *arguments: Any) -> bool:
@@ -66,38 +84,15 @@ def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> byte
     return value.raw if answered else None
 
 
-def stored_size(dataset: h5d.DatasetID, corner: tuple[int, ...]) -> int | None:
-    """Returns a chunk's stored size, or None if the index lacks the chunk or the call fails.
-
-    If the dataset has no index yet, the result may be 0.
-    """
-    size, where = ctypes.c_uint64(), (ctypes.c_uint64 * len(corner))(*corner)
-    answered = _call("H5Dget_chunk_storage_size", dataset, where, ctypes.byref(size))
-    return size.value if answered else None
-
-
-def walk_index(dataset: h5d.DatasetID, encoding: _core.Encoding) -> _core.FileIndex | None:
-    """Returns a copy of the dataset's whole chunk index, or None if HDF5 fails."""
-    with lock:
-        return _core.walk_hdf5_index(_address_of("H5Dchunk_iter"), dataset.id, encoding)
-
-
-def fetch_chunks(dataset: h5d.DatasetID, corners: Any, extents: Any, room: Any) -> int:
-    with lock:
-        return _core.fetch_hdf5_chunks(_CHUNK_FUNCTIONS, dataset.id, corners, extents, room)
-
-
-def store_chunks(dataset: h5d.DatasetID, corners: Any, stored: list[Any], masks: bool) -> list[int]:
-    with lock:
-        return _core.store_hdf5_chunks(_CHUNK_FUNCTIONS, dataset.id, corners, stored, masks)
-
-
 def shape_of(dataset: h5d.DatasetID) -> Any:
     """Returns the same as `dataset.shape`, in a fraction of the time."""
-    if lock is None or not all(_SHAPE_FUNCTIONS):
+    if lock is None:
         return dataset.shape
     with lock:
-        return (dataset.valid and _core.hdf5_shape(_SHAPE_FUNCTIONS, dataset.id)) or dataset.shape
+        try:
+            return library.shape(dataset.id) or dataset.shape
+        except _core.Failure:
+            return dataset.shape
 
 
 def open_objects(kinds: int, most: int) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 import h5py
 import numpy as np
@@ -26,8 +27,6 @@ _LOOKUPS_PER_CALL = 4
 # concurrently.
 _REMOTE_LOOKUP_COST = 2000
 
-Walk = Callable[[h5d.DatasetID, Encoding, int], _core.FileIndex]
-
 # Only the error message distinguishes an unwritten chunk from a real error. HDF5 uses another
 # message once the chunk is in its cache.
 _UNWRITTEN = re.compile("storage is not allocated|chunk address isn't defined")
@@ -45,8 +44,9 @@ class ContiguousIndex:
         self.stop: int = self.start + size
         extents = np.array([(0, 0, self.start, size, 0)] if size else [], _core.EXTENT)
         self.whole = _core.FileIndex(np.zeros((len(extents), len(self._shape)), np.int64), extents)
+        self.kept = _core.KeptIndex(self.whole)
 
-    def find(self, dataset: h5d.DatasetID, targets: _core.Targets, *_: object) -> Extents:
+    def find(self, targets: _core.Targets, *_: object) -> Extents:
         if self._encoding.chunk_shape == self._shape or self.stop == 0:
             return self.whole.find(targets)
         extents = targets.whole_blobs()
@@ -65,33 +65,28 @@ class ChunkIndex:
     walk would be unreliable (see `can_walk`), no copy is ever made.
     """
 
-    def __init__(self, dataset: h5d.DatasetID, encoding: Encoding) -> None:
+    def __init__(self, dataset: h5d.DatasetID, encoding: Encoding, *, is_remote: bool) -> None:
         self._encoding = encoding
+        self._lookup_cost = _REMOTE_LOOKUP_COST if is_remote else LOOKUP_COST
         self._entries = count_of(dataset.shape, encoding.chunk_shape)
         self._has_addresses = can_walk(dataset)
         self._spent = 0.0
-        self.whole: _core.FileIndex | None = None
+        self.kept: _core.KeptIndex | None = None
 
     def find(
-        self,
-        dataset: h5d.DatasetID,
-        targets: _core.Targets,
-        wanted: int,
-        walk_remotely: Walk | None,
+        self, targets: _core.Targets, wanted: int, copy: Callable[[], _core.FileIndex]
     ) -> Extents | None:
         """Returns the extents of the targets' chunks, or None if HDF5 should fetch the chunks.
 
         `wanted` is the number of those chunks that are not in our cache.
         """
-        if self.whole is None and self._has_addresses:
-            cost = LOOKUP_COST if walk_remotely is None else _REMOTE_LOOKUP_COST
-            self._spent += (wanted + _LOOKUPS_PER_CALL) * cost
+        whole = None if self.kept is None else self.kept.get()
+        if whole is None and self._has_addresses:
+            self._spent += (wanted + _LOOKUPS_PER_CALL) * self._lookup_cost
             self._spent += wanted * self._encoding.chunk_size / BYTES_PER_VISIT
-            if self._spent >= self._entries and walk_remotely is not None:
-                self.whole = walk_remotely(dataset, self._encoding, self._entries)
-            elif self._spent >= self._entries:
-                self.whole = walk(dataset, self._encoding)
-        return None if self.whole is None else self.whole.find(targets)
+            if self._spent >= self._entries:
+                self.kept, self._spent = _core.KeptIndex(whole := copy()), 0
+        return None if whole is None else whole.find(targets)
 
 
 def can_walk(dataset: h5d.DatasetID) -> bool:
@@ -111,9 +106,7 @@ def can_walk(dataset: h5d.DatasetID) -> bool:
 
 
 def walk(dataset: h5d.DatasetID, encoding: Encoding) -> _core.FileIndex:
-    if (index := internals.walk_index(dataset, encoding.core)) is None:
-        dataset.chunk_iter(lambda _: None)  # h5py turns HDF5's error into an exception.
-        raise NotNative("HDF5 cannot list the chunks")
+    index: _core.FileIndex = _asking(internals.library.copy_index, dataset, encoding.core)
     return index
 
 
@@ -122,10 +115,16 @@ def has_no_index(dataset: h5d.DatasetID) -> bool:
 
     Without an index, h5py's direct read of a chunk would return garbage.
     """
-    # Only counting the chunks is conclusive, but it can take seconds in a sparse index. So first
-    # ask for one chunk's size, which gives a nonzero size or an error if there is an index.
-    # Counting also flushes the chunks that are only in HDF5's cache, which may create the index.
-    return internals.stored_size(dataset, (0,) * dataset.rank) == 0 and not dataset.get_num_chunks()
+    return bool(_asking(internals.library.has_no_index, dataset))
+
+
+def _asking(function: Callable[..., Any], dataset: h5d.DatasetID, *arguments: Any) -> Any:
+    try:
+        with internals.lock:
+            return function(dataset.id, *arguments)
+    except _core.Failure as failure:
+        error = OSError(failure.errno, str(failure)) if failure.errno else NotNative(str(failure))
+        raise error from None
 
 
 def read_stored(dataset: h5d.DatasetID, corner: list[int]) -> tuple[int, bytes | None]:

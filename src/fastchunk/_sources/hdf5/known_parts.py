@@ -8,7 +8,7 @@ import numpy as np
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, error_at_position
-from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.jobs import ChunkTable, Destination, Extents, Reading
 from fastchunk._plan.queries import Indices, Points, Query, targets_of
 from fastchunk._sources.hdf5.structure import Structure
 from fastchunk._sources.source import Source
@@ -21,7 +21,8 @@ class KnownPart(Source):
     """
 
     def __init__(self, path: str, name: str, version: list[int], structure: Structure) -> None:
-        self.path, self._name, self.version, self._structure = path, name, version, structure
+        self.path, self._name, self.version = path, name, version
+        self._encoding, self.index = structure.encoding, _core.KeptIndex(structure.places)
         self.shape, self.dtype = structure.shape, structure.encoding.dtype
 
     def name(self) -> str:
@@ -31,23 +32,26 @@ class KnownPart(Source):
         return encoding.codec_names
 
     def _translate(self) -> Encoding:
-        return self._structure.encoding
+        return self.encoding()  # It is known from the start.
+
+    def _find(self, targets: _core.Targets) -> Extents:
+        if (index := self.index.get()) is None:
+            raise NotNative("the indexes of the parts need more memory than may be kept")
+        return index.find(targets)
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         read_together([(self, query, destination)])
 
     def job(self, query: Query, destination: Destination) -> tuple[Any, _core.Targets, Any, Any]:
-        encoding = self._structure.encoding
+        encoding = self.encoding()
         targets = targets_of(query, encoding, destination.threads)
-        table = ChunkTable([self.path], self._structure.places.find(targets))
+        table = ChunkTable([self.path], self._find(targets))
         return encoding.core, targets, table, Reading(encoding, targets, destination).destination
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
-        encoding = self._structure.encoding
+        encoding = self.encoding()
         corners = tuple(np.ascontiguousarray(axis) for axis in (positions * encoding.chunk_shape).T)
-        extents = self._structure.places.find(
-            targets_of(Points((len(positions),), corners), encoding, 1)
-        )
+        extents = self._find(targets_of(Points((len(positions),), corners), encoding, 1))
         if extents["skipped"].any() or (extents["size"] > 2 * encoding.chunk_size + 1024).any():
             raise NotNative("a chunk has skipped a filter, or has an odd size")
         with open(self.path, "rb") as file:
@@ -72,9 +76,7 @@ class KnownPart(Source):
         virtual dataset, and the offset that turns a virtual index into an index of this part.
         """
         shortcut = _core.Shortcut(self.encoding().core, self.shape, self.dtype, 0, -1, None, None)
-        shortcut.set_part(
-            self._structure.places, os.fsencode(self.path), self.version, shape, mapping
-        )
+        shortcut.set_part(self.index, os.fsencode(self.path), self.version, shape, mapping)
         return shortcut
 
     def require_unchanged(self) -> None:
@@ -101,10 +103,12 @@ class KnownParts:
 
     def __init__(self) -> None:
         self._parts: dict[tuple[str, str], KnownPart] = {}
+        # For each file name in the mappings, this has the inode that the switch first found there.
+        self.first_inodes: dict[str, int | None] | None = None
 
     def find(self, path: str, name: str, version: list[int]) -> KnownPart | None:
         part = self._parts.get((path, name))
-        return part if part is not None and part.version == version else None
+        return part if part and part.version == version and part.index.get() else None
 
     def add(self, path: str, name: str, version: list[int], structure: Structure) -> KnownPart:
         """Caches and returns a new part. Raises NotNative if its file is no longer at `version`.

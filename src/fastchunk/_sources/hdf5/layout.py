@@ -1,5 +1,6 @@
 """Translates a dataset's properties into an encoding, or raises NotNative."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from h5py import h5d, h5p, h5t
@@ -16,6 +17,16 @@ _BLOSC2_FILTERS = {3: "delta"}
 # When a dataset is created, these plugins fill in at least this many settings. The third is the
 # element size. If the settings are missing, the plugin was not loaded at that time.
 _LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
+UNREADABLE_FILTER = -1
+
+
+def filters_of(properties: h5p.PropDCID) -> Iterator[tuple[int, int, tuple[int, ...], bytes]]:
+    """Yields the number, the flags, the settings and the name of each filter."""
+    for nth in range(properties.get_nfilters()):
+        try:
+            yield properties.get_filter(nth)
+        except AssertionError:
+            yield UNREADABLE_FILTER, 0, (), b"one with more settings than h5py can list"
 
 
 def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, divided: bool) -> Encoding:
@@ -32,7 +43,7 @@ def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, divided: bool) -> Encod
         return Encoding(
             contiguous_chunk(whole, dtype.itemsize) if divided else whole, dtype, (), fill=fill
         )
-    steps = [_step(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
+    steps = [_step(*described) for described in filters_of(properties)]
     if steps and internals.leaves_edge_chunks_unfiltered(properties):
         raise NotNative("chunks at the edges are stored unfiltered")
     return Encoding(properties.get_chunk(), dtype, steps, fill=fill)
@@ -44,7 +55,7 @@ def require_filters_set_up(properties: h5p.PropDCID) -> None:
     A plugin completes its settings at that time. It could not read chunks that were written with
     the incomplete settings.
     """
-    for number, _, values, name in map(properties.get_filter, range(properties.get_nfilters())):
+    for number, _, values, name in filters_of(properties):
         is_complete = len(values) >= _LEAST_SETTINGS.get(number, 0) and (
             number not in _LEAST_SETTINGS or values[2] != 0
         )

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from h5py import h5f
 
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
+from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.file import files_open_for_writing
 from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.source import Source
@@ -34,8 +35,6 @@ class Locator:
         """
         if (known := self._found.get(name)) is not None and os.path.exists(known):
             return known
-        if "%" in name:
-            raise NotNative(f"{name}, the name of a part of the virtual dataset, is a pattern")
         if (path := next(filter(os.path.exists, self._places_for(name)), None)) is not None:
             self._found[name] = path
         elif known is not None:
@@ -43,6 +42,9 @@ class Locator:
             # the file open, and would return its values.
             raise FileNotFoundError(errno.ENOENT, "a part of the virtual dataset has gone", known)
         return path
+
+    def inode_of(self, name: str) -> int | None:
+        return None if name == "." or not (path := self.path_of(name)) else os.stat(path).st_ino
 
     def _places_for(self, name: str) -> Iterator[str]:
         """Yields the paths at which HDF5 looks for the file, in HDF5's order.
@@ -74,13 +76,15 @@ class OpenParts:
         self._master, self._locator, self._adapt, self._known = master, locator, adapt, known
         self._files: dict[str, tuple[h5py.File, dict[str, Any]]] = {}
         self._versions: dict[str, list[int] | None] = {}  # taken before each file is opened
+        self._locks = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._files:
-            self._close_oldest()
+        with self._locks:
+            while self._files:
+                self._close_oldest()
 
     def get(self, file_name: str, name: str) -> Source | None:
         """Returns the part, or None if its file is missing. HDF5 then gives the fill value."""
@@ -114,6 +118,8 @@ class OpenParts:
                 self._files[path] = self._open(path), {}
             file, sources = self._files[path]
             if name not in sources:
+                if file.mode != "r":  # No other thread may write to it until the call ends.
+                    self._locks.enter_context(internals.lock)
                 sources[name] = self._adapt(file[name])
         except (OSError, KeyError) as error:
             message = f"{name} in {path}, a part of the virtual dataset, cannot be opened"
@@ -129,6 +135,8 @@ class OpenParts:
         master = self._master.file
         if path == ".":
             return master
+        if _core.File(os.fsencode(path)).may_be_locked_by_program:
+            raise NotNative(f"closing {path} would drop a lock on it, whereas HDF5 keeps it open")
         flags = h5f.ACC_RDONLY | (master.id.get_intent() & h5f.ACC_SWMR_READ)
         return h5py.File(h5f.open(os.fsencode(path), flags, master.id.get_access_plist()))
 

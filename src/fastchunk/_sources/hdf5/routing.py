@@ -16,6 +16,8 @@ from h5py import h5d, h5f, h5i, h5p, h5z
 
 from fastchunk._core import Gate, Selection
 from fastchunk._plan.encoding import Shape
+from fastchunk._sources.hdf5.file import remote_file_of
+from fastchunk._sources.hdf5.layout import UNREADABLE_FILTER, filters_of
 
 # h5py reads an unfiltered dataset of this many bytes in less time than fastchunk needs to learn its
 # layout.
@@ -39,12 +41,14 @@ class Routing:
 
     def __init__(self, dataset: h5d.DatasetID, properties: h5p.PropDCID, element_size: int) -> None:
         layout = properties.get_layout()
-        intent = h5i.get_file_id(dataset).get_intent()
+        intent = (file := h5i.get_file_id(dataset)).get_intent()
         self.is_writable = bool(intent & h5f.ACC_RDWR)
         self.may_change = bool(intent & (h5f.ACC_RDWR | h5f.ACC_SWMR_READ))
+        self.remote = None if self.may_change else remote_file_of(file)
         self.is_virtual = layout == h5d.VIRTUAL
         self.chunks: Shape | None = properties.get_chunk() if layout == h5d.CHUNKED else None
-        self._filters = {properties.get_filter(i)[0] for i in range(properties.get_nfilters())}
+        self._filters = {number for number, *_ in filters_of(properties)}
+        self.needs_plugin = not self._filters <= _CHECKED_FILTERS
         self._element_size = element_size
         self._gate: tuple[Shape, Gate] | None = None
         self.chunk_size = math.prod(self.chunks or ()) * element_size
@@ -56,7 +60,7 @@ class Routing:
     @cached_property
     def has_its_filters(self) -> bool:
         """True if h5py can decode the dataset too, because any plugins that it needs are there."""
-        return all(map(h5z.filter_avail, self._filters))
+        return UNREADABLE_FILTER not in self._filters and all(map(h5z.filter_avail, self._filters))
 
     @cached_property
     def can_gain(self) -> bool:
@@ -69,6 +73,14 @@ class Routing:
             self._filters or self.is_virtual or not self.may_change
         )
 
+    @property
+    def needs_watching(self) -> bool:
+        """True if even a small read through h5py could return wrong values.
+
+        A plugin may overlook damage, and a remote file or a part may have been replaced.
+        """
+        return self.needs_plugin or self.is_virtual or self.remote is not None
+
     def gate(self, shape: Shape) -> Gate:
         """Returns a gate that stops reads too small to justify the cost of a first native call."""
         if (known := self._gate) is None or known[0] != shape:
@@ -76,11 +88,6 @@ class Routing:
         return known[1]
 
     def _new_gate(self, shape: Shape) -> Gate:
-        if self.is_virtual and not self.may_change:
-            # Let every read through. h5py keeps a part's old file open after it has been replaced,
-            # whereas we read the new one. If h5py did the small reads, the dataset would return a
-            # mix of old and new values.
-            return Gate(shape, shape, 0, 0)
         chunks, least = self.chunks or shape, _TINY_READ if self._filters else _TINY_DATASET
         least_chunks = _FEW_CHUNKS
         if self._filters and self.may_change:
@@ -102,8 +109,8 @@ class Routing:
     ) -> bool:
         if not self._filters:
             is_tiny = math.prod(shape) * self._element_size <= _TINY_DATASET
-            is_favoured = not self.is_virtual and (self.may_change or is_tiny)
-        elif self.may_change and (trusts_plugins or self._filters <= _CHECKED_FILTERS):
+            is_favoured = not self.needs_watching and (self.may_change or is_tiny)
+        elif self.may_change and (trusts_plugins or not self.needs_plugin):
             touched = selection.chunks_touched(self.chunks or ()) * self.chunk_size
             size = math.prod(selection.shape) * self._element_size
             is_favoured = 2 * size <= touched and self._fits_in_cache(selection, touched)
@@ -149,6 +156,6 @@ class Routing:
         """Returns a clause for the dataset's description, naming any reads that h5py does."""
         if not self._filters and self.favours_h5py_to_read(Selection(..., shape), shape):
             return "; h5py reads its slices, because there is nothing to decode"
-        if self._filters and self.may_change and self._filters <= _CHECKED_FILTERS:
+        if self._filters and self.may_change and not self.needs_plugin:
             return "; h5py reads small parts of chunks that fit in HDF5's chunk cache"
         return ""

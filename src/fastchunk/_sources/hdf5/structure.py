@@ -2,7 +2,7 @@
 
 import posixpath
 from contextlib import ExitStack, closing
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from h5py import h5d, h5f, h5fd, h5l, h5p
 
@@ -36,11 +36,8 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
     """
     internals.require_lock()
     try:
-        properties = h5p.create(h5p.FILE_ACCESS)
-        properties.set_fileobj_driver(h5fd.fileobj_driver, stream)
-        # Use h5py's low-level API, because its File and Group classes would double the time.
         with ExitStack() as opened:
-            file = opened.enter_context(closing(h5f.open(b"stream", h5f.ACC_RDONLY, properties)))
+            file = opened.enter_context(closing(open_stream(stream)))
             paths = [name.encode() for name in names]
             path = next(filter(file.links.exists, paths), paths[-1])
             _require_no_links(file, path)
@@ -49,6 +46,13 @@ def structure_of(stream: BinaryIO, names: list[str]) -> Structure:
         if isinstance(error, OSError) and error.errno:
             raise
         raise NotNative(f"h5py cannot read its structure: {error}") from error
+
+
+def open_stream(stream: Any) -> h5f.FileID:
+    """This uses h5py's low-level API, because its File and Group classes would double the time."""
+    properties = h5p.create(h5p.FILE_ACCESS)
+    properties.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    return h5f.open(b"stream", h5f.ACC_RDONLY, properties)
 
 
 def copy_structure(dataset: h5d.DatasetID) -> Structure:

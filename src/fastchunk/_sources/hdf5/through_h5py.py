@@ -27,7 +27,7 @@ def read_into(dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[A
     start, count, step = zip(*((r[0], len(r), getattr(r, "step", 1)) for r in ranges), strict=True)
     space, properties = dataset.get_space(), dataset.get_create_plist()
     space.select_hyperslab(start, count, step)
-    if properties.get_layout() == h5d.VIRTUAL or may_leave_gaps(properties):
+    if may_leave_gaps(properties):
         out[...] = np.zeros((), out.dtype)
     dataset.read(h5s.create_simple(count), space, out)
     return True

@@ -29,7 +29,7 @@ from fastchunk._sources.hdf5.part_reads import (
     encoding_for,
     obstacle_in,
 )
-from fastchunk._sources.hdf5.parts import MOST_OPEN_FILES, Locator, OpenParts
+from fastchunk._sources.hdf5.parts import Locator, OpenParts
 from fastchunk._sources.source import Source
 
 # Up to this many mappings, trying each is no slower than filtering them by bounds with NumPy.
@@ -59,16 +59,6 @@ class VirtualParts:
         self._known, self._caches = known, Caches()
         self._latest: tuple[_Mapping, KnownPart, Shortcut] | None = None
 
-    @cached_property
-    def has_many_files(self) -> bool:
-        """True if the mappings name more than `MOST_OPEN_FILES` files.
-
-        HDF5 keeps all of the files open, and returns fill values once it runs out of descriptors.
-        """
-        properties = self._dataset.id.get_create_plist()
-        names = map(properties.get_virtual_filename, range(properties.get_virtual_count()))
-        return len(set(names)) > MOST_OPEN_FILES
-
     def require_reachable(self) -> None:
         """Raises NotNative unless fastchunk can follow the mappings to their files."""
         _ = self._place, self._mappings
@@ -82,16 +72,55 @@ class VirtualParts:
 
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         reads = NativeReads(encoding, destination, self._caches)
-        with self._open_parts(self._known) as files:
+        self._read(query, destination.out, self._known, reads)
+
+    def read_part_by_part(self, query: Query) -> NDArray[Any]:
+        """Has h5py read each part on its own.
+
+        HDF5 would keep all of their files open. It would then miss that one has been replaced, and
+        would return fill values once it ran out of descriptors.
+        """
+        if self._dataset.dtype.hasobject or self._dataset.dtype.shape:
+            raise NotNative("the elements are not plain values")
+        out = np.zeros(query.shape, self._dataset.dtype)
+        self._read(query, out, None, ReadsByH5py(self._dataset.fillvalue))
+        return out
+
+    def are_first_files(self, query: Query | None) -> bool:
+        """True if the files that the query may need are those that the first call of this found.
+
+        HDF5 keeps a part's file open once it has read from it, and so may hold another version of a
+        file that has been replaced since. Raises FileNotFoundError if one has gone.
+        """
+        locator, known = self._place[0], self._known
+        if (inodes := known.first_inodes) is None:
+            names = {mapping.file for mapping in self._mappings}
+            known.first_inodes = {name: locator.inode_of(name) for name in names}
+            return True
+        near = self._mappings
+        if isinstance(query, Selection) and 0 not in query.shape:
+            near = self._mappings_near(_ranges_of(query), few=1)
+        now = {name: locator.inode_of(name) for name in {mapping.file for mapping in near}}
+        return now.items() <= inodes.items()
+
+    def _read(
+        self, query: Query, out: NDArray[Any], known: KnownParts | None, reads: PartReads
+    ) -> None:
+        with self._open_parts(known) as files:
             if isinstance(query, Points):
-                self._read_points(query, destination.out, files, reads)
+                self._read_points(query, out, files, reads)
             elif isinstance(query, Boxes):
                 for box, place in query.one_by_one():
-                    if (out := destination.out[place]).size:
-                        self._select(Selection(box, self._shape), out, files, reads)
+                    if out[place].size:
+                        self._select(Selection(box, self._shape), out[place], files, reads)
             else:
-                self._select(query, destination.out, files, reads)
+                self._select(query, out, files, reads)
             reads.finish()
+
+    def is_latest_first_file(self) -> bool:
+        """True if `read_small` can read only from a file that `are_first_files` would accept."""
+        latest, inodes = self._latest, self._known.first_inodes
+        return bool(latest and inodes and inodes[latest[0].file] == latest[1].version[0])
 
     def read_small(self, key: Any, cache: Cache | None, threads: int | None) -> NDArray[Any] | None:
         """Does a small read in one call to the core, or returns None if that is not possible.
@@ -118,15 +147,6 @@ class VirtualParts:
             axes = [(ours.start, ours.stop, theirs.start - ours.start) for ours, theirs in pairs]
             self._latest = mapping, source, source.shortcut_for(self._shape, axes)
 
-    def read_part_by_part(self, selection: Selection) -> NDArray[Any]:
-        """Has h5py read each part on its own, so that few files are open at once."""
-        if self._dataset.dtype.hasobject or self._dataset.dtype.shape:
-            raise NotNative("the elements are not plain values")
-        out = np.zeros(selection.shape, self._dataset.dtype)
-        with self._open_parts(None) as files:
-            self._select(selection, out, files, ReadsByH5py(self._dataset.fillvalue))
-        return out
-
     def _select(
         self,
         selection: Selection,
@@ -136,7 +156,7 @@ class VirtualParts:
         *,
         must_fill: bool = False,
     ) -> None:
-        items = [range(i, i + 1) if isinstance(i, int) else i for i in selection.items]
+        items = _ranges_of(selection)
         out = result.reshape([len(item) for item in items])
         shares = []
         for mapping in self._mappings_near(items):
@@ -206,7 +226,12 @@ class VirtualParts:
             raise NotNative(f"h5py cannot list the mappings: {error}") from error
         whole = mappings.whole(self._shape)
         return [
-            _Mapping(mappings.hyperslab_of(virtual) or whole, file, name, mappings.hyperslab_of(at))
+            _Mapping(
+                mappings.hyperslab_of(virtual) or whole,
+                _literal(file),
+                _literal(name),
+                mappings.hyperslab_of(at),
+            )
             for virtual, file, name, at in described
         ]
 
@@ -219,8 +244,8 @@ class VirtualParts:
     def _are_disjoint(self) -> bool:
         return mappings.are_disjoint(self._bounds)
 
-    def _mappings_near(self, items: list[Any]) -> list[_Mapping]:
-        if len(self._mappings) <= _FEW_MAPPINGS:
+    def _mappings_near(self, items: list[Any], few: int = _FEW_MAPPINGS) -> list[_Mapping]:
+        if len(self._mappings) <= few:
             return self._mappings
         ends = [(i[0], i[-1]) if isinstance(i, range) else (i.min(), i.max()) for i in items]
         least, most = np.sort(ends).T
@@ -238,6 +263,15 @@ class VirtualParts:
         if folds is None or not fits:
             raise obstacle_in(source, "has another shape than its place")
         return _Part(source, hyperslab, folds)
+
+
+def _ranges_of(selection: Selection) -> list[Any]:
+    return [range(i, i + 1) if isinstance(i, int) else i for i in selection.items]
+
+
+def _literal(name: str) -> str:
+    """HDF5 takes a name as a pattern. Any other use of "%" needs an unlimited mapping."""
+    return name.replace("%%", "%")
 
 
 def _read_share(

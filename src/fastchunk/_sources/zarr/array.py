@@ -1,6 +1,8 @@
 """A Zarr array as a source. Reads and writes are planned without zarr's per-chunk overhead."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -18,13 +20,16 @@ from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.source import Items, LibraryArray
 from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
 from fastchunk._sources.zarr.opening import open_array, open_through_obstore
+from fastchunk._sources.zarr.stored_metadata import Seen, local_path_of, look_at
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.identity import Storage, storage_of
-from fastchunk._storage.names import names_of
+from fastchunk._storage.library_writes import PipelineInTurns
+from fastchunk._storage.names import is_in_folder, is_remote, names_of
 from fastchunk._storage.place import Place
 from fastchunk._storage.shard_indexes import ShardIndexes, shard_indexes_of
+from fastchunk._storage.turns import turn_at_whole
 
 _ACCESSORS = frozenset(
     name
@@ -32,6 +37,7 @@ _ACCESSORS = frozenset(
     for name in dir(kind)
     if name.endswith(("_selection", "etitem", "etitem__", "index"))
 )
+_KNOWN_PIPELINES = ("zarr", "zarrs", "fastchunk")
 
 
 class ZarrSource(LibraryArray):
@@ -49,6 +55,11 @@ class ZarrSource(LibraryArray):
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
         self._pattern: tuple[str, str] | None = None
         self._shard_indexes: ShardIndexes | None = None
+        self._seen: Seen | None = None
+        self._encoding = None
+        self._pipeline = type(inner.codec_pipeline).__module__.partition(".")[0]
+        self._metadata_path = local_path_of(inner)
+        self.is_remote = self._metadata_path is None and is_remote(inner.store_path.store)
 
     def updated_for(self, array: "zarr.Array[Any]") -> Self | None:
         is_current = (
@@ -57,6 +68,23 @@ class ZarrSource(LibraryArray):
             and len(vars(array)) == 1  # no method has been set on it since
         )
         return self if is_current else None
+
+    def refreshed(self) -> "ZarrSource":
+        if self.is_overridden or self._pipeline not in _KNOWN_PIPELINES:
+            # A new array would not behave as the user's does, so only that one is followed.
+            inner = self._array.async_array if self.is_overridden else self._inner
+            if inner.metadata is self._metadata:
+                return self
+            return ZarrSource(self._array if self.is_overridden else zarr.Array(inner))
+        seen, path = self._seen, self._metadata_path
+        if seen and seen.version and path and _core.version_at(path) == seen.version:
+            return self
+        present, seen = look_at(inner := self._array.async_array, seen)
+        source = self if present is inner else copy(self)
+        if source is not self:
+            ZarrSource.__init__(source, zarr.Array(present))
+        source._seen = seen
+        return source
 
     @property
     def chunks(self) -> Shape | None:
@@ -94,7 +122,7 @@ class ZarrSource(LibraryArray):
         metadata, pipeline = self._metadata, type(self._inner.codec_pipeline)
         if self.is_overridden:
             raise NotNative("the array overrides how it is indexed")
-        if not pipeline.__module__.startswith(("zarr.", "zarrs.", "fastchunk.")):
+        if self._pipeline not in _KNOWN_PIPELINES:
             raise NotNative(f"the codec pipeline is a {pipeline.__qualname__}")
         if self._blob_shape is None:
             raise NotNative("the chunks vary in shape")
@@ -114,9 +142,10 @@ class ZarrSource(LibraryArray):
     def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
         targets = targets_of(query, encoding, destination.threads)
         place = self._place(targets)
-        # Local files have their own versions. Other stores use our count of writes.
+        # Local files have their own versions. On a server, a cache goes by our count of writes,
+        # which saves it from asking. In any other store it goes by the stored bytes.
         if destination.cache and not stores.is_local(place.store):
-            place.generation = self._storage().version
+            place.generation = self._storage().version if self.is_remote else None
         missing = stores.read(place, Reading(encoding, targets, destination))
         if missing and internals.refuses_missing(place.config):
             if destination.cache:
@@ -156,11 +185,11 @@ class ZarrSource(LibraryArray):
         place = self._place(targets)
         origin = origin_of(values, conversion, encoding, place, threads)
         with self._storage().changing():
-            stores.write(place, encoding, _core.Writing(encoding.core, targets, origin))
+            stores.write(place, encoding, targets, origin)
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
         place = self._place(positions)
-        stored = stores.get_blobs(place)
+        stored = stores.get_blobs(place.store, place.list_keys())
         if internals.refuses_missing(place.config) and any(blob is None for blob in stored):
             raise NotNative("a chunk is missing, which only a read reports")
         return stored
@@ -177,14 +206,28 @@ class ZarrSource(LibraryArray):
         # zarr's object codecs need writable memory, and its filters before 3.4 need C order.
         if values.dtype.hasobject or internals.VERSION < (3, 4):
             values = np.require(values, requirements=["C", "W"])
-        with self._storage().changing():
-            (self._array if self.is_overridden else self._array.oindex)[items] = values
+        with self._taking_turns() as array:
+            (array if self.is_overridden else array.oindex)[items] = values
 
     def write_points_through_library(
         self, indices: tuple[Indices, ...], values: NDArray[Any]
     ) -> None:
+        with self._taking_turns() as array:
+            array[indices] = values
+
+    @contextmanager
+    def _taking_turns(self) -> Iterator["zarr.Array[Any]"]:
+        """Yields an array for zarr to write to, whose writes take turns with those of others."""
+        inner = self._array.async_array
         with self._storage().changing():
-            self._array[indices] = values
+            if self._pipeline == "fastchunk":
+                yield self._array
+            elif self._pipeline == "zarr" and not self.is_overridden:
+                pipeline = PipelineInTurns(inner.codec_pipeline)
+                yield zarr.Array(internals.with_pipeline(inner, pipeline))
+            else:
+                with turn_at_whole(self._identity(), is_in_folder(inner.store_path.store)):
+                    yield self._array
 
     def _identity(self) -> bytes:
         """Returns the identity of the array's stored data.
@@ -220,12 +263,22 @@ class LocatedSource(ZarrSource):
     def __init__(self, location: str) -> None:
         super().__init__(open_through_obstore(location) or open_array(location))
         self._location, self._process = location, os.getpid()
+        self._seen = Seen(b"", None)  # The metadata was there, so its absence will be an error.
+
+    def refreshed(self) -> ZarrSource:
+        self._reopen_after_fork()
+        return super().refreshed()
 
     def encoding(self) -> Encoding:
-        if self._process != os.getpid() and not stores.is_local(self._array.store):
-            self._array = open_array(self._location)
-            self._inner, self._process = self._array.async_array, os.getpid()
+        self._reopen_after_fork()
         return super().encoding()
+
+    def _reopen_after_fork(self) -> None:
+        if self._metadata_path is None and self._process != os.getpid():
+            # The metadata stays as it was, so that `refreshed` can notice a change.
+            place, config = open_array(self._location).store_path, internals.config_of(self._inner)
+            self._inner = zarr.AsyncArray(self._metadata, place, config)
+            self._array, self._process = zarr.Array(self._inner), os.getpid()
 
     def recipe(self) -> Any:
         return self._array if stores.is_local(self._array.store) else self._location

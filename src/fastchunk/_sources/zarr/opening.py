@@ -9,8 +9,8 @@ from typing import Any
 import zarr
 from zarr.storage import LocalStore, StorePath
 
-from fastchunk._storage.etags import UrlStore
 from fastchunk._storage.forks import imported, may_be_forked
+from fastchunk._storage.tagged_gets import UrlStore
 
 
 def open_array(location: str) -> "zarr.Array[Any]":

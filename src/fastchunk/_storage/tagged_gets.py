@@ -9,8 +9,17 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.storage import FsspecStore, ObjectStore
 
 from fastchunk._storage.forks import imported
-from fastchunk._storage.place import Bytes, get, is_stock
-from fastchunk._storage.shard_indexes import Tagged
+from fastchunk._storage.place import file_system_of, get, is_stock
+from fastchunk._storage.replies import (
+    HTTP,
+    S3,
+    Bytes,
+    Tagged,
+    get_from_s3,
+    get_over_http,
+    range_header,
+    strong,
+)
 
 _NOT_FOUND = (FileNotFoundError, IsADirectoryError, NotADirectoryError)  # as in zarr's ObjectStore
 
@@ -43,11 +52,17 @@ class UrlStore(ObjectStore):  # type: ignore[type-arg]
                 raise
         if self._through_fsspec is None:
             self._through_fsspec = FsspecStore.from_url(self.store.url.rstrip("/"), read_only=True)
-        return untagged(await get(self._through_fsspec, key, where))
+        if where is None:
+            return untagged(await get(self._through_fsspec, key))
+        return await get_tagged(self._through_fsspec, key, where)
 
 
 def has_tags(store: Store) -> bool:
-    return type(store) is UrlStore or is_stock(store, ObjectStore)
+    return (
+        type(store) is UrlStore
+        or is_stock(store, ObjectStore)
+        or file_system_of(store) in (HTTP, S3)
+    )
 
 
 def untagged(data: Bytes | None) -> Tagged | None:
@@ -60,12 +75,30 @@ async def get_tagged(store: Any, key: str, where: ByteRequest) -> Tagged | None:
         return await store.get_tagged(key, where)
     if not has_tags(store):
         return untagged(await get(store, key, where))
+    if not is_stock(store, ObjectStore):
+        return await _get_through_fsspec(store, key, where)
     try:
         return await _received(await store.store.get_async(key, options=_options_for(where)))
     except _NOT_FOUND:
         return None
     except imported("obstore.exceptions").NotSupportedError:  # Azure has no suffix requests.
         return untagged(await get(store, key, where))
+
+
+async def _get_through_fsspec(store: Any, key: str, where: Any) -> Tagged | None:
+    is_range = isinstance(where, RangeByteRequest)
+    wanted = range_header(where.start, where.end) if is_range else range_header(-where.suffix, None)
+    fs, path = store.fs, path_in(store, key)
+    try:
+        if file_system_of(store) == HTTP:
+            return await get_over_http(fs, path, wanted, fs.kwargs)
+        return await get_from_s3(fs, path, wanted, None)
+    except store.allowed_exceptions:
+        return None
+
+
+def path_in(store: FsspecStore, key: str) -> str:
+    return f"{store.path.rstrip('/')}/{key}" if store.path else key
 
 
 def _has_fsspec() -> bool:
@@ -83,6 +116,5 @@ def _options_for(where: ByteRequest | None) -> dict[str, Any]:
 
 
 async def _received(reply: Any) -> Tagged:
-    tag = reply.meta["e_tag"]
-    is_strong = tag and not tag.startswith("W/")  # A weak tag does not vouch for the bytes.
-    return Tagged(np.frombuffer(await reply.bytes_async(), np.uint8), tag if is_strong else None)
+    tag = strong(reply.meta["e_tag"])
+    return Tagged(np.frombuffer(await reply.bytes_async(), np.uint8), tag)

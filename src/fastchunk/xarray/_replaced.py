@@ -1,0 +1,54 @@
+"""Refuses values that xarray would decode by the attributes of another version of their file.
+
+xarray closes files when too many are open, and opens whatever is at the path when it next needs
+one. The dataset keeps the attributes that it was opened with.
+"""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from xarray.backends import BackendArray
+
+from fastchunk.xarray import _internals as internals
+
+_MEANING = {
+    *("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"),
+    *("units", "calendar"),
+}
+
+
+class CheckedArray(BackendArray):
+    """Wraps the lazy array of one of xarray's netCDF engines."""
+
+    def __init__(self, name: str, array: Any) -> None:
+        self.shape, self.dtype, self.inner, self._name = array.shape, array.dtype, array, name
+        with array.datastore.lock:
+            self._handle: weakref.ref[Any] | None = weakref.ref(internals.handle_of(array))
+            self._meaning = _meaning_of(internals.stored_variable(array))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"shape": self.shape, "dtype": self.dtype, "_handle": None}
+
+    def __getitem__(self, key: Any) -> Any:
+        values = self.inner[key]
+        self.require_same_meaning()
+        return values
+
+    def require_same_meaning(self) -> None:
+        with self.inner.datastore.lock:
+            handle = internals.handle_of(self.inner)
+            if self._handle is not None and self._handle() is handle:
+                return
+            if _meaning_of(internals.stored_variable(self.inner)) != self._meaning:
+                raise OSError(
+                    f"{self._name} has been replaced with another packing or other units; "
+                    "open it again"
+                )
+            self._handle = weakref.ref(handle)
+
+
+def _meaning_of(variable: Any) -> dict[str, Any]:
+    """Returns the attributes that decoding depends on, in a form in which NaNs are equal."""
+    attributes = internals.attributes_of(variable, _MEANING)
+    return {name: repr(np.asarray(value).tolist()) for name, value in attributes.items()}

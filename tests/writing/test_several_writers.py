@@ -1,0 +1,106 @@
+"""Processes and threads that write parts of one local chunk or shard lose nothing."""
+
+from pathlib import Path
+
+import pytest
+from support.preload import needs_preloading, preload
+from support.programs import run_program, without_sanitizers
+from support.writers import PRELUDE
+
+pytestmark = without_sanitizers
+LAYOUTS = ["chunk", "shard", "left to zarr", "shard left to zarr"]
+LEFT_OVER = """
+import pathlib
+print([p.name for p in pathlib.Path("a").rglob("*") if p.name[-1] != "0" and p.is_file()
+       and p.name not in ("zarr.json", ".zarray", ".zattrs")])
+"""
+
+
+def on_a_simulated_disk(test):
+    for mark in needs_preloading:
+        test = mark(test)
+    return test
+
+
+@pytest.fixture
+def simulated_disk(tmp_path, monkeypatch):
+    preload(Path(__file__).with_name("simulated_disk.c"), tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_processes_by_every_route(tmp_path, layout):
+    program = f"""
+routes = ["plain", "pipeline", "wrapped", "subclass", "fsspec"]
+print(lost_rows(os.path.abspath("a"), {layout!r}, routes))
+{LEFT_OVER}"""
+    assert run_program(program, tmp_path, prelude=PRELUDE).split() == ["0", "[]"]
+
+
+def test_processes_whose_arrays_have_their_own_indexing(tmp_path):
+    program = 'print(lost_rows("a", "chunk", ["own indexing"] * 2))'
+    assert run_program(program, tmp_path, prelude=PRELUDE) == "0"
+
+
+def test_threads_whose_writes_fall_back_to_zarr(tmp_path):
+    program = """
+        for place, route in ("a", "subclass"), (zarr.storage.MemoryStore(), "plain"):
+            for layout in "left to zarr", "shard left to zarr":
+                routes = ["plain", "pipeline", route]
+                print(lost_rows(place, layout, routes, worker=threading.Thread))
+    """
+    assert run_program(program, tmp_path, prelude=PRELUDE).split() == ["0"] * 4
+
+
+@on_a_simulated_disk
+@pytest.mark.usefixtures("simulated_disk")
+def test_processes_on_a_file_system_without_locks(tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_LOCKS", "1")
+    program = f"""
+for layout in LAYOUTS:
+    print(lost_rows("a", layout, ["plain", "plain", "pipeline"]))
+{LEFT_OVER}"""
+    assert run_program(program, tmp_path, prelude=PRELUDE).split() == [*"0000", "[]"]
+
+
+@pytest.mark.parametrize("has_child", [False, True])
+def test_a_writer_that_is_killed_in_its_turn_blocks_nobody(tmp_path, has_child):
+    program = f"""
+class Dying(LocalStore):
+    async def set(self, key, value):
+        if {has_child} and os.fork() == 0:
+            os.read(ended, 1)
+            os._exit(0)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+signal.alarm(60)
+ended, end = os.pipe()
+array = zarr.create_array("a", data=np.ones(4, "i4"))
+if (child := os.fork()) == 0:
+    os.close(end)
+    fastchunk.write(zarr.open_array(Dying("a")), 2, 0)
+os.waitpid(child, 0)
+fastchunk.write(array, 3, 1)
+print(array[:])
+{LEFT_OVER}"""
+    assert run_program(program, tmp_path, prelude=PRELUDE) == "[1 3 1 1]\n[]"
+
+
+@on_a_simulated_disk
+@pytest.mark.usefixtures("simulated_disk")
+def test_a_new_file_is_on_disk_before_it_replaces_an_old_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("JOURNAL", str(journal := tmp_path / "journal"))
+    program = """
+        for layout in LAYOUTS:
+            for route in "plain", "pipeline", "wrapped", "fsspec":
+                lost_rows(os.path.abspath(f"{layout}{route}".replace(" ", "")), layout, [route], 3)
+    """
+    run_program(program, tmp_path, prelude=PRELUDE)
+    synced, stored, replaced = set(), set(), 0
+    for action, path, target in map(str.split, journal.read_text().splitlines()):
+        if action == "sync":
+            synced.add(path)
+        elif target.endswith("0"):
+            assert (path in synced) == (target in stored), target
+            replaced += target in stored
+            stored.add(target)
+    assert replaced == 4 * 4 * 2
