@@ -106,6 +106,10 @@ def tables(machine, found):
         **dict.fromkeys(JOBS, (fastest, milliseconds)),
         **dict.fromkeys(("public", "synthetic"), (reads,)),
         **dict.fromkeys(("small_zarr_calls", "small_hdf5_calls"), (fastest, microseconds)),
+        "overwrites_on_disk": (
+            versus("fastchunk", "tensorstore") | versus("fastchunk", "zarrs"),
+            milliseconds,
+        ),
         "fill": ({},),
         "kernel": (in_memory,),
         "one_chunk": (versus("fastchunk", "naive"),),

@@ -64,3 +64,25 @@ def test_hdf5_writes(measure, benchmark, scratch, case, contender, turn):
 
     measure(run, is_right, nbytes=values.nbytes, group="writing", rounds=2)
     benchmark.extra_info["stored"] = size_of(scratch)
+
+
+ON_DISK = {"field_blosc": np.s_[:48], "image_small": np.s_[:2000]}
+
+
+@in_turns(ON_DISK, ["fastchunk", "tensorstore", "zarrs"])
+def test_overwrites_on_disk(measure, tmp_path, case, contender, turn):
+    values = WORKLOADS[case].values[ON_DISK[case]]
+    WORKLOADS[case].create(tmp_path, values.shape)
+    with with_pipeline("zarrs" if contender == "zarrs" else "fastchunk pipeline"):
+        array, store = zarr.open_array(tmp_path), in_tensorstore(tmp_path)
+
+    def run():
+        if contender == "tensorstore":
+            store.write(values).result()
+        else:
+            array[...] = values
+
+    def is_right(_):
+        return np.array_equal(store.read().result(), values)
+
+    measure(run, is_right, nbytes=values.nbytes, rounds=2)

@@ -326,6 +326,27 @@ def test_a_small_read_of_a_damaged_chunk_raises_as_a_large_one_does(tmp_path, pl
     assert run_program(program, tmp_path) == "453 [1777]"
 
 
+@pytest.mark.parametrize("write", ["dataset[key] = 7", "fastchunk.write(dataset, 7, key)"])
+def test_a_small_write_does_not_hide_the_damage_to_its_chunk(tmp_path, write):
+    values = np.arange(40 * 50, dtype="i4").reshape(40, 50)
+    path = written(tmp_path / "a.h5", values, chunks=(10, 50), **hdf5plugin.Zstd())
+    with h5py.File(path, "r+") as file:
+        stored = file["d"].id.read_direct_chunk((10, 0))[1]
+        file["d"].id.write_direct_chunk((10, 0), stored[: len(stored) // 2])
+    program = f"""
+        import h5py, hdf5plugin
+        fastchunk.h5py.enable()
+        dataset = h5py.File("a.h5", "r+")["d"]
+        for key in (12, 3), np.s_[5:15], np.s_[5:20]:
+            try:
+                {write}
+            except fastchunk.DecodeError as error:
+                print(error.chunk)
+        print((dataset[5:20] == 7).all())
+    """
+    assert run_program(program, tmp_path).splitlines() == ["(1, 0)", "(1, 0)", "True"]
+
+
 def write_virtual(folder, file_name, name):
     with h5py.File(folder / "master.h5", "w") as file:
         layout = h5py.VirtualLayout(NOISE.shape, "u1")

@@ -1,8 +1,10 @@
 """HDF5 over HTTP: exact ranges, side by side, from one version of the file."""
 
 import asyncio
+import gc
 import threading
 import time
+import weakref
 
 import fsspec
 import h5py
@@ -135,6 +137,51 @@ def test_what_h5py_reads_of_a_replaced_file_is_checked_too(tmp_path, server):
             dataset[250]
 
 
+@pytest.mark.parametrize("cache_type", ["bytes", "none"])
+def test_the_switch_notes_the_version_when_the_file_is_opened(tmp_path, server, cache_type):
+    make(tmp_path / "a.h5")
+    with fastchunk.h5py.enable(), opened(server, cache_type=cache_type) as file:
+        dataset = file["v"]
+        make(tmp_path / "a.h5", np.concatenate([VALUES[:-1], -VALUES[-1:]]))
+        with pytest.raises(OSError, match="has been replaced"):
+            dataset[...]
+
+
+def test_mirrors_with_tags_of_their_own(tmp_path, server):
+    make(tmp_path / "a.h5", chunks=(10, 50, 50))
+    server.mirrors, server.last_modified = 2, "Mon, 01 Jan 2024 00:00:00 GMT"
+    with opened(server) as file:
+        assert_same(fastchunk.read(dataset := file["v"], np.s_[:100], strict=True), VALUES[:100])
+        make(tmp_path / "a.h5", -VALUES, chunks=(10, 50, 50))
+        server.last_modified = "Tue, 02 Jan 2024 00:00:00 GMT"
+        with pytest.raises(OSError, match="has been replaced"):
+            fastchunk.read(dataset, np.s_[200:])
+
+
+@pytest.mark.parametrize("fate", ["replaced", "removed"])
+@pytest.mark.parametrize("is_first_read", [True, False])
+def test_a_failed_read_leaves_nothing_for_fsspecs_thread_to_free(
+    tmp_path, server, fate, is_first_read
+):
+    def fail():
+        make(tmp_path / "a.h5", chunks=(10, 50, 50))
+        with fastchunk.h5py.enable(), opened(server) as file:
+            dataset = file["v"]
+            is_first_read or dataset[:30]
+            make(tmp_path / "a.h5", -VALUES, chunks=(10, 50, 50))
+            fate == "removed" and (tmp_path / "a.h5").unlink()
+            try:
+                dataset[100:]
+            except OSError:
+                return weakref.ref(dataset)
+
+    gc.disable()
+    try:
+        assert fail()() is None
+    finally:
+        gc.enable()
+
+
 class Bucket(fsspec.AbstractFileSystem):
     """Like gcsfs, this reads the newest generation even if it is aware of versions."""
 
@@ -197,10 +244,13 @@ def test_a_server_that_takes_only_four_requests_at_once(tmp_path, server, status
         assert_same(fastchunk.read(file["v"], strict=True), VALUES)
 
 
-def test_a_server_that_asks_for_too_long_a_pause(server, dataset):
-    server.most_at_once, server.retry_after = 0, 3600
-    with pytest.raises(Exception, match="429"):
+@pytest.mark.parametrize("retry_after", [3600, "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_server_that_asks_for_too_long_a_pause(server, dataset, retry_after):
+    server.most_at_once, server.retry_after = 0, retry_after
+    server.requests.clear()
+    with pytest.raises(OSError, match="429"):
         fastchunk.read(dataset)
+    assert len(server.requests) == 1
 
 
 def test_a_small_file_on_a_server_that_knows_no_ranges(tmp_path, server):

@@ -77,3 +77,10 @@ def test_a_forked_child_that_is_given_obstore_gets_an_error(tmp_path, server):
         os.waitpid(child, 0)
     """
     assert run_program(program, tmp_path, server.url).split() == [str(VALUES.sum()), "True"]
+
+
+def test_the_shape_of_an_opened_array_is_the_present_one(tmp_path, server):
+    stored = zarr.create_array(tmp_path, data=np.arange(8), chunks=(4,))
+    array = fastchunk.open(server.url)
+    stored.append(np.arange(2))
+    assert (len(array), array.shape) == (10, (10,))

@@ -18,6 +18,8 @@ def serving(folder):
         honours_ranges=True,
         longest_range=None,
         sends_tags=True,
+        mirrors=1,  # Each gives the same file another tag.
+        last_modified=None,
         # These three habits apply only to chunks, so that opening an array shows none of them.
         gzips=False,
         omits_length=False,
@@ -68,7 +70,9 @@ def serving(folder):
             if not (is_chunk and state.omits_length):
                 self.send_header("Content-Length", len(body))
             if state.sends_tags and status < 400:
-                self.send_header("ETag", f'"{hash(whole)}"')
+                self.send_header("ETag", f'"{hash(whole)}-{len(state.requests) % state.mirrors}"')
+            if state.last_modified:
+                self.send_header("Last-Modified", state.last_modified)
             if sent:
                 total = "*" if is_chunk and state.omits_total else len(whole)
                 self.send_header("Content-Range", f"bytes {sent.start}-{sent[-1]}/{total}")

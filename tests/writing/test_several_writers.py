@@ -104,3 +104,16 @@ def test_a_new_file_is_on_disk_before_it_replaces_an_old_one(tmp_path, monkeypat
             replaced += target in stored
             stored.add(target)
     assert replaced == 4 * 4 * 2
+
+
+def test_writes_that_fall_back_stay_within_the_limit_on_open_files(tmp_path):
+    program = """
+        import resource, zarr
+        from concurrent.futures import ThreadPoolExecutor
+        layout = {"shape": (4, 160), "chunks": (4, 4), "dtype": str}
+        arrays = [zarr.create_array(f"{n}.zarr", **layout) for n in range(8)]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        list(ThreadPoolExecutor(8).map(lambda array: fastchunk.write(array, "x", 0), arrays))
+        print(all((array[0] == "x").all() for array in arrays))
+    """
+    assert run_program(program, tmp_path) == "True"

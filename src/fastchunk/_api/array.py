@@ -29,7 +29,7 @@ class Array:
     fetched and decoded once, however many boxes or points lie in it.
 
     Attributes:
-        shape: The present one. For a remote store, it is the one that the last call found.
+        shape: The present one.
         dtype: The source's.
         chunks: The shape of a chunk (the inner one, in shards), or None if there is no one shape.
     """
@@ -81,7 +81,8 @@ class Array:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<fastchunk.Array {self.shape} {self.dtype}{'' if self._opened else ', closed'}>"
+        shape, dtype, _ = self._last
+        return f"<fastchunk.Array {shape} {dtype}{'' if self._opened else ', closed'}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -208,7 +209,7 @@ class Array:
         return reader
 
     def _described(self) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...] | None]:
-        if (reader := self._opened) is not None and not reader.source.is_remote:
+        if (reader := self._opened) is not None and not (reader.source.is_remote and reader.cache):
             with suppress(FileNotFoundError):  # A read reports that the array has been removed.
                 self._refreshed()
         return self._last

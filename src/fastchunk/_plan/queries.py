@@ -1,5 +1,6 @@
 """What a caller can ask for: a selection, boxes or points. Each becomes the core's targets."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -52,6 +53,15 @@ def targets_of(query: Query, encoding: Encoding, threads: int | None) -> _core.T
     if isinstance(query, Points):
         return _core.Targets.of_points(core, query.indices, *query.shape, query.positions, threads)
     return query.targets(core)
+
+
+def chunks_covered(selection: Selection, chunk_shape: Shape, shape: Shape) -> set[Shape]:
+    """Returns the positions of the chunks whose elements are all selected."""
+    axes = []
+    for item, chunk, length in zip(selection.items, chunk_shape, shape, strict=True):
+        touched, counts = np.unique(np.unique(item) // chunk, return_counts=True)
+        axes.append(touched[counts == np.minimum(chunk, length - touched * chunk)].tolist())
+    return set(itertools.product(*axes))
 
 
 def checked_boxes(rank: int, starts: ArrayLike, shape: Any) -> tuple[Indices, Shape]:

@@ -72,6 +72,7 @@ class RemoteFile:
         # version that was opened, until they have been compared with the server's.
         self._is_compared = self.mark is not None
         self._checked_at: object = None
+        self._settled_at: str | None = None
         self._is_only_reader = room is not None
         has_cache = file.cache.name != "none" or room
         self.block_size: int = min(file.blocksize, _LARGEST_REQUEST) if has_cache else 0
@@ -116,8 +117,19 @@ class RemoteFile:
 
     def require_same_version(self, reply: Tagged) -> None:
         self.mark = self.mark or reply.weak_tag
-        if reply.size not in (None, self.size) or reply.weak_tag not in (None, self.mark):
+        if reply.weak_tag in (None, self.mark):
+            self._settled_at = self._settled_at or reply.settled_at
+        # Mirrors behind one URL may give the same file different tags.
+        elif reply.settled_at is None or reply.settled_at != self._settled_at:
             raise self.replaced()
+        if reply.size not in (None, self.size):
+            raise self.replaced()
+
+    def note_version(self, *, holds_lock: bool) -> None:
+        """Asks the server for the version, unless fsspec has noted it."""
+        if self.mark is None:
+            with self.requests(holds_lock=holds_lock) as requests:
+                requests.result(requests.start(0, 1))
 
     def replaced(self) -> OSError:
         return OSError(f"{self.path} has been replaced since it was opened; open it again")
@@ -168,11 +180,13 @@ class Requests:
 
     def start(self, start: int, stop: int) -> Any:
         """Starts to fetch a range, which ends early if the file does."""
-        return self._loop.start(self._fetch(start, min(stop, self._remote.size)))
+        return self._loop.start(self._outcome_of(start, min(stop, self._remote.size)))
 
     def result(self, started: Any) -> Bytes:
-        data: Bytes = self._loop.result(started)
-        return data
+        outcome: Bytes | BaseException = self._loop.result(started)
+        if isinstance(outcome, BaseException):
+            raise _new_error(outcome, self._remote.path) from outcome
+        return outcome
 
     def read(self, start: int, stop: int, page: int = 0) -> Bytes:
         """Returns a range. Unless it has been kept, the whole pages that hold it are fetched."""
@@ -226,6 +240,18 @@ class Requests:
             arrived.append((span, reply))
         return arrived
 
+    async def _outcome_of(self, start: int, stop: int) -> Bytes | BaseException:
+        """Returns the bytes, or an error without its traceback.
+
+        A task that kept a traceback would form a cycle with the caller's frames. The collector
+        might then free their h5py objects on fsspec's thread, which would wait for h5py's lock.
+        """
+        try:
+            return await self._fetch(start, stop)
+        except (Exception, asyncio.CancelledError) as error:
+            error.__cause__ = error.__context__ = None
+            return error.with_traceback(None)
+
     async def _fetch(self, start: int, stop: int) -> Bytes:
         parts = []
         while start < stop:  # A server may send less than it was asked for.
@@ -252,6 +278,15 @@ class Requests:
             return _tagged(data, await fs._info(file.path))
         get = partial(_get_by_own_method, file, start, stop)
         return get() if self._holds_lock else await asyncio.wrap_future(requested(get))
+
+
+def _new_error(error: BaseException, path: str) -> OSError:
+    """Returns an error to raise in place of one that a connection may still refer to."""
+    message = str(error) if path in str(error) else f"{path}: {str(error) or repr(error)}"
+    if number := getattr(error, "errno", None):
+        return OSError(number, message)
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    return kind(message) if issubclass(kind, OSError) else OSError(message)
 
 
 def _get_by_own_method(file: Any, start: int, stop: int) -> Tagged:

@@ -20,13 +20,11 @@ from fastchunk._storage.remote_reads import concurrency_limit
 from fastchunk._storage.replies import Bytes
 from fastchunk._storage.threads import in_thread
 from fastchunk._storage.throttle import Throttle
-from fastchunk._storage.turns import Turn, turns_in
+from fastchunk._storage.turns import Turn, most_turns_at_files, turns_in
 
 # This bounds the old and new blobs that are held at once, counted at their decoded size. One blob
 # for each thread is always allowed.
 BYTES_IN_FLIGHT = 128 * 1024 * 1024
-# Each turn at a local file keeps two descriptors open.
-_MOST_TURNS_AT_FILES = 32
 # A write gives up once other writers have replaced a blob this many times in a row.
 _MOST_ATTEMPTS, _LONGEST_PAUSE = 200, 1.0
 
@@ -108,7 +106,7 @@ async def update_each(
             raise
 
     threads = _core.describe()["threads"]
-    useful = _MOST_TURNS_AT_FILES if in_folder else concurrency_limit() + 8 * threads
+    useful = most_turns_at_files() if in_folder else concurrency_limit() + 8 * threads
     held = max(blob_size, 1) * (2 if any(needs_old) else 1)
     at_once = min(max(BYTES_IN_FLIGHT // held, threads, 2), useful, len(keys))
     await for_each(range(len(keys)), update, at_once)

@@ -1,5 +1,6 @@
 """Requests bytes through fsspec together with their version, which its own methods drop."""
 
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ Bytes = NDArray[np.uint8]
 
 # These are the modules of the file systems that can be asked in this way.
 HTTP, S3 = "fsspec.implementations.http", "s3fs.core"
+# HTTP counts a time of modification as proof of a version once it is this old.
+_SECONDS_TO_SETTLE = 60
 
 
 class Tagged(NamedTuple):
@@ -18,6 +21,8 @@ class Tagged(NamedTuple):
     tag: str | None = None  # Equal tags prove that two replies come from one version of a blob.
     weak_tag: str | None = None  # Different weak tags prove that they do not.
     size: int | None = None  # of the whole blob
+    # This is the time of the last change, if that is so long ago that no later change can share it.
+    settled_at: str | None = None
 
 
 def range_header(start: int, stop: int | None) -> str:
@@ -40,7 +45,17 @@ async def get_over_http(fs: Any, url: str, byte_range: str, options: dict[str, A
             return _tagged(b"", None, None, reply.headers.get("Content-Range"))
         reply.raise_for_status()
         said = map(reply.headers.get, ("ETag", "Last-Modified", "Content-Range"))
-        return _tagged(await reply.read(), *said)
+        modified, now = reply.headers.get("Last-Modified"), reply.headers.get("Date")
+        is_settled = seconds_between(modified, now) >= _SECONDS_TO_SETTLE
+        return _tagged(await reply.read(), *said)._replace(
+            settled_at=modified if is_settled else None
+        )
+
+
+def seconds_between(earlier: str | None, later: str | None) -> float:
+    """Takes two of HTTP's dates, and returns 0 unless both are valid."""
+    first, second = parsedate_tz(earlier or ""), parsedate_tz(later or "")
+    return mktime_tz(second) - mktime_tz(first) if first and second else 0
 
 
 async def get_from_s3(fs: Any, path: str, byte_range: str | None, version: str | None) -> Tagged:

@@ -4,8 +4,11 @@ import asyncio
 import errno
 import re
 from collections.abc import Awaitable, Callable
+from email.utils import formatdate
 from time import monotonic
 from typing import TypeVar
+
+from fastchunk._storage.replies import seconds_between
 
 Reply = TypeVar("Reply")
 
@@ -61,7 +64,7 @@ class Throttle:
         if sent < self._last_change:  # The refusal of another request has started a pause already.
             return True
         asked = str((getattr(error, "headers", None) or {}).get("Retry-After", ""))
-        pause = int(asked) if asked.isdecimal() else 0
+        pause = int(asked) if asked.isdecimal() else seconds_between(formatdate(), asked)
         self._last_change = monotonic()
         resumes = self._last_change + max(pause, _FIRST_PAUSE * 2**self._pauses)
         self._pauses += 1

@@ -5,6 +5,7 @@ can tell that some other writer has replaced the blob all the same, it refuses t
 """
 
 import asyncio
+import os
 import random
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -27,6 +28,14 @@ from fastchunk._storage.threads import in_thread
 # A writer polls for a lock at random intervals of up to this, because its holder cannot wake it.
 _SECONDS_BETWEEN_TRIES = 0.002
 
+_turns_at_files: set["Turn"] = set()
+os.register_at_fork(after_in_child=_turns_at_files.clear)
+
+
+def most_turns_at_files() -> int:
+    """Returns the limit for all calls together. Each turn keeps up to four descriptors open."""
+    return min(max(os.sysconf("SC_OPEN_MAX") // 16, 1), 32)
+
 
 class Turn:
     """A turn in any store, through the store's own methods."""
@@ -41,11 +50,19 @@ class Turn:
     @asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
         try:
-            while not await self._run(self._lock.try_lock):
+            while not await self._try_to_take():
                 await asyncio.sleep(random.random() * _SECONDS_BETWEEN_TRIES)
             yield
         finally:
             self._lock.unlock()
+            _turns_at_files.discard(self)
+
+    async def _try_to_take(self) -> bool:
+        if self._is_path and self not in _turns_at_files:
+            if len(_turns_at_files) >= most_turns_at_files():
+                return False
+            _turns_at_files.add(self)
+        return await self._run(self._lock.try_lock)
 
     async def get(self, prototype: BufferPrototype) -> Buffer | None:
         self._has_read = True

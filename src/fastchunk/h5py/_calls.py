@@ -14,6 +14,7 @@ from fastchunk._plan.errors import DecodeError, NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.dataset import Hdf5Source
 from fastchunk._sources.hdf5.facts import facts_of
+from fastchunk._sources.hdf5.index import has_been_written
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.writer import write_natively
 from fastchunk.h5py._closing import ReadUnderWay
@@ -150,7 +151,7 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
             return False
         if routing.favours_h5py_to_write(selection):
             return False
-        if routing.is_kept_by_hdf5(source.shape) and has_been_written(dataset):
+        if routing.is_kept_by_hdf5(source.shape) and has_been_written(dataset.id):
             return False
         try:
             return write_natively(source, selection, values, None, strict=False)
@@ -158,12 +159,19 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
             raise DamagedChunkError(str(error), error.chunk) from None
 
 
-def has_been_written(dataset: h5py.Dataset) -> bool:
-    """True if the dataset has a chunk index, which HDF5 creates at the first write.
-
-    Asking for the stored size instead would flush HDF5's chunk cache.
-    """
-    return bool(h5py.h5o.get_info(dataset.id).meta_size.obj.index_size)
+def require_sound_to_change(dataset: h5py.Dataset, key: Any) -> None:
+    """Raises if h5py's write would store the wrong values that a plugin finds in a chunk."""
+    if _FACTS not in dataset.__dict__:
+        _gate_of(dataset)
+    if (facts := dataset.__dict__.get(_FACTS)) is None or not facts.may_hide_damage:
+        return
+    try:
+        with internals.lock:
+            source = _source_for(dataset)
+            if source and (query := query_around(key, dataset.id, source.shape)):
+                source.require_sound_to_change(query)
+    except DecodeError as error:
+        raise DamagedChunkError(str(error), error.chunk) from None
 
 
 def _gate_of(dataset: h5py.Dataset) -> Gate:

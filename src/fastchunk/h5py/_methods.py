@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from fastchunk._core import is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._sources.hdf5.index import has_been_written
 from fastchunk._sources.hdf5.through_h5py import may_leave_gaps
+from fastchunk._storage.remote_streams import remote_behind
 from fastchunk.h5py import _calls as calls
 from fastchunk.h5py._closing import wait_for_reads
 
@@ -72,6 +74,7 @@ def _setitem(original: Method) -> Method:
     @wraps(original)
     def __setitem__(self: h5py.Dataset, args: Any, val: Any) -> None:
         if not (calls.is_worth_writing(val) and calls.write(self, args, np.asarray(val))):
+            calls.require_sound_to_change(self, args)
             original(self, args, val)
 
     return __setitem__
@@ -84,6 +87,7 @@ def _write_direct(original: Method) -> Method:
     ) -> None:
         values, key = _part_of(source, source_sel), ... if dest_sel is None else dest_sel
         if not (calls.is_worth_writing(values) and calls.write(self, key, np.asarray(values))):
+            calls.require_sound_to_change(self, key)
             original(self, source, source_sel, dest_sel)
 
     return write_direct
@@ -124,9 +128,19 @@ def _fill(dataset: h5py.Dataset, values: NDArray[Any]) -> None:
     except BaseException:
         # A handler runs either before the write has begun, or after it has ended.
         is_early = dataset.id.get_create_plist().get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
-        if is_early or not calls.has_been_written(dataset):
+        if is_early or not has_been_written(dataset.id):
             write_through_h5py()
         raise
+
+
+def _open(original: Method) -> Method:
+    @wraps(original)
+    def __init__(self: h5py.File, name: Any, *arguments: Any, **options: Any) -> None:
+        if (remote := remote_behind(name)) is not None:
+            remote.note_version(holds_lock=internals.holds_lock())
+        original(self, name, *arguments, **options)
+
+    return __init__
 
 
 def _close(original: Method) -> Method:
@@ -171,5 +185,6 @@ REPLACEMENTS: dict[tuple[type, str], Callable[[Method], Method]] = {
     (h5py.Dataset, "__setitem__"): _setitem,
     (h5py.Dataset, "write_direct"): _write_direct,
     (h5py.Group, "create_dataset"): _create_dataset,
+    (h5py.File, "__init__"): _open,
     (h5py.File, "close"): _close,
 }

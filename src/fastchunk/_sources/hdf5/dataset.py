@@ -15,7 +15,7 @@ from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_by
 from fastchunk._plan.encoding import Encoding, Shape, count_of
 from fastchunk._plan.errors import NotNative, error_at_position, public_error
 from fastchunk._plan.jobs import Destination, Empty, Origin, Reading
-from fastchunk._plan.queries import Indices, Points, Query, targets_of
+from fastchunk._plan.queries import Indices, Points, Query, chunks_covered, points_in, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.chunks import StoredChunks
@@ -162,10 +162,26 @@ class Hdf5Source(LibraryArray):
 
     def require_sound(self, query: Query) -> None:
         """Raises DecodeError if a chunk of the query is damaged. Each is decoded only once."""
-        encoding, sound = self.encoding(), self._facts.sound_chunks
         if self.routing.is_virtual:
-            return self.read(encoding, query, Destination(np.empty(query.shape, self.dtype)))
-        chunks = set(map(tuple, targets_of(query, encoding, None).chunks.tolist())) - sound
+            out = np.empty(query.shape, self.dtype)
+            return self.read(self.encoding(), query, Destination(out))
+        return self._check_chunks(self._unchecked_chunks(query))
+
+    def require_sound_to_change(self, query: Query) -> None:
+        """Raises DecodeError if a chunk that the query covers only partly is damaged."""
+        if self._facts.may_hide_damage:
+            with suppress(NotNative):
+                chunks = self._unchecked_chunks(query)
+                if chunks and isinstance(query, _core.Selection):
+                    chunks -= chunks_covered(query, self.encoding().chunk_shape, self.shape)
+                self._check_chunks(chunks)
+
+    def _unchecked_chunks(self, query: Query) -> set[Shape]:
+        chunks = targets_of(query, self.encoding(), None).chunks.tolist()
+        return set(map(tuple, chunks)) - self._facts.sound_chunks
+
+    def _check_chunks(self, chunks: set[Shape]) -> None:
+        encoding, sound = self.encoding(), self._facts.sound_chunks
         if not chunks:
             return None
         corners = np.array(sorted(chunks)) * encoding.chunk_shape
@@ -302,6 +318,8 @@ class Hdf5Source(LibraryArray):
             raise public_error(failure, position, self.name()) from None
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
+        if self._facts.may_hide_damage:
+            self.require_sound_to_change(_core.Selection(items, self.shape))
         if self.is_overridden or not through_h5py.write_box(self._id, self.dtype, items, values):
             through_h5py.assign(self._dataset, self.dtype, items, values)
 
@@ -309,6 +327,7 @@ class Hdf5Source(LibraryArray):
         self, indices: tuple[Indices, ...], values: NDArray[Any]
     ) -> None:
         points = np.stack(indices, axis=1)
+        self.require_sound_to_change(points_in(self.shape, indices, None)[0])
         if self.is_overridden or not are_real(self.dtype, values.dtype):
             for nth, point in enumerate(points.tolist()):
                 self.write_through_library(tuple(point), values[nth, ...])

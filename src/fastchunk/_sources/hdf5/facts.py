@@ -5,6 +5,7 @@ from h5py import h5d, h5g, h5p
 from fastchunk import _core
 from fastchunk._plan.conversion import DType
 from fastchunk._sources.hdf5.chunks import StoredChunks
+from fastchunk._sources.hdf5.index import has_been_written
 from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.hdf5.routing import Routing
 from fastchunk._storage.identity import ByIdentity
@@ -22,6 +23,11 @@ class Facts:
         self.known_parts = KnownParts()
         self.are_filters_set_up = False
         self.sound_chunks: set[tuple[int, ...]] = set()  # those that were found to be undamaged
+        routing = self.routing
+        # This is true if HDF5 might merge new values into what a plugin makes of a damaged chunk.
+        self.may_hide_damage = (
+            routing.is_writable and routing.needs_plugin and has_been_written(dataset)
+        )
         # In a writable file, the facts of a dataset without chunks are never reused, because its
         # encoding also depends on its shape.
         self._made_as: tuple[h5p.PropDCID, bytes] | None = None

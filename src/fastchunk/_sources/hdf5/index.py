@@ -118,6 +118,14 @@ def has_no_index(dataset: h5d.DatasetID) -> bool:
     return bool(_asking(internals.library.has_no_index, dataset))
 
 
+def has_been_written(dataset: h5d.DatasetID) -> bool:
+    """True if the dataset has a chunk index, which HDF5 creates at the first write.
+
+    Unlike `has_no_index`, this never flushes HDF5's chunk cache.
+    """
+    return bool(h5py.h5o.get_info(dataset).meta_size.obj.index_size)
+
+
 def _asking(function: Callable[..., Any], dataset: h5d.DatasetID, *arguments: Any) -> Any:
     try:
         with internals.lock:
