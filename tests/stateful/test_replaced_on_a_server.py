@@ -10,6 +10,7 @@ from pathlib import Path
 import fsspec
 import h5py
 import numpy as np
+import pytest
 import xarray
 import zarr
 from hypothesis import settings
@@ -37,6 +38,10 @@ def unless_replaced():
     except OSError as error:
         if "has been replaced" not in str(error):
             raise
+
+
+# Ctrl-C may arrive between the making of a coroutine and its start, and Python then warns.
+pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited:RuntimeWarning")
 
 
 class Replaced(RuleBasedStateMachine):
