@@ -18,6 +18,10 @@ ZARR_LEFT_OUT = [
     "test_sharding_partial_shard_read__index_chunk_slice_fails",
     # It asserts the fill value for a shard that vanishes in mid-read, which fastchunk reads again.
     "test_sharding_partial_shard_read__chunk_load_fails",
+    # They count on one read of a shard's index. Where a store gives no version, fastchunk reads it
+    # again afterwards, to see that the shard has not been replaced.
+    "test_sharding_multiple_chunks_partial_shard_read",
+    "test_sharding_duplicate_read_indexes",
 ]
 if version("zarr").startswith("3.1."):  # it counts on reading a shard that is wholly overwritten
     ZARR_LEFT_OUT.append("test_create_array_with_data_num_gets")

@@ -161,9 +161,12 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
 
 def require_sound_to_change(dataset: h5py.Dataset, key: Any) -> None:
     """Raises if h5py's write would store the wrong values that a plugin finds in a chunk."""
-    if _FACTS not in dataset.__dict__:
-        _gate_of(dataset)
-    if (facts := dataset.__dict__.get(_FACTS)) is None or not facts.may_hide_damage:
+    try:
+        # Facts that are out of date will do, because a dataset that is new since then is sound.
+        facts = dataset.__dict__.get(_FACTS) or facts_of(dataset.id, may_be_outdated=True)
+    except (TypeError, ValueError, RuntimeError):  # The type is odd, or the file is closed.
+        return
+    if not facts.may_hide_damage:
         return
     try:
         with internals.lock:

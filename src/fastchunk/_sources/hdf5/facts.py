@@ -53,7 +53,9 @@ class Facts:
 _known: ByIdentity[Facts] = ByIdentity(newest=8)
 
 
-def facts_of(dataset: h5d.DatasetID, *, linger: bool = True) -> Facts:
+def facts_of(
+    dataset: h5d.DatasetID, *, linger: bool = True, may_be_outdated: bool = False
+) -> Facts:
     """Returns the dataset's facts, from the cache if they are there and still valid.
 
     With `linger`, newly cached facts outlive their handles for a while, so that later handles can
@@ -63,8 +65,7 @@ def facts_of(dataset: h5d.DatasetID, *, linger: bool = True) -> Facts:
     # the same one to a file that is open twice.
     status = h5g.get_objinfo(dataset)
     facts = _known.find(identity := (status.fileno, status.objno))
-    if facts is None or not facts.still_hold_for(dataset):
+    if facts is None or not (may_be_outdated or facts.still_hold_for(dataset)):
         facts = Facts(dataset, identity)
-        if facts.routing.chunks or not facts.routing.is_writable:
-            _known.put(identity, facts, linger=linger)
+        _known.put(identity, facts, linger=linger)
     return facts
