@@ -161,7 +161,8 @@ class Twins(RuleBasedStateMachine):
             *found, _ = side_by_side([*reads, partial(fastchunk.write, ours, new)])
         assert all(np.array_equal(one, old) or np.array_equal(one, new) for one in found)
 
-    @precondition(is_writable)
+    # A buffered file object runs signal handlers in the middle of HDF5's call, under h5py too.
+    @precondition(lambda self: self.is_writable() and self.way != "file object")
     @rule(name=names, delay=delays, seed=st.integers(0, 99))
     def press_ctrl_c_during_a_write(self, name, delay, seed):
         ours, twin = self.handles(name, is_kept=True)

@@ -103,8 +103,8 @@ class ZarrTwin(RuleBasedStateMachine):
         in_children = [partial(write_in_child, start) for start in (2, 3)]
         on_threads = [partial(write_every_fourth, n, self.handles[n].stock) for n in (0, 1)]
         side_by_side(*[on_threads, in_children] if MAY_FORK else [on_threads + in_children])
-        self.expected[...] = first + np.arange(len(self.expected))[:, None]
-        self.twin[...] = self.expected
+        for row in range(len(self.expected)):  # A whole write would drop what lies beyond the edge.
+            self.twin[row] = self.expected[row] = first + row
 
     @rule(nth=handles, delay=delays, value=st.integers(100, 199))
     def press_ctrl_c_during_a_write(self, nth, delay, value):
