@@ -326,7 +326,7 @@ def test_a_small_read_of_a_damaged_chunk_raises_as_a_large_one_does(tmp_path, pl
     assert run_program(program, tmp_path) == "453 [1777]"
 
 
-@pytest.mark.parametrize("write", ["dataset[key] = 7", "fastchunk.write(dataset, 7, key)"])
+@pytest.mark.parametrize("write", ["dataset[key] = new", "fastchunk.write(dataset, new, key)"])
 def test_a_small_write_does_not_hide_the_damage_to_its_chunk(tmp_path, write):
     values = np.arange(40 * 50, dtype="i4").reshape(40, 50)
     path = written(tmp_path / "a.h5", values, chunks=(10, 50), **hdf5plugin.Zstd())
@@ -338,6 +338,7 @@ def test_a_small_write_does_not_hide_the_damage_to_its_chunk(tmp_path, write):
         fastchunk.h5py.enable()
         dataset = h5py.File("a.h5", "r+")["d"]
         for key in (12, 3), np.s_[5:15], np.s_[5:20]:
+            new = np.full((40, 50), 7, "i4")[key]
             try:
                 {write}
             except fastchunk.DecodeError as error:

@@ -122,7 +122,10 @@ class ZarrTwin(RuleBasedStateMachine):
         resized = self.handles[nth].stock
         for array in (resized, self.twin):
             array.resize(shape)
-        self.expected = self.twin[...]
+        # What lay beyond the edge is unspecified: zarr keeps or drops it, depending on the key.
+        kept, found = tuple(map(slice, map(min, shape, self.expected.shape))), resized[...]
+        assert_same(found[kept], self.expected[kept])
+        self.twin[...] = self.expected = found
         for handle in self.handles:
             handle.stock = opened_by(handle.route, self.folder)
             handle.piped = piped(handle.stock)

@@ -5,12 +5,16 @@ one. The dataset keeps the attributes that it was opened with.
 """
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from xarray.backends import BackendArray
 
 from fastchunk.xarray import _internals as internals
+
+Result = TypeVar("Result")
 
 _MEANING = {
     *("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"),
@@ -31,11 +35,16 @@ class CheckedArray(BackendArray):
         return vars(self) | {"shape": self.shape, "dtype": self.dtype, "_handle": None}
 
     def __getitem__(self, key: Any) -> Any:
-        values = self.inner[key]
-        self.require_same_meaning()
+        return self.checked(partial(self.inner.__getitem__, key))
+
+    def checked(self, read: Callable[[], Result]) -> Result:
+        """Checks before and after `read()`, as another thread may make xarray reopen the file."""
+        self._require_same_meaning()
+        values = read()
+        self._require_same_meaning()
         return values
 
-    def require_same_meaning(self) -> None:
+    def _require_same_meaning(self) -> None:
         with self.inner.datastore.lock:
             handle = internals.handle_of(self.inner)
             if self._handle is not None and self._handle() is handle:

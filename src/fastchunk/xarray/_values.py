@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from fastchunk._api.adapt import new_source, source_for
@@ -48,21 +49,20 @@ class _H5netcdfValues(Values):
         self._array, self._checked = array, checked
 
     def read(self, read: Callable[[], Result]) -> Result:
+        repeated = partial(self._while_open, read)
+        return repeated() if self._checked is None else self._checked.checked(repeated)
+
+    def _while_open(self, read: Callable[[], Result]) -> Result:
         """Repeats the read if xarray closes the file meanwhile, to make room for another."""
         for _ in range(_MOST_ATTEMPTS):
             with internals.kept_open(self._array):
                 file = internals.h5py_place(self._array)[0]
                 try:
-                    values = read()
-                    break
+                    return read()
                 except Exception:
                     if file:  # An h5py file is true while it is open.
                         raise
-        else:
-            raise NotNative("xarray keeps closing the file")
-        if self._checked is not None:
-            self._checked.require_same_meaning()
-        return values
+        raise NotNative("xarray keeps closing the file")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_known": None}

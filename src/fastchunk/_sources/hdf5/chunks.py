@@ -46,7 +46,7 @@ class StoredChunks:
         """Fetches and decodes the chunks that `reading` needs."""
         file = self._file
         version = file.version(dataset)
-        generation = None if file.may_change else hash(version)
+        generation = None if file.may_change else hash((file.number, version))
         if len(wanted := reading.uncached(generation)) == 0:
             return
         if file.may_change:
@@ -115,8 +115,9 @@ class StoredChunks:
         self, dataset: h5d.DatasetID, version: Any, index: _core.KeptIndex | None
     ) -> None:
         descriptor = self._file.descriptor(dataset) if self._file.has_descriptor else -1
+        generation = hash((self._file.number, version))
         described = self.encoding.core, dataset.shape, self.encoding.dtype
-        self.shortcut = _core.Shortcut(*described, hash(version), descriptor, index, version)
+        self.shortcut = _core.Shortcut(*described, generation, descriptor, index, version)
 
     def _fetched_by_hdf5(
         self, dataset: h5d.DatasetID, reading: Reading, extents: Extents

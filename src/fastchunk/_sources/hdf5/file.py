@@ -33,6 +33,8 @@ class FileAccess:
         with internals.lock:
             file = h5i.get_file_id(dataset)
             intent, driver = file.get_intent(), file.get_access_plist().get_driver()
+            # A cache tells files apart by this, because a descriptor may pass from one to another.
+            self.number = file.fileno
             self.is_writable = bool(intent & h5f.ACC_RDWR)
             # HDF5 is never bypassed if the file may change, because only HDF5 then knows where the
             # current values are.

@@ -100,8 +100,12 @@ class VirtualParts:
         near = self._mappings
         if isinstance(query, Selection) and 0 not in query.shape:
             near = self._mappings_near(_ranges_of(query), few=1)
-        now = {name: locator.inode_of(name) for name in {mapping.file for mapping in near}}
-        return now.items() <= inodes.items()
+        names = {mapping.file for mapping in near}
+        # A file that was replaced is forgotten, because a third one may get its inode.
+        for name in names:
+            if inodes.get(name) != locator.inode_of(name):
+                inodes.pop(name, None)
+        return names <= inodes.keys()
 
     def _read(
         self, query: Query, out: NDArray[Any], known: KnownParts | None, reads: PartReads
@@ -120,7 +124,7 @@ class VirtualParts:
     def is_latest_first_file(self) -> bool:
         """True if `read_small` can read only from a file that `are_first_files` would accept."""
         latest, inodes = self._latest, self._known.first_inodes
-        return bool(latest and inodes and inodes[latest[0].file] == latest[1].version[0])
+        return bool(latest and inodes and inodes.get(latest[0].file) == latest[1].version[0])
 
     def read_small(self, key: Any, cache: Cache | None, threads: int | None) -> NDArray[Any] | None:
         """Does a small read in one call to the core, or returns None if that is not possible.
