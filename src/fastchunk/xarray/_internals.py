@@ -1,6 +1,7 @@
 """Every private name of xarray that fastchunk uses. If one is missing, xarray does the reading."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from xarray import Variable
@@ -87,9 +88,20 @@ def attributes_of(variable: Any, names: set[str]) -> dict[str, Any]:
     return {name: attributes[name] for name in names.intersection(attributes)}
 
 
-def kept_open(array: H5NetCDFArrayWrapper) -> AbstractContextManager[Any]:
-    """Returns a context manager within which newer versions of xarray do not evict the file."""
-    return array.datastore._manager.acquire_context()  # type: ignore[no-any-return]
+@contextmanager
+def kept_open(array: H5NetCDFArrayWrapper) -> Iterator[None]:
+    """Within the block, newer versions of xarray do not evict the file.
+
+    Entering and leaving it may close files, so both are done under the lock of their readers.
+    """
+    store, pin = array.datastore, ExitStack()
+    try:
+        with store.lock:
+            pin.enter_context(store._manager.acquire_context(needs_lock=False))
+        yield
+    finally:
+        with store.lock:
+            pin.close()
 
 
 def h5py_place(array: H5NetCDFArrayWrapper) -> tuple[Any, str]:
