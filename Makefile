@@ -70,18 +70,12 @@ h5py-tests: build $(VENV)/test.group $(VENV)/h5py-tests.group
 	set -e; for project in h5py h5netcdf anndata; do for gate in usual open; do \
 	  GATE=$$gate $(BIN)/python tests/suites/run.py $$project $(BUILD)/suites; done; done
 
-# $(call test_with,GROUP,TESTS) runs tests with a dependency group laid over the environment.
-test_with = rm -rf $(BUILD)/$(1) && $(PIP) install --no-deps --no-compile --target $(BUILD)/$(1) --group $(1) \
-  && PYTHONPATH=$(CURDIR)/$(BUILD)/$(1) $(BIN)/pytest --numprocesses=auto -p no:benchmark $(2)
-
-# These leave out the slowest tests and the second set of kernels, which `test` has run.
-# zarr cannot be imported beside NumPy 1, so the second run leaves out its plugin, its warnings,
-# and the one file there that imports it.
+# This leaves out the slowest tests and the second set of kernels, which `test` has run.
 test-oldest: build $(VENV)/test.group
-	$(call test_with,oldest-zarr-xarray,tests/zarr_arrays tests/writing/test_zarr_writes.py tests/xarray_engine \
-	  tests/converting/test_datasets.py -k 'not cluster and not portable and not test_read_and_the_pipeline')
-	$(call test_with,oldest-h5py,-p no:zarr -o filterwarnings=error tests/hdf5 tests/writing/test_hdf5_writes.py \
-	  -k 'not portable' --ignore tests/hdf5/test_default_cache.py --ignore tests/hdf5/test_promises_of_h5py.py)
+	rm -rf $(BUILD)/oldest && $(PIP) install --no-deps --no-compile --target $(BUILD)/oldest --group oldest
+	PYTHONPATH=$(CURDIR)/$(BUILD)/oldest $(BIN)/pytest --numprocesses=auto -p no:benchmark tests/zarr_arrays tests/hdf5 \
+	  tests/writing/test_zarr_writes.py tests/writing/test_hdf5_writes.py tests/xarray_engine tests/converting/test_datasets.py \
+	  -k 'not cluster and not portable and not test_read_and_the_pipeline and not promises_of_h5py'
 
 test-torch: $(VENV)/torch.group
 	$(MAKE) test TESTS=tests/test_docs.py

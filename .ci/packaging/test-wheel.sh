@@ -2,7 +2,7 @@
 # Tests the wheels in dist/ on the oldest and the newest Python and NumPy.
 source "$(dirname "$0")/common.sh"
 
-for pair in "3.11 numpy==1.26.*" "3.14 numpy"; do
+for pair in "3.11 numpy==2.0.*" "3.14 numpy"; do
   (
     read -r version numpy <<<"$pair"
     enter "clean-$version" "python=$version" pip

@@ -56,7 +56,6 @@ def test_neighbours_in_a_file_object_share_a_request(tmp_path):
     assert stream.reads == 1
 
 
-@pytest.mark.skipif(np.__version__.startswith("1."), reason="the server needs zarr, and so NumPy 2")
 def test_other_file_objects(tmp_path, server):
     path = write(tmp_path / "a.h5", chunks=(7, 9), compression="gzip")
     (tmp_path / "a.gz").write_bytes(gzip.compress(path.read_bytes()))

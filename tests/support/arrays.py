@@ -141,5 +141,4 @@ def tuned(sizes):
         _core.swap_tuning(usual)
 
 
-# Of variable length. NumPy 1 has only objects for that.
-STRINGS = getattr(np.dtypes, "StringDType", lambda: np.dtype(object))()
+STRINGS = np.dtypes.StringDType()

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import obstore
+from zarr.storage import FsspecStore, ObjectStore
 
 
 @contextmanager
@@ -102,9 +103,6 @@ def serving(folder):
 
 
 def remote_store(client, url):
-    # The HDF5 tests use the server beside NumPy 1 too, where zarr cannot be imported.
-    from zarr.storage import FsspecStore, ObjectStore
-
     if client == "fsspec":
         return FsspecStore.from_url(url, read_only=True)
     options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}

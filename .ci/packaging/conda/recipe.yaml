@@ -38,7 +38,7 @@ requirements:
     - zstd
   run:
     - python
-    - numpy >=1.26
+    - numpy >=2
     - numcodecs >=0.13
     - tqdm
   run_constraints:

@@ -122,8 +122,6 @@ def fill_bytes(value: Any, dtype: DType) -> bytes:
     element = np.zeros((), dtype)
     try:
         element[()] = value
-        if type(value) is int and dtype.kind in "iu" and element.item() != value:
-            raise OverflowError  # NumPy 1 only warns
-    except (OverflowError, DeprecationWarning) as error:
+    except OverflowError as error:
         raise ValueError(f"fill_value {value!r} does not fit {dtype}") from error
     return element.tobytes()

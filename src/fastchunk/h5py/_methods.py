@@ -47,7 +47,6 @@ def _array(original: Method) -> Method:
         source = None if copy is False else calls.source_to_read(self, ...)
         if source is not None and (values := calls.read(source, ..., dtype)) is not None:
             return values
-        # Before version 3.11, h5py has no `copy`.
         return original(self, dtype) if copy is None else original(self, dtype, copy)
 
     return __array__
