@@ -15,18 +15,18 @@ class Arena {
   uint8_t* take(size_t size);
   size_t used() const { return used_; }
   void reset();
-  // Resets the arena and frees its slabs. The first slab is kept if it has the usual size, so that
-  // an idle thread does not hold on to what unusually large chunks needed.
+  // Resets the arena and frees its regions. The first region is kept if it has the usual size, so
+  // that an idle thread does not hold on to what unusually large chunks needed.
   void trim();
 
  private:
-  struct Slab {
+  struct Region {
     std::unique_ptr<uint8_t[]> memory;
     size_t size = 0;
   };
 
-  std::vector<Slab> slabs_;
-  size_t current_ = 0;  // slabs before this one are full
+  std::vector<Region> regions_;
+  size_t current_ = 0;  // regions before this one are full
   size_t offset_ = 0;
   size_t used_ = 0;
 };

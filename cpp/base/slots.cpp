@@ -9,14 +9,15 @@
 namespace fastchunk {
 namespace {
 
-// The first buffers, up to this total, come from the heap, as they would waste most of a huge page.
-constexpr size_t kSmallTotal = 2 * kMiB;
-// Slabs grow to this size, at which rounding to huge pages wastes at most a sixteenth.
-constexpr size_t kUsualSlab = 32 * kMiB;
+// The first buffers, up to this total, come from the heap. They then reuse the memory of the
+// caches that came before, and a short loop does not wait for the system to clear huge pages.
+constexpr size_t kSmallTotal = 9 * kMiB;
+// Regions grow to this size, at which rounding to huge pages wastes at most a sixteenth.
+constexpr size_t kUsualRegion = 32 * kMiB;
 
 }  // namespace
 
-Slots::~Slots() { std::ranges::for_each(slabs_, spare_memory::give_back); }
+Slots::~Slots() { std::ranges::for_each(regions_, spare_memory::give_back); }
 
 std::shared_ptr<uint8_t[]> Slots::take() {
   std::unique_lock lock(mutex_);
@@ -36,18 +37,18 @@ std::shared_ptr<uint8_t[]> Slots::take() {
 
 uint8_t* Slots::cut_new_slot() {
   const size_t stride = round_up(size_, kCacheLine);
-  if (left_in_slab_ < stride) {
-    slabs_.reserve(slabs_.size() + 1);
-    const size_t wanted = round_up(std::clamp(taken_, kSmallTotal, kUsualSlab), stride);
-    void* slab = spare_memory::take(round_up(wanted, spare_memory::kHugePage));
-    if (slab == nullptr) throw std::bad_alloc();
-    slabs_.push_back(slab);
-    next_in_slab_ = static_cast<uint8_t*>(slab);
-    left_in_slab_ = spare_memory::capacity_of(slab);
-    taken_ += left_in_slab_;
+  if (left_in_region_ < stride) {
+    regions_.reserve(regions_.size() + 1);
+    const size_t wanted = round_up(std::clamp(taken_, kSmallTotal, kUsualRegion), stride);
+    void* region = spare_memory::take(round_up(wanted, spare_memory::kHugePage));
+    if (region == nullptr) throw std::bad_alloc();
+    regions_.push_back(region);
+    next_in_region_ = static_cast<uint8_t*>(region);
+    left_in_region_ = spare_memory::capacity_of(region);
+    taken_ += left_in_region_;
   }
-  left_in_slab_ -= stride;
-  return std::exchange(next_in_slab_, next_in_slab_ + stride);
+  left_in_region_ -= stride;
+  return std::exchange(next_in_region_, next_in_region_ + stride);
 }
 
 }  // namespace fastchunk

@@ -7,7 +7,7 @@
 namespace fastchunk {
 
 // Allocates many buffers of one size from huge pages, because a page fault for every 4 KiB takes
-// longer than decoding the data. Only the first 2 MiB of buffers come from the heap. Freed slots
+// longer than decoding the data. Only the first 9 MiB of buffers come from the heap. Freed slots
 // are reused, and the huge pages are released once the owner and all buffers have let go of this
 // object.
 class Slots : public std::enable_shared_from_this<Slots> {
@@ -29,10 +29,10 @@ class Slots : public std::enable_shared_from_this<Slots> {
 
   size_t size_;
   std::mutex mutex_;
-  std::vector<void*> slabs_;
-  size_t left_in_slab_ = 0;
-  uint8_t* next_in_slab_ = nullptr;
-  size_t taken_ = 0;  // bytes allocated so far, from the heap and as slabs
+  std::vector<void*> regions_;
+  size_t left_in_region_ = 0;
+  uint8_t* next_in_region_ = nullptr;
+  size_t taken_ = 0;  // bytes allocated so far, from the heap and as regions
   Freed* freed_ = nullptr;
 };
 

@@ -4,6 +4,7 @@
 
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
+#include "hdf5/description.hpp"
 #include "hdf5/writes.hpp"
 
 namespace fastchunk::binding {
@@ -33,6 +34,45 @@ Library library_of(const py::function& address_of) {
 }
 
 py::tuple shape(const Library& library, Id id) { return tuple_of(Dataset(library, id).shape()); }
+
+py::tuple identity(const Library& library, Id id) {
+  const auto [file, address] =
+      with_errors_of_file_objects([&] { return hdf5::identity_of(library, id); });
+  return py::make_tuple(file, address);
+}
+
+// Returns the fields of Python's Description.
+py::tuple describe(const Library& library, Id id) {
+  constexpr std::array kNames{"compact", "contiguous", "chunked", "virtual", "external"};
+  const auto found = with_errors_of_file_objects([&] { return hdf5::describe(library, id); });
+  const auto as_tuple = [](const auto& values) { return py::tuple(py::cast(values)); };
+  py::list filters;
+  for (const hdf5::Filter& filter : found.filters) {
+    filters.append(
+        py::make_tuple(filter.number, as_tuple(filter.settings), py::bytes(filter.name)));
+  }
+  return py::make_tuple(
+      found.shape ? py::object(as_tuple(*found.shape)) : py::none(), as_tuple(found.largest_shape),
+      found.number != nullptr ? py::object(py::str(found.number->name)) : py::none(),
+      kNames.at(size_t(found.storage)),
+      found.chunk_shape.empty() ? py::object(py::none()) : tuple_of(found.chunk_shape),
+      py::tuple(filters), found.has_fill_value, found.may_leave_gaps, found.leaves_edges_unfiltered,
+      found.has_sound_index, found.cache_size);
+}
+
+py::tuple describe_file(const Library& library, Id id, Id usual_driver) {
+  const auto found =
+      with_errors_of_file_objects([&] { return hdf5::describe_file(library, id, usual_driver); });
+  return py::make_tuple(found.intent, found.driver, found.descriptor, found.has_user_block);
+}
+
+py::bytes fill_value(const Library& library, Id id) {
+  return with_errors_of_file_objects([&] { return hdf5::fill_value_of(library, id); });
+}
+
+std::shared_ptr<FileIndex> index_of_contiguous(const Library& library, Id id, size_t rank) {
+  return std::make_shared<FileIndex>(Dataset(library, id).index_of_contiguous(rank));
+}
 
 bool has_no_index(const Library& library, Id id) {
   return with_errors_of_file_objects([&] { return Dataset(library, id).has_no_index(); });
@@ -124,6 +164,11 @@ void define_hdf5(py::module_& module) {
   py::class_<Library>(module, "Hdf5")
       .def(py::init(&library_of))
       .def("shape", shape)
+      .def("identity", identity)
+      .def("describe", describe)
+      .def("describe_file", describe_file)
+      .def("fill_value", fill_value)
+      .def("index_of_contiguous", index_of_contiguous)
       .def("has_no_index", has_no_index)
       .def("copy_index", copy_index)
       .def("fetch_chunks", fetch_chunks)

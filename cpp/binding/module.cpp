@@ -47,8 +47,10 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   define_encoding(module);
   define_selection(module);
   define_targets(module);
-  define_read(module);
-  define_shortcut(module);
+  define_storage(module);
+  define_array(module);
+  define_reading(module);
+  define_small(module);
   define_hdf5(module);
   define_write(module);
   define_results(module);

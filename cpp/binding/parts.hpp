@@ -14,8 +14,10 @@ namespace py = pybind11;
 void define_encoding(py::module_& module);
 void define_selection(py::module_& module);
 void define_targets(py::module_& module);
-void define_read(py::module_& module);
-void define_shortcut(py::module_& module);
+void define_storage(py::module_& module);
+void define_array(py::module_& module);
+void define_reading(py::module_& module);
+void define_small(py::module_& module);
 void define_hdf5(py::module_& module);
 void define_write(py::module_& module);
 void define_results(py::module_& module);
@@ -61,10 +63,14 @@ bool is_basic_key(py::handle key);
 
 struct HeldTargets {
   py::object owners;  // Keeps alive the Python objects that the targets refer to.
-  std::unique_ptr<Targets> targets;
+  std::shared_ptr<const Targets> targets;
 };
 
 HeldTargets targets_of_selection(const py::object& selection, const py::object& encoding);
+
+// Returns a new array. A large one reuses the memory of a recently freed one, if there is any.
+py::array new_result(std::span<const int64_t> shape, const py::dtype& dtype, py::handle order,
+                     bool& is_zeroed);
 
 inline py::tuple tuple_of(std::span<const int64_t> values) {
   py::tuple tuple(values.size());

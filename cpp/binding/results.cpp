@@ -1,10 +1,14 @@
 // New arrays and bytes for results.
+#include <numeric>
+
 #include "base/spare_memory.hpp"
-#include "binding/parts.hpp"
+#include "binding/views.hpp"
 
 namespace fastchunk::binding {
 namespace {
 
+// A result of at least this size reuses the memory of a recently freed one, if there is any.
+constexpr size_t kLargeResult = 4 * kMiB;
 // From this size on, the C library always maps new memory from the system. Below it, the library
 // reuses freed memory by itself.
 constexpr size_t kAlwaysMapped = 32 * kMiB;
@@ -53,7 +57,26 @@ class Handling {
   PyObject* usual_;
 };
 
+// These are set when the module is imported.
+Handling::SetHandler set_handler = nullptr;
+py::handle our_handler;
+py::handle numpy_empty;
+
 }  // namespace
+
+py::array new_result(std::span<const int64_t> shape, const py::dtype& dtype, py::handle order,
+                     bool& is_zeroed) {
+  const size_t size =
+      std::accumulate(shape.begin(), shape.end(), size_t(dtype.itemsize()), saturating_product);
+  const bool is_left_to_numpy = size < kLargeResult || size > SIZE_MAX / 4 ||
+                                holds_objects(dtype) ||
+                                (size < kAlwaysMapped && spare_memory::limit() == 0);
+  std::optional<Handling> handling;
+  if (!is_left_to_numpy) handling.emplace(set_handler, our_handler);
+  py::array array = numpy_empty(tuple_of(shape), dtype, order);
+  is_zeroed = handling && spare_memory::came_zeroed(array.data());
+  return array;
+}
 
 void define_results(py::module_& module) {
   // The index of PyDataMem_SetHandler in NumPy's C API table, whose entries never move.
@@ -61,19 +84,15 @@ void define_results(py::module_& module) {
   static Handler handler;
   const py::module_ numpy = py::detail::import_numpy_core_submodule("multiarray");
   auto* const* functions = numpy.attr("_ARRAY_API").cast<py::capsule>().get_pointer<void*>();
-  const auto set = reinterpret_cast<Handling::SetHandler>(functions[kSetHandlerSlot]);
-  const py::handle capsule = py::capsule(&handler, "mem_handler").release();
-  const py::handle empty = py::object(numpy.attr("empty")).release();
+  set_handler = reinterpret_cast<Handling::SetHandler>(functions[kSetHandlerSlot]);
+  our_handler = py::capsule(&handler, "mem_handler").release();
+  numpy_empty = py::object(numpy.attr("empty")).release();
 
-  module.def("large_result",
-             [=](py::handle shape, py::handle dtype, py::handle order, size_t size) {
-               if (spare_memory::limit() == 0 && size < kAlwaysMapped) {
-                 return py::make_tuple(py::array(empty(shape, dtype, order)), false);
-               }
-               const Handling handling(set, capsule);
-               const py::array array = empty(shape, dtype, order);
-               return py::make_tuple(py::array(array), spare_memory::came_zeroed(array.data()));
-             });
+  module.attr("LARGE_RESULT") = kLargeResult;
+  module.def("new_result", [](const std::vector<int64_t>& shape, const py::dtype& dtype) {
+    bool is_zeroed = false;
+    return new_result(shape, dtype, py::str("C"), is_zeroed);
+  });
   module.def("blank_bytes", [](py::ssize_t size) {
     const py::bytes bytes(nullptr, size);
     const auto* data = reinterpret_cast<const uint8_t*>(PyBytes_AsString(bytes.ptr()));

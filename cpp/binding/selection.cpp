@@ -180,32 +180,20 @@ size_t chunks_covered(const HeldSelection& selection, const py::tuple& chunk_sha
   return chunks;
 }
 
-// Decides whether a call is so small that h5py should do it instead of fastchunk. The check takes
-// about half a microsecond.
-struct Gate {
-  std::vector<int64_t> shape;
-  std::vector<int64_t> chunk_shape;
-  size_t least_elements;
-  size_t least_chunks;
-
-  // True for a basic key that selects fewer than `least_elements` in fewer than `least_chunks`.
-  // Also true for an invalid basic key, so that h5py raises its own error for it.
-  bool stops(py::handle key) const {
-    if (!is_basic_key(key)) return false;
-    try {
-      const HeldSelection selection = selection_of(key, shape);
-      size_t elements = 1;
-      for (const auto& axis : selection.axes) {
-        elements = saturating_product(elements, axis.picks.count);
-      }
-      return elements < least_elements && chunks_touched(selection, chunk_shape) < least_chunks;
-    } catch (const SelectionError&) {
-      return true;
-    } catch (const py::error_already_set&) {
-      return true;
-    }
+// Returns the selection shifted along each axis, or nothing unless it is evenly spaced and lies
+// within the bounds. Each axis has a start, a stop and a shift.
+std::optional<HeldSelection> shifted(const HeldSelection& selection,
+                                     const std::vector<std::array<int64_t, 3>>& axes) {
+  HeldSelection moved(Selection{selection.axes});
+  for (size_t axis = 0; axis < moved.axes.size(); ++axis) {
+    Picks& picks = moved.axes[axis].picks;
+    const auto [start, stop, shift] = axes.at(axis);
+    if (picks.count == 0 || !picks.evenly_spaced()) return std::nullopt;
+    if (picks.indices[0] < start || picks.indices[picks.count - 1] >= stop) return std::nullopt;
+    picks.indices.start += shift;
   }
-};
+  return moved;
+}
 
 }  // namespace
 
@@ -258,10 +246,8 @@ void define_selection(py::module_& module) {
       .def_property_readonly("basic_key", basic_key)
       .def("chunks_touched", chunks_touched)
       .def("chunks_covered", chunks_covered)
+      .def("shifted", shifted)
       .def("targets", targets_of_selection);
-  py::class_<Gate>(module, "Gate")
-      .def(py::init<std::vector<int64_t>, std::vector<int64_t>, size_t, size_t>())
-      .def("stops", &Gate::stops);
   module.def("is_basic_key", is_basic_key);
 }
 

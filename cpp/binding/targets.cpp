@@ -3,7 +3,6 @@
 
 #include "binding/gil.hpp"
 #include "binding/views.hpp"
-#include "read/kept.hpp"
 
 namespace fastchunk::binding {
 namespace {
@@ -81,15 +80,6 @@ py::array array_of(const Positions& positions) {
   return py::array_t<int64_t>({positions.size(), positions.rank()}, positions.data());
 }
 
-py::array whole_blobs(const HeldTargets& held) {
-  const Targets& targets = *held.targets;
-  py::array_t<Extent> extents(std::ssize(targets.chunks()));
-  for (size_t i = 0; i < targets.chunks().size(); ++i) {
-    extents.mutable_data()[i] = ChunkTable().row(targets, i);
-  }
-  return extents;
-}
-
 // Returns the numbers of the chunk's blocks that any target wants. The blocks divide the chunk as
 // it is after decompressing, before any filter is undone.
 std::vector<size_t> wanted_blocks(const HeldTargets& held, size_t chunk, size_t element_size,
@@ -139,18 +129,6 @@ void enter_shard(const Encoding& encoding, const HeldTargets& held, py::handle r
   }
 }
 
-FileIndex file_index_of(const py::array& positions, py::handle rows) {
-  const auto extents = span_of<const Extent>(rows);
-  const auto coordinates = span_of<const int64_t>(positions);
-  const auto rank = static_cast<size_t>(positions.shape(1));
-  if (coordinates.size() != extents.size() * rank) throw py::value_error("the lengths differ");
-  FileIndex index(rank);
-  for (size_t i = 0; i < extents.size(); ++i) {
-    index.add(coordinates.subspan(i * rank, rank), extents[i]);
-  }
-  return index;
-}
-
 }  // namespace
 
 HeldTargets targets_of_selection(const py::object& selection, const py::object& encoding) {
@@ -172,17 +150,12 @@ void define_targets(py::module_& module) {
           "chunks", [](const HeldTargets& self) { return array_of(self.targets->chunks()); })
       .def_property_readonly(
           "blobs", [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
-      .def("whole_blobs", whole_blobs)
       .def("wanted_blocks", wanted_blocks);
   py::class_<FileIndex, std::shared_ptr<FileIndex>>(module, "FileIndex")
-      .def(py::init(&file_index_of))
       .def("find", [](const FileIndex& self, const HeldTargets& held) {
         const std::vector<Extent> found = self.find(*held.targets);
         return py::array_t<Extent>(std::ssize(found), found.data());
       });
-  py::class_<KeptIndex>(module, "KeptIndex")
-      .def(py::init<const std::shared_ptr<FileIndex>&>())
-      .def("get", &KeptIndex::get);
   module.def("indices_from_start", indices_from_start);
   module.def("enter_shard", enter_shard);
 }

@@ -39,9 +39,7 @@ Buffer::Buffer(py::handle object) {
 HeldTable::HeldTable(py::handle described, const Targets& targets, const py::array& array) {
   const py::object blobs = field<"blobs">(described);
   size_t count = targets.blobs().size();
-  if (blobs.is_none()) {
-    table.blobs = blobs_ = std::vector<Blob>(count, {Blob::Kind::unfetched});
-  } else if (py::isinstance<py::list>(blobs)) {
+  if (py::isinstance<py::list>(blobs)) {
     hold(blobs, array);
     count = blobs_.size();
   } else {
@@ -63,7 +61,6 @@ HeldTable::HeldTable(py::handle described, const Targets& targets, const py::arr
   }
   table.shards_entered = field<"shards_entered">(described).cast<size_t>();
   table.paths_may_be_missing = field<"paths_may_be_missing">(described).cast<bool>();
-  table.generation = field<"generation">(described).cast<std::optional<int64_t>>();
 }
 
 void HeldTable::hold(const py::list& chunks, const py::array& array) {
@@ -94,10 +91,6 @@ Blob HeldTable::blob_of(py::handle chunk, size_t index) {
       throw py::error_already_set();
     }
   }
-  if (!py::isinstance<py::str>(chunk) && py::isinstance<File>(chunk)) {
-    owners_.push_back(py::reinterpret_borrow<py::object>(chunk));
-    return {.kind = Blob::Kind::file, .file = chunk.cast<const File*>()};
-  }
   if (py::isinstance<py::str>(chunk) || py::hasattr(chunk, "__fspath__")) {
     PyObject* path = nullptr;
     if (PyUnicode_FSConverter(chunk.ptr(), static_cast<void*>(&path)) == 0) {
@@ -122,8 +115,7 @@ bool is_dense_heap(const py::array& array) {
 }
 
 View view_of(const py::array& array, const Targets& targets) {
-  constexpr uint64_t kHoldsReferences = 0x01;  // NumPy's NPY_ITEM_REFCOUNT
-  if ((array.dtype().flags() & kHoldsReferences) != 0) {
+  if (holds_objects(array.dtype())) {
     throw py::type_error("out must have a dtype of fixed size, without Python objects");
   }
   if (!std::ranges::equal(std::span(array.shape(), array.ndim()), targets.shape())) {

@@ -48,6 +48,11 @@ class HeldTable {
   std::vector<py::object> owners_;
 };
 
+inline bool holds_objects(const py::dtype& dtype) {
+  constexpr uint64_t kHoldsReferences = 0x01;  // NumPy's NPY_ITEM_REFCOUNT
+  return (dtype.flags() & kHoldsReferences) != 0;
+}
+
 // Returns a View of the array. Throws if the array does not have the shape of the targets, or if it
 // holds Python objects.
 View view_of(const py::array& array, const Targets& targets);

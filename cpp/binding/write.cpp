@@ -110,7 +110,9 @@ class HeldLock {
 
   bool is_unchanged() const {
     bool is_same = true;
-    if (seen_) on_file([&] { is_same = File(name_.c_str()).stamp() == seen_->stamp(); });
+    if (seen_)
+      on_file(
+          [&] { is_same = has_same_contents(File(name_.c_str()).version(), seen_->version()); });
     return is_same;
   }
 
@@ -118,7 +120,7 @@ class HeldLock {
     if (!lock_ || !seen_) throw py::value_error("no file is locked");
     const auto buffer = contents.is_none() ? std::nullopt : std::make_optional<Buffer>(contents);
     const Segment segment{buffer ? buffer->bytes() : Bytes()};
-    const Precondition only{only_if_unchanged ? std::optional(seen_->stamp()) : std::nullopt,
+    const Precondition only{only_if_unchanged ? std::optional(seen_->version()) : std::nullopt,
                             !lock_->excludes_all_writers()};
     bool is_stored = false;
     on_file(

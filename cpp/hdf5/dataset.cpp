@@ -45,7 +45,7 @@ std::vector<int64_t> Dataset::shape() const {
   const Id space = library_.get_space(id_);
   const int rank = space < 0 ? -1 : library_.get_lengths(space, lengths.data(), nullptr);
   if (rank < 0) library_.fail("give the shape");
-  library_.close_space(space);
+  library_.release(space);
   return {lengths.begin(), lengths.begin() + rank};
 }
 
@@ -59,7 +59,7 @@ bool Dataset::has_no_index() const {
   const Id space = library_.get_space(id_);
   uint64_t count = 0;
   if (space < 0 || library_.count_chunks(id_, space, &count) < 0) library_.fail("count the chunks");
-  library_.close_space(space);
+  library_.release(space);
   return count == 0;
 }
 
@@ -69,6 +69,15 @@ FileIndex Dataset::copy_index(const Grid& grid) const {
   if (status > 0) throw std::bad_alloc();
   if (status < 0) library_.fail("list the chunks");
   return std::move(walk.index);
+}
+
+FileIndex Dataset::index_of_contiguous(size_t rank) const {
+  FileIndex index(rank);
+  // The offset does not show whether storage is allocated if the file has a user block.
+  if (const int64_t size = library_.get_storage_size(id_); size != 0) {
+    index.add(std::vector<int64_t>(rank), {0, 0, bounded(library_.get_offset(id_)), bounded(size)});
+  }
+  return index;
 }
 
 size_t Dataset::stored_size(Position corner) const {

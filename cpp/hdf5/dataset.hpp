@@ -15,6 +15,8 @@ class Dataset {
   // True until the first chunk is written. HDF5 would then return garbage for a chunk's bytes.
   bool has_no_index() const;
   FileIndex copy_index(const Grid& grid) const;
+  // Returns an index that has contiguous storage as its only chunk, if that has been allocated.
+  FileIndex index_of_contiguous(size_t rank) const;
 
   // Returns 0 for most chunks that have not been written. `read` tells the others.
   size_t stored_size(Position corner) const;

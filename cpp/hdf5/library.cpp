@@ -21,6 +21,22 @@ std::string Library::last_error() const {
   return text;
 }
 
+std::vector<Library::Number> Library::find_numbers() const {
+  std::vector<Number> found;
+  for (const auto& [order, suffix] : {std::pair{"<", "LE_g"}, {">", "BE_g"}}) {
+    for (const auto& [kind, prefix] : {std::pair{"f", "IEEE_F"}, {"u", "STD_U"}, {"i", "STD_I"}}) {
+      // NumPy's single bytes have no order, and h5py takes them for little-endian.
+      for (int size = *order == '<' ? 1 : 2; size <= 8; size *= 2) {
+        const uintptr_t address = find(concatenate("H5T_", prefix, 8 * size, suffix).c_str());
+        if (address == 0) continue;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the system's loader has found the variable.
+        found.push_back({concatenate(order, kind, size), reinterpret_cast<const Id*>(address)});
+      }
+    }
+  }
+  return found;
+}
+
 void Library::fail(const char* action) const {
   constexpr std::string_view kLabel = "errno = ";
   const std::string cause = last_error();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace fastchunk::hdf5 {
 
@@ -58,7 +59,6 @@ struct Library {
 
   Function<Id(Id)> get_space{find("H5Dget_space")};
   Function<int(Id, int64_t*, int64_t*)> get_lengths{find("H5Sget_simple_extent_dims")};
-  Function<int(Id)> close_space{find("H5Sclose")};
   Function<int(Id, Id, VisitChunk, void*)> visit_chunks{find("H5Dchunk_iter")};
   Function<int(Id, Id, uint64_t*)> count_chunks{find("H5Dget_num_chunks")};
   Function<int(Id, const int64_t*, uint64_t*)> get_stored_size{find("H5Dget_chunk_storage_size")};
@@ -68,6 +68,67 @@ struct Library {
   Function<int(Id, Id, uint32_t, const int64_t*, size_t, const void*)> write_chunk{
       find("H5Dwrite_chunk")};
   Function<int(Id, int, VisitError, void*)> visit_errors{find("H5Ewalk2")};
+  Function<int(Id)> release{find("H5Idec_ref")};
+
+  // Both versions of this record begin with the file's number and the object's address.
+  Function<int(Id, void*, unsigned)> get_object{find("H5Oget_info3") != 0 ? find("H5Oget_info3")
+                                                                          : find("H5Oget_info2")};
+  Function<int(Id)> get_kind_of_space{find("H5Sget_simple_extent_type")};
+  Function<Id(Id)> get_type{find("H5Dget_type")};
+  Function<int(Id, Id)> are_same_type{find("H5Tequal")};
+  Function<int64_t(Id)> get_size_of_type{find("H5Tget_size")};
+  Function<int64_t(Id)> get_offset{find("H5Dget_offset")};
+  Function<int64_t(Id)> get_storage_size{find("H5Dget_storage_size")};
+  Function<int(Id, int*)> get_kind_of_index{find("H5Dget_chunk_index_type")};
+  Function<Id(Id)> get_access_properties{find("H5Dget_access_plist")};
+  Function<int(Id, size_t*, size_t*, double*)> get_chunk_cache{find("H5Pget_chunk_cache")};
+
+  Function<Id(Id)> get_creation_properties{find("H5Dget_create_plist")};
+  Function<int(Id)> get_layout{find("H5Pget_layout")};
+  Function<int(Id)> count_external_files{find("H5Pget_external_count")};
+  Function<int(Id, int, int64_t*)> get_chunk_shape{find("H5Pget_chunk")};
+  Function<int(Id, unsigned*)> get_chunk_options{find("H5Pget_chunk_opts")};
+  Function<int(Id)> count_filters{find("H5Pget_nfilters")};
+  Function<int(Id, unsigned, unsigned*, size_t*, unsigned*, size_t, char*, unsigned*)> get_filter{
+      find("H5Pget_filter2")};
+  Function<int(Id, int*)> get_fill_time{find("H5Pget_fill_time")};
+  Function<int(Id, int*)> get_kind_of_fill{find("H5Pfill_value_defined")};
+  Function<int(Id, Id, void*)> get_fill_value{find("H5Pget_fill_value")};
+
+  Function<Id(Id)> get_file{find("H5Iget_file_id")};
+  Function<int(Id, unsigned*)> get_intent{find("H5Fget_intent")};
+  Function<Id(Id)> get_file_access_properties{find("H5Fget_access_plist")};
+  Function<Id(Id)> get_file_creation_properties{find("H5Fget_create_plist")};
+  Function<Id(Id)> get_driver{find("H5Pget_driver")};
+  Function<int(Id, uint64_t*)> get_user_block{find("H5Pget_userblock")};
+  Function<int(Id, Id, int**)> get_descriptor{find("H5Fget_vfd_handle")};
+
+  // The standard integers and floats, with NumPy's name for each.
+  struct Number {
+    std::string name;
+    const Id* type;
+  };
+  std::vector<Number> numbers = find_numbers();
+
+ private:
+  std::vector<Number> find_numbers() const;
+};
+
+// Owns the ID that a call has returned, and throws if that call has failed.
+class Handle {
+ public:
+  Handle(const Library& library, Id id) : library_(library), id_(id) {
+    if (id < 0) library.fail("describe the dataset");
+  }
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { library_.release(id_); }
+
+  Id id() const { return id_; }
+
+ private:
+  const Library& library_;
+  Id id_;
 };
 
 }  // namespace fastchunk::hdf5

@@ -32,29 +32,30 @@ int open_for_reading(const char* path) {
   return descriptor;
 }
 
-std::optional<Version> version_of(const struct stat& status, int descriptor, const char* path) {
-  if (!has_settled(status, descriptor, path)) return std::nullopt;
-  return Version{static_cast<int64_t>(status.st_ino), status.st_size, change_time(status).count(),
-                 status.st_mtim.tv_sec ^ status.st_mtim.tv_nsec << 32};
-}
-
-Stamp stamp_in(const struct stat& status) {
+Version version_in(const struct stat& status) {
+  // The arithmetic is unsigned, because any program may set this time to any value.
   const uint64_t modified =
       uint64_t(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
-  return {status.st_ino, static_cast<uint64_t>(status.st_size), modified};
+  return {static_cast<int64_t>(status.st_ino), status.st_size, static_cast<int64_t>(modified),
+          change_time(status).count()};
 }
 
 }  // namespace
 
-std::optional<Stamp> stamp_of(int descriptor) {
+std::optional<Version> version_of(int descriptor) {
   struct stat status{};
-  return fstat(descriptor, &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
+  return fstat(descriptor, &status) == 0 ? std::optional(version_in(status)) : std::nullopt;
 }
 
 std::optional<Version> version_at(const char* path) {
   struct stat status{};
+  return stat(path, &status) == 0 ? std::optional(version_in(status)) : std::nullopt;
+}
+
+std::optional<Version> settled_version_at(const char* path) {
+  struct stat status{};
   if (noting_waits(0, [&] { return stat(path, &status); }) != 0) return std::nullopt;
-  return version_of(status, -1, path);
+  return has_settled(status, -1, path) ? std::optional(version_in(status)) : std::nullopt;
 }
 
 bool is_absent(const char* path) {
@@ -88,7 +89,9 @@ void File::close() const {
   if (closing_ == Closing::keeps_locks) program_locks::close_once_unlocked(descriptor_);
 }
 
-bool File::has_changed() const { return exists() && stamp_of(descriptor_) != stamp_; }
+bool File::has_changed() const {
+  return exists() && !has_same_contents(version_of(descriptor_).value_or(Version{}), version_);
+}
 
 void File::measure() {
   if (descriptor_ < 0) refused_by_system(errno);
@@ -98,8 +101,8 @@ void File::measure() {
     absence_ = EISDIR;
   } else if (S_ISREG(status.st_mode)) {
     size_ = status.st_size;
-    version_ = version_of(status, descriptor_, nullptr);
-    stamp_ = stamp_in(status);
+    version_ = version_in(status);
+    is_settled_ = has_settled(status, descriptor_, nullptr);
   } else {
     close();
     refused_by_system(error != 0 ? error : ESPIPE);

@@ -7,11 +7,16 @@
 
 namespace fastchunk {
 
-// If a file has the same version at two times, it had the same bytes at both.
+// A file's inode, its size, and the times of its last modification and change, in nanoseconds. If a
+// file has the same settled version at two times, it had the same bytes at both. A version is
+// settled once no further change can get the same times.
 using Version = std::array<int64_t, 4>;
 
-// A file's inode, its size, and its modification time in nanoseconds.
-using Stamp = std::array<uint64_t, 3>;
+// Compares two versions of a file that has been open all along. The time of change is ignored,
+// because renaming or removing the file changes that too.
+inline bool has_same_contents(const Version& a, const Version& b) {
+  return a[0] == b[0] && a[1] == b[1] && a[2] == b[2];
+}
 
 // A file that is read with pread. It is never mapped, because the process would be killed if a
 // mapped file shrank.
@@ -37,11 +42,9 @@ class File {
   [[noreturn]] void report_absence() const;
 
   size_t size() const { return size_; }
-  // Returns nothing if the file changed so recently that another change might get the same
-  // timestamp.
-  std::optional<Version> version() const { return version_; }
-  // Returns the stamp that the file had when it was opened, or zeros if it does not exist.
-  Stamp stamp() const { return stamp_; }
+  // Returns the version that the file had when it was opened, or zeros if it does not exist.
+  const Version& version() const { return version_; }
+  bool is_settled() const { return is_settled_; }
   // True if the file has been written to in place since it was opened.
   bool has_changed() const;
   void read(size_t offset, size_t size, uint8_t* into) const;
@@ -54,18 +57,18 @@ class File {
   Closing closing_;
   int absence_ = 0;  // The errno that showed the file to be absent, or 0.
   size_t size_ = 0;
-  std::optional<Version> version_;
-  Stamp stamp_{};
+  Version version_{};
+  bool is_settled_ = false;
 };
 
-// Returns what File::version would, without opening the file. Returns nothing if `stat` fails.
+// These return nothing if `stat` fails.
 std::optional<Version> version_at(const char* path);
+std::optional<Version> version_of(int descriptor);
+// This also returns nothing if the version is not settled.
+std::optional<Version> settled_version_at(const char* path);
 
 // True if nothing is at the path, not even a link.
 bool is_absent(const char* path);
-
-// Returns nothing if the descriptor is not open.
-std::optional<Stamp> stamp_of(int descriptor);
 
 // Throws the Failure for an errno.
 [[noreturn]] void refused_by_system(int error);

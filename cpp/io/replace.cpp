@@ -181,7 +181,9 @@ bool replace_file(const std::string& path, std::span<const Segment> segments,
     std::optional<TemporaryFile> turn;
     if (precondition.takes_turns) take_turn(turn, path);
     // The file is opened, because NFS may answer a mere `stat` from its cache.
-    if (precondition.stamp && File(path.c_str()).stamp() != precondition.stamp) return false;
+    if (precondition.version &&
+        !has_same_contents(File(path.c_str()).version(), *precondition.version))
+      return false;
     if (!segments.empty()) {
       temporary.rename_to(path);
     } else if (unlink(path.c_str()) != 0 && errno != ENOENT) {

@@ -22,9 +22,9 @@ constexpr size_t kCopyBufferSize = 512 * kKiB;
 
 // What must hold for a file to be replaced.
 struct Precondition {
-  // The stamp that the file must still have, or zeros if it must still be absent. The caller keeps
-  // that file open, so that no other can get its inode.
-  std::optional<Stamp> stamp{};
+  // The version that the file must still have, or zeros if it must still be absent. The caller
+  // keeps that file open, so that no other can get its inode.
+  std::optional<Version> version{};
   // True if no lock excludes the other writers. They then take turns at checking and renaming, by
   // creating a file for that moment.
   bool takes_turns = false;

@@ -75,7 +75,8 @@ Cache::Data CachedChunks::if_unchanged(size_t row) const {
       !sightings_[row].is_held) {
     return nullptr;
   }
-  const auto version = version_at(job_.table.path_of(job_.targets, job_.row(row).blob).c_str());
+  const auto version =
+      settled_version_at(job_.table.path_of(job_.targets, job_.row(row).blob).c_str());
   return version ? sightings_[row].of_version(*version).value_or(nullptr) : nullptr;
 }
 

@@ -72,18 +72,20 @@ void run_once(Job job) {
   const Schedule schedule(job, job.chunk_size());
   const auto starts = stated_starts(job, schedule);
 
-  // If an element may span two blobs, convert after decoding, when both of its parts are in place.
+  // If an element may span two blobs, convert after decoding, when both of its halves are in place.
   Conversion afterwards;
   const auto cuts_element = [&](size_t start) { return start % job.out.element_size != 0; };
   if (!job.conversion.empty() && (!starts || std::ranges::any_of(*starts, cuts_element))) {
     afterwards.swap(job.conversion);
   }
   if (starts) {
-    const size_t parts = schedule.parts();
-    schedule.each(job.rows() * parts, schedule.threads(), parts, [&](Worker& worker, size_t i) {
-      const size_t row = i / parts;
-      worker.decode_part(row, {(*starts)[row], (*starts)[row + 1]}, {i % parts, parts});
-    });
+    const size_t portions = schedule.portions();
+    schedule.each(job.rows() * portions, schedule.threads(), portions,
+                  [&](Worker& worker, size_t i) {
+                    const size_t row = i / portions;
+                    worker.decode_portion(row, {(*starts)[row], (*starts)[row + 1]},
+                                          {i % portions, portions});
+                  });
   } else {
     decode_in_turn(job, schedule);
   }

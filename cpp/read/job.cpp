@@ -72,11 +72,11 @@ std::vector<int64_t> run_once(const Job& job) {
       worker.decode_strips({starts[i], starts[i + 1]});
     });
   }
-  const size_t parts = schedule.parts();
-  return schedule.each(job.rows() * parts, schedule.threads(), parts,
-                       [&](Worker& worker, size_t i) {
-                         worker.decode_part(i / parts, {0, job.chunk_size()}, {i % parts, parts});
-                       });
+  const size_t portions = schedule.portions();
+  return schedule.each(
+      job.rows() * portions, schedule.threads(), portions, [&](Worker& worker, size_t i) {
+        worker.decode_portion(i / portions, {0, job.chunk_size()}, {i % portions, portions});
+      });
 }
 
 }  // namespace
@@ -102,12 +102,13 @@ std::vector<int64_t> run(const Job& job) {
   }
 }
 
-void run_together(std::span<const Job> jobs, const Runtime& runtime) {
+void run_together(std::span<const Job> jobs, const Runtime& runtime,
+                  const std::function<void(size_t nth, const Job&)>& run_one) {
   const auto run_with = [&](size_t nth, const Runtime& its_runtime) {
     Job job = jobs[nth];
     job.runtime = its_runtime;
     try {
-      run(job);
+      run_one(nth, job);
     } catch (Failure& failure) {
       failure.job = nth;
       throw;
@@ -123,7 +124,7 @@ void run_together(std::span<const Job> jobs, const Runtime& runtime) {
     const size_t threads = runtime.most_working();
     if (jobs.size() == 1 ||
         (jobs.size() < kTasksToBalance * threads && schedule.threads().working == threads &&
-         job.rows() * schedule.parts() >= kTasksToBalance * threads)) {
+         job.rows() * schedule.portions() >= kTasksToBalance * threads)) {
       run_with(nth, runtime);
       continue;
     }

@@ -36,8 +36,10 @@ std::vector<int64_t> run(const Job& job);
 
 // Runs several jobs as one call. They must write to different elements. Jobs run in parallel, with
 // one thread each if there are many. If there are few, each may use several threads, and a job that
-// can keep all threads busy runs on its own.
-void run_together(std::span<const Job> jobs, const Runtime& runtime);
+// can keep all threads busy runs on its own. `run_one` is called for each job, with its share of
+// the runtime.
+void run_together(std::span<const Job> jobs, const Runtime& runtime,
+                  const std::function<void(size_t nth, const Job&)>& run_one);
 
 // Decodes all the blobs and concatenates the results, which form the single chunk of the Targets.
 void run_end_to_end(const Job& job);

@@ -64,13 +64,18 @@ void forget(Kept& item) {
 
 }  // namespace kept
 
-KeptIndex::KeptIndex(const std::shared_ptr<FileIndex>& index)
-    : owner_(index->bytes() <= kept::bound() ? index : nullptr), index_(index) {
+void KeptIndex::keep(std::shared_ptr<FileIndex> index) {
+  if (index->bytes() > kept::bound()) return;
+  std::unique_lock lock(kOnly<kept::Register>.get().mutex);
+  index_.swap(index);
+  lock.unlock();
   kept::note_use(*this);
 }
 
 std::shared_ptr<FileIndex> KeptIndex::get() {
-  std::shared_ptr<FileIndex> index = index_.lock();
+  std::unique_lock lock(kOnly<kept::Register>.get().mutex);
+  std::shared_ptr<FileIndex> index = index_;
+  lock.unlock();
   if (index) kept::note_use(*this);
   return index;
 }

@@ -34,20 +34,21 @@ void forget(Kept& item);
 // Keeps a file's index for as long as the bound allows.
 class KeptIndex final : Kept {
  public:
-  explicit KeptIndex(const std::shared_ptr<FileIndex>& index);
+  KeptIndex() = default;
   KeptIndex(const KeptIndex&) = delete;
   KeptIndex& operator=(const KeptIndex&) = delete;
   ~KeptIndex() { kept::forget(*this); }
 
-  // Returns null if the index has been dropped.
+  // An index that exceeds the bound by itself is not kept.
+  void keep(std::shared_ptr<FileIndex> index);
+  // Returns null if there is no index, or if it has been dropped.
   std::shared_ptr<FileIndex> get();
 
  private:
-  size_t kept_bytes() override { return owner_ ? owner_->bytes() : 0; }
-  void clear() override { owner_.reset(); }
+  size_t kept_bytes() override { return index_ ? index_->bytes() : 0; }
+  void clear() override { index_.reset(); }
 
-  std::shared_ptr<FileIndex> owner_;  // guarded by the bound's mutex
-  const std::weak_ptr<FileIndex> index_;
+  std::shared_ptr<FileIndex> index_;  // guarded by the bound's mutex
 };
 
 }  // namespace fastchunk

@@ -55,7 +55,7 @@ OpenBlobs::Opened OpenBlobs::open(const Extent& extent, Arena& arena) {
   const File* file = blob.file;
   if (blob.kind == Blob::Kind::path) {
     file = &open_file(*opened.lease, extent.blob);
-    opened.version = file->version();
+    opened.version = file->is_settled() ? std::optional(file->version()) : std::nullopt;
     if (!file->exists() && !table.paths_may_be_missing) file->report_absence();
   }
   opened.is_available = blob.kind != Blob::Kind::unfetched && (file == nullptr || file->exists());

@@ -34,13 +34,13 @@ Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
   threads_ = threads_for(work + job.rows() * kCostOfChunk, job.runtime, needs);
 
   // Do not divide chunks that may be decoded into a cache. One thread decodes such a chunk whole,
-  // and the threads with its other parts would only wait.
+  // and the threads with its other portions would only wait.
   const bool fills_cache =
       job.cache != nullptr &&
       (job.cache->is_default() || !job.targets.is_selection() || !job.table.generation);
   if (threads_.working == 1 || fills_cache || is_sequential(job.encoding.filters)) return;
   if (may_be_divisible(job.encoding.chain)) {
-    parts_ = parts_for(work);
+    portions_ = portions_for(work);
   } else {
     divides_after_checksums_ = !given_work && is_worth_checking_first(job, threads_.working);
   }
@@ -67,17 +67,17 @@ size_t Schedule::estimate_work() const {
                   job_.table.extents ? copied : job_.out_size());
 }
 
-size_t Schedule::parts_for(size_t work) const {
+size_t Schedule::portions_for(size_t work) const {
   const size_t rows = job_.rows();
   size_t wanted = divide_up(threads_.working * kTasksPerThread, rows);
-  // With linked blocks, each part must go through all the stored blocks before its own. So use only
-  // as many parts as the threads need.
+  // With linked blocks, each portion must go through all the stored blocks before its own. So use
+  // only as many portions as the threads need.
   if (const Format* format = job_.encoding.chain.empty() ? nullptr : job_.encoding.chain[0].format;
       format != nullptr && format->has_linked_blocks) {
     wanted = std::min(wanted, std::max<size_t>(divide_up(threads_.working, rows), 2));
   }
   size_t least = divide_up(tuning().per_thread, 4);
-  // Use larger parts for boxes and points. They may skip most of a chunk, and every part must
+  // Use larger portions for boxes and points. They may skip most of a chunk, and every portion must
   // compute the placements of all of them.
   for (size_t row = 0; row < rows && wanted > 1 && !job_.targets.is_selection(); ++row) {
     const size_t queries = job_.targets.queries_in(job_.row(row).chunk);

@@ -4,7 +4,7 @@
 
 namespace fastchunk {
 
-// Decides how many threads share a job, and into how many parts each chunk is cut.
+// Decides how many threads share a job, and into how many portions each chunk is cut.
 class Schedule {
  public:
   // `work` is the job's estimated time, expressed as the number of bytes that LZ4 would decode in
@@ -12,7 +12,7 @@ class Schedule {
   explicit Schedule(const Job& job, std::optional<size_t> work = std::nullopt);
 
   size_t work() const { return work_; }
-  size_t parts() const { return parts_; }
+  size_t portions() const { return portions_; }
   Threads threads() const { return threads_; }
   bool streaming() const { return streaming_; }
 
@@ -23,14 +23,14 @@ class Schedule {
 
  private:
   size_t estimate_work() const;
-  size_t parts_for(size_t work) const;
+  size_t portions_for(size_t work) const;
 
   const Job& job_;
   CachedChunks cached_;
   size_t work_;
   bool streaming_;
   Threads threads_;
-  size_t parts_ = 1;
+  size_t portions_ = 1;
   bool divides_after_checksums_ = false;
 };
 

@@ -86,27 +86,27 @@ void Worker::decode_strips(Range rows) {
   }
 }
 
-void Worker::decode_part(size_t row, Range stretch, Part part) {
+void Worker::decode_portion(size_t row, Range stretch, Portion portion) {
   start(row, stretch);
-  Cache::Data unchanged = part.count == 1 ? shared_.cached.if_unchanged(row) : nullptr;
+  Cache::Data unchanged = portion.count == 1 ? shared_.cached.if_unchanged(row) : nullptr;
   Lane& lane = unchanged ? space_->lanes.emplace_back(Lane{row, {}}) : open(row);
   lane.cached = std::move(unchanged);
   const auto& input = lane.opened.input;
   if (!lane.cached && !use_cache(lane)) {
     if (!lane.opened.is_available) {
-      // Every part reports this, because the cache may have served the chunk's other parts.
+      // Every portion reports this, because the cache may have served the chunk's other portions.
       shared_.is_unavailable[row] = true;
       if (!job_.table.paths_may_be_missing) return;
     }
     if (shared_.divides_after_checksums && input) {
       return check_then_divide(job_, row, *input, space_->arena, tasks_);
     }
-    if (part.index != 0 && input && !is_divisible(job_.encoding.chain, *input, stretch.size())) {
+    if (portion.index != 0 && input && !is_divisible(job_.encoding.chain, *input, stretch.size())) {
       return;
     }
   }
   start_reader(lane, true);
-  if (const Range share = share_of(part); part.index == 0 || share.size() != 0) pump(share);
+  if (const Range share = share_of(portion); portion.index == 0 || share.size() != 0) pump(share);
 }
 
 size_t Worker::decode_unsized(size_t row, Range room) {
@@ -212,22 +212,22 @@ Block Worker::fill_block() {
   return {stretch_, fill.data(), Block::Form::repeated, element};
 }
 
-// Returns the range that `part` decodes. The selected range is cut into equal shares, and each cut
-// is moved back to an offset where the decoder can start. If the chunk cannot be divided, the first
-// part gets all of it.
-Range Worker::share_of(Part part) const {
-  if (part.count == 1) return stretch_;
+// Returns the range that `portion` decodes. The selected range is cut into equal shares, and each
+// cut is moved back to an offset where the decoder can start. If the chunk cannot be divided, the
+// first portion gets all of it.
+Range Worker::share_of(Portion portion) const {
+  if (portion.count == 1) return stretch_;
   const auto& reader = space_->lanes[0].reader;
   const size_t granule = reader ? reader->granule() : 1;
-  if (granule == 0) return part.index == 0 ? stretch_ : Range{};
+  if (granule == 0) return portion.index == 0 ? stretch_ : Range{};
   const size_t begin = std::clamp(selected_.begin, stretch_.begin, stretch_.end) - stretch_.begin;
   const size_t end = std::clamp(selected_.end, stretch_.begin, stretch_.end) - stretch_.begin;
   const auto boundary = [&](size_t index) {
-    if (index == part.count) return stretch_.end;
-    const size_t even = begin + (end - begin) / part.count * index;
+    if (index == portion.count) return stretch_.end;
+    const size_t even = begin + (end - begin) / portion.count * index;
     return stretch_.begin + round_down(even, granule);
   };
-  return {boundary(part.index), boundary(part.index + 1)};
+  return {boundary(portion.index), boundary(portion.index + 1)};
 }
 
 // Returns the range that is worth reading or converting in one go, for decoders that can stop

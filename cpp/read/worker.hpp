@@ -12,8 +12,8 @@ namespace fastchunk {
 // The lanes of a strip may use this much scratch memory together, which keeps a thread under 8 MiB.
 inline constexpr size_t kStripBudget = 3 * kMiB;
 
-// Identifies part number `index` of a chunk that is divided into `count` parts.
-struct Part {
+// Identifies portion number `index` of a chunk that is divided into `count` portions.
+struct Portion {
   size_t index = 0;
   size_t count = 1;
 };
@@ -46,9 +46,9 @@ class Worker {
   // Decodes these rows of the table. Chunks that lie side by side are decoded together, as strips.
   void decode_strips(Range rows);
 
-  // Decodes one part of the chunk in `row`. `stretch` is normally the whole chunk. When blobs are
-  // decoded end to end, it is this blob's range within their concatenation.
-  void decode_part(size_t row, Range stretch, Part part);
+  // Decodes one portion of the chunk in `row`. `stretch` is normally the whole chunk. When blobs
+  // are decoded end to end, it is this blob's range within their concatenation.
+  void decode_portion(size_t row, Range stretch, Portion portion);
 
   // Decodes an end-to-end blob of unknown size into the start of `room`, and returns its size.
   size_t decode_unsized(size_t row, Range room);
@@ -93,7 +93,7 @@ class Worker {
   void start_reader(Lane& lane, bool exact);
   bool continues_strip(size_t row, size_t lanes);
   Block fill_block();
-  Range share_of(Part part) const;
+  Range share_of(Portion portion) const;
   Range wanted_from(const Pending& next, size_t end);
   void advance(size_t lane, Range wanted);
   void pump(Range range);

@@ -64,7 +64,7 @@ void update(Sink& sink, size_t blob, Tasks& tasks, const Merge& merge) {
       OldBlob old;
       try {
         old = sink.open(blob);
-        if (sink.store(blob, merge(old), {old.stamp(), lock && !lock->excludes_all_writers()})) {
+        if (sink.store(blob, merge(old), {old.version(), lock && !lock->excludes_all_writers()})) {
           return;
         }
       } catch (const Failure& failure) {

@@ -18,7 +18,7 @@ struct OldBlob {
 
   // Returns nothing if the blob is absent.
   std::optional<Input> input(Arena& arena) const;
-  Stamp stamp() const { return file ? file->stamp() : Stamp{}; }
+  Version version() const { return file ? file->version() : Version{}; }
 };
 
 // Several threads call a sink at once.

@@ -9,6 +9,9 @@ _Extents = NDArray[np.void]
 # The calling thread runs this once, while the other threads get on with the call.
 _Meanwhile = Callable[[], object] | None
 
+_Version = tuple[int, ...]  # a file's inode, size and times
+
+LARGE_RESULT: int  # From this many bytes on, a new result may reuse the memory of a freed one.
 EXTENT: np.dtype[np.void]
 ABSENT: int  # as an extent's blob
 WHOLE: int  # as an extent's size
@@ -52,23 +55,11 @@ class Selection:
     basic_key: tuple[int | slice, ...] | None
     def __init__(self, selection: Any, shape: tuple[int, ...], /) -> None: ...
     def targets(self, encoding: Encoding, /) -> Targets: ...
+    def shifted(self, axes: list[tuple[int, int, int]], /) -> Selection | None:
+        """Each axis has a start, a stop and a shift. Returns None for a list, or out of bounds."""
+
     def chunks_touched(self, chunk_shape: tuple[int, ...], /) -> int: ...
     def chunks_covered(self, chunk_shape: tuple[int, ...], largest: tuple[int, ...], /) -> int: ...
-
-class Gate:
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        chunk_shape: tuple[int, ...],
-        least_elements: int,
-        least_chunks: int,
-        /,
-    ) -> None: ...
-    def stops(self, key: Any, /) -> bool:
-        """True for a basic key that is invalid, or that selects too little.
-
-        Too little means fewer than `least_elements` elements, in fewer than `least_chunks` chunks.
-        """
 
 class Targets:
     chunks: _Indices  # each chunk's position in the chunk grid
@@ -92,25 +83,17 @@ class Targets:
         /,
     ) -> Targets: ...
     def __len__(self) -> int: ...
-    def whole_blobs(self) -> _Extents: ...
     def wanted_blocks(self, chunk: int, element_size: int, block_size: int, /) -> list[int]: ...
 
 class FileIndex:
-    def __init__(self, positions: _Indices, extents: _Extents, /) -> None: ...
     def find(self, targets: Targets, /) -> _Extents: ...
 
-class KeptIndex:
-    """Keeps an index within the one bound on all that is kept."""
-
-    def __init__(self, index: FileIndex, /) -> None: ...
-    def get(self) -> FileIndex | None: ...
-
 class File:
-    """Borrows a descriptor, or opens a path. Freeing it never drops the program's file locks."""
+    """Opens a path. Freeing it never drops the program's file locks."""
 
     descriptor: int
     may_be_locked_by_program: bool
-    def __init__(self, descriptor_or_path: int | bytes, /) -> None: ...
+    def __init__(self, path: bytes, /) -> None: ...
 
 class Folder:
     def __init__(self, prefix: bytes, separator: str, /) -> None: ...
@@ -121,46 +104,67 @@ class Cache:
     budget: int
     is_default: bool
     def __init__(self, budget: int, slot_size: int = 0, is_default: bool = False) -> None: ...
-    def is_of_use(self, encoding: Encoding, targets: Targets, /) -> bool: ...
-    def plan_read_ahead(
-        self,
-        encoding: Encoding,
-        selection: Selection,
-        shape: tuple[int, ...],
-        threads: int | None,
-        /,
-    ) -> Selection | None:
-        """Records a read, and returns a selection to prefetch into the cache first, or None."""
-
     def clear(self) -> None: ...
 
-class Shortcut:
+class Array:
+    """An opened array. Unless it is told where it lies, Python supplies its chunks."""
+
+    index: FileIndex | None  # It is kept only within the one bound on all that is kept.
+    def __init__(
+        self, encoding: Any, shape: tuple[int, ...], order: str, generation: int | None, /
+    ) -> None:
+        """`generation` stands for the version of chunks that are not files of a folder.
+
+        With None, a cached chunk is used only if its stored bytes are still the same.
+        """
+
+    def lies_in_folder(
+        self, folder: Folder, may_be_missing: bool, shard_indexes: Cache | None, /
+    ) -> None: ...
+    def lies_in_file(self, descriptor_or_path: int | bytes, version: _Version, /) -> None:
+        """Reads then fail with ESTALE if the file has another version."""
+
+    def read(
+        self,
+        query: Selection | Targets,
+        out: NDArray[Any] | np.dtype[Any],
+        conversion: Conversion | None,
+        threads: int | None,
+        cache: Cache | None,
+        supply: Callable[[Reading], None],
+        /,
+    ) -> NDArray[Any]:
+        """Checks the version, reads ahead, allocates and reads. `supply` gets what it lacks."""
+
+class Reading:
+    """One read of an array, which has not been done yet."""
+
+    array: Array
+    encoding: Any
+    targets: Targets
+    out: NDArray[Any]
+    threads: int | None
+    cache: Cache | None
+    is_zeroed: bool  # so that zeros need not be written
     def __init__(
         self,
-        encoding: Encoding,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        generation: int,
-        descriptor: int,
-        index: KeptIndex | None,
-        stamp: tuple[int, ...] | None,
+        array: Array,
+        query: Selection | Targets,
+        out: NDArray[Any] | np.dtype[Any],
+        conversion: Conversion | None,
+        threads: int | None,
+        cache: Cache | None,
         /,
     ) -> None: ...
-    def set_part(
-        self,
-        index: KeptIndex,
-        path: bytes,
-        version: list[int],
-        virtual_shape: tuple[int, ...],
-        mapping: list[tuple[int, int, int]],
-        /,
-    ) -> None: ...
-    def read(self, key: Any, cache: Cache | None, threads: int | None, /) -> NDArray[Any] | None:
-        """Does a small read in one call, or returns None to leave it to the usual path.
+    def lacking(self) -> _Extents:
+        """Returns the whole blob of each chunk that has not come from the cache."""
 
-        It returns None unless the key is basic, the result is small and the file is unchanged. It
-        also does so if the read fails, or needs more than this shortcut knows.
-        """
+    def locate(self, index: FileIndex | None, /) -> bool:
+        """True if `run` can read the chunks, by this index or by the array's."""
+
+    def run(self) -> None: ...
+    def decode(self, table: Any, meanwhile: _Meanwhile = None) -> list[int]:
+        """Decodes supplied chunks, and returns the numbers of the blobs whose file is missing."""
 
 class Writing:
     needs_old: list[bool]  # for each blob
@@ -185,40 +189,39 @@ class BlobLock:
 def real_paths(paths: list[bytes], /) -> list[bytes]:
     """Resolves the folders of each path, which need not exist, but not its last component."""
 
-def read(
-    encoding: Encoding, targets: Targets, table: Any, destination: Any, meanwhile: _Meanwhile, /
-) -> _Indices | None: ...
-def read_together(reads: tuple[tuple[Encoding, Targets, Any, Any], ...], /) -> None: ...
+def read_together(located: list[Reading], /) -> None: ...
+def decode_small(chain: Chain, chunks: Any, out: Any, threads: int | None, /) -> bool:
+    """Decodes buffers end to end, or returns False if that takes a job or fails."""
+
+def decode_small_to_bytes(chain: Chain, chunk: Any, /) -> bytes | None: ...
 def indices_from_start(indices: _Indices, length: int, threads: int | None, /) -> _Indices | None:
     """Returns a flat copy without negative indices, or None if one is out of range."""
 
 def is_basic_key(key: Any, /) -> bool:
     """True if the key has only integers, slices with positive steps and an ellipsis."""
 
-def version_at(path: bytes, /) -> list[int] | None:
-    """Returns the file's version, whose first number is the inode.
-
-    Returns None if the file is missing, or was modified so recently that another change might get
-    the same timestamp.
-    """
+def version_at(path: bytes, /) -> _Version | None: ...
+def version_of(descriptor: int, /) -> _Version | None: ...
+def settled_version_at(path: bytes, /) -> _Version | None:
+    """Also returns None if the file changed so recently that another change might go unseen."""
 
 def enter_shard(encoding: Encoding, targets: Targets, extents: _Extents, index: Any, /) -> None:
     """Narrows each extent, in place, to its entry in the outermost shard."""
 
-def large_result(
-    shape: tuple[int, ...], dtype: np.dtype[Any], order: str, size: int, /
-) -> tuple[NDArray[Any], bool]: ...
+def new_result(shape: tuple[int, ...], dtype: np.dtype[Any], /) -> NDArray[Any]: ...
 def blank_bytes(size: int, /) -> tuple[bytes, NDArray[np.uint8]]:
     """A new bytes object, and a writable view through which to fill it before it is shared."""
-
-def stamp_of(descriptor: int, /) -> tuple[int, ...]:
-    """Returns the file's inode, size and modification time."""
 
 class Hdf5:
     """Direct calls into HDF5, each on a dataset's ID. The caller must hold h5py's lock."""
 
     def __init__(self, address_of: Callable[[str], int], /) -> None: ...
     def shape(self, dataset: int, /) -> tuple[int, ...]: ...
+    def identity(self, dataset: int, /) -> tuple[int, int]: ...
+    def describe(self, dataset: int, /) -> tuple[Any, ...]: ...
+    def describe_file(self, dataset: int, usual_driver: int, /) -> tuple[int, int, int, bool]: ...
+    def fill_value(self, dataset: int, /) -> bytes: ...
+    def index_of_contiguous(self, dataset: int, rank: int, /) -> FileIndex: ...
     def has_no_index(self, dataset: int, /) -> bool: ...
     def copy_index(self, dataset: int, encoding: Encoding, /) -> FileIndex: ...
     def fetch_chunks(self, dataset: int, corners: _Indices, extents: _Extents, room: Any, /) -> int:

@@ -11,9 +11,12 @@ from numcodecs.compat import ensure_contiguous_ndarray
 
 from fastchunk import _core
 from fastchunk._api.decode import decode_into
+from fastchunk._plan.codecs import Step, chain_of
 from fastchunk._plan.errors import DecodeError
 
 __all__ = ["LZ4", "Blosc", "register"]
+
+_CHAINS = {name: chain_of(Step(name)) for name in ("lz4", "blosc")}
 
 
 class _CodecError(DecodeError, RuntimeError):
@@ -22,6 +25,10 @@ class _CodecError(DecodeError, RuntimeError):
 
 def _decode(buf: Any, out: Any, codec: str, size_at: int, most_growth: int) -> Any:
     """Decodes an LZ4 or Blosc chunk, whose decoded size is in the 4 bytes at offset `size_at`."""
+    if out is None and (decoded := _core.decode_small_to_bytes(_CHAINS[codec], buf)):
+        return decoded
+    if _core.decode_small(_CHAINS[codec], (buf,), out, None):
+        return out
     stored = ensure_contiguous_ndarray(buf).view(np.uint8)
     size = int.from_bytes(stored[size_at : size_at + 4].tobytes(), "little")
     if size > min(most_growth * len(stored), 2**31 - 1):

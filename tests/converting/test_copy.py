@@ -17,7 +17,7 @@ from zarr.storage import MemoryStore, WrapperStore
 import fastchunk
 from fastchunk import _core
 from fastchunk._copy import plan, running
-from fastchunk._copy.plan import Budget, Side, plan_copy
+from fastchunk._copy.plan import Budget, Chunking, plan_copy
 from fastchunk._copy.slabs import boxes_of, visits
 
 KINDS = "zarr", "zarr v2", "shards", "memory", "bz2", "hdf5", "hdf5 raw", "contiguous"
@@ -104,7 +104,7 @@ def test_random_copies(new_array, tmp_path, plans):
             threads=random.choice([None, 1, 4]),
         )
         assert_same(target[...], values.astype(dtype))
-    assert {one.lanes for made in plans for one in made.passes} == {1, 2}
+    assert {one.movers for made in plans for one in made.passes} == {1, 2}
     assert list(scratch.iterdir()) == []
 
 
@@ -134,11 +134,13 @@ def test_a_plan_gives_each_unit_one_owner_and_counts_its_reads_right(seed):
     random = np.random.default_rng(seed)
     shape, grid, unit = (tuple(random.integers(1, n, 3).tolist()) for n in (200, 30, 30))
     budget = Budget(int(random.integers(10**6, 10**7)))
-    (only,) = plan_copy(shape, Side(grid, grid, 8), Side(unit, unit, 8), budget, False).passes
+    (only,) = plan_copy(
+        shape, Chunking(grid, grid, 8), Chunking(unit, unit, 8), budget, False
+    ).passes
     assert all(
         n % step == 0 or n == whole for n, step, whole in zip(only.slab, unit, shape, strict=True)
     )
-    assert only.lanes * math.prod(only.slab) * 8 <= budget.memory
+    assert only.movers * math.prod(only.slab) * 8 <= budget.memory
     touched = [
         _core.Selection(box, shape).chunks_touched(grid) for box in boxes_of(shape, only.slab)
     ]
@@ -150,8 +152,8 @@ def test_the_work_for_each_byte_stays_bounded_as_the_array_grows():
         maps, series = (1, 720, 1440), (steps, 16, 16)
         made = plan_copy(
             (steps, 720, 1440),
-            Side(maps, maps, 4, 6),
-            Side(series, series, 4),
+            Chunking(maps, maps, 4, 6),
+            Chunking(series, series, 4),
             Budget(2**28, 2),
             True,
         )
@@ -194,7 +196,7 @@ def test_chunks_that_match_are_not_decoded(new_array, monkeypatch, kind):
     target = new_array(kind, VALUES.shape, "i4", (5, 7, 50))
     if kind != "hdf5":
         target[...] = 1
-    monkeypatch.setattr(_core, "read", None)
+    monkeypatch.setattr(_core.Array, "read", None)
     fastchunk.copy(sources, target)
     assert_same(target[...], np.concatenate([source[...] for source in sources]))
 
@@ -299,7 +301,7 @@ def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
                 moved.append(box)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        plan = SimpleNamespace(lanes=2)
+        plan = SimpleNamespace(movers=2)
         try:
             move_here(SimpleNamespace(boxes=lambda: "ab", move=move, plan=plan), int)
         except KeyboardInterrupt:

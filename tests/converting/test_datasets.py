@@ -1,6 +1,7 @@
 """What xarray finds in a converted dataset is what it finds in the sources."""
 
 import json
+import time
 
 import fsspec
 import h5py
@@ -258,6 +259,7 @@ def test_a_sparse_source_stays_sparse_and_matching_chunks_are_not_decoded(tmp_pa
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("x", 1000)
         file.createVariable("v", "f4", ("x",), zlib=True, chunksizes=(100,))[250:310] = 1
+    time.sleep(0.05)  # A file that has only just changed is read through xarray.
     fastchunk.convert(tmp_path / "a.nc", tmp_path / "b.zarr")
     assert zarr.open_array(tmp_path / "b.zarr/v").nchunks_initialized == 2
     monkeypatch.setattr(_core, "read_together", None)

@@ -13,6 +13,7 @@ import xarray
 from support.arrays import assert_same, sample
 from support.programs import run_program
 from support.switch import counting_native_calls, gate_open
+from tblib import pickling_support
 
 import fastchunk
 
@@ -127,7 +128,7 @@ def test_creating_a_dataset_with_its_values(tmp_path, options, is_native):
         assert_same(ours[...], twin[...])
 
 
-def test_small_calls_are_h5pys_and_large_ones_are_native(tmp_path):
+def test_only_small_calls_on_a_writable_file_are_h5pys(tmp_path):
     values = sample((40, 200, 300), "i4")
     with fastchunk.h5py.enable(), counting_native_calls() as counts:
         with h5py.File(tmp_path / "a.h5", "w") as file:
@@ -139,7 +140,7 @@ def test_small_calls_are_h5pys_and_large_ones_are_native(tmp_path):
         with h5py.File(tmp_path / "a.h5") as file:
             assert file["d"][1, 2, 3] == values[1, 2, 3]
             assert_same(np.array(list(file["d"])), values)
-    assert counts == {"native write": 1, "native read": 40}
+    assert counts == {"native write": 1, "native read": 41}
 
 
 def test_a_dataset_that_fits_in_hdf5s_cache_is_compressed_natively_only_once(tmp_path):
@@ -179,7 +180,9 @@ def test_damage_is_an_error_of_both_kinds(tmp_path, key):
         dataset.id.write_direct_chunk((100, 0), b"junk")
         with pytest.raises(OSError, match=r"chunk \(10, 0\) of /d") as raised:
             dataset[key]
+    pickling_support.install(raised.value)  # as dask does
     copy = pickle.loads(pickle.dumps(raised.value))
+    assert str(copy) == str(raised.value)
     assert (isinstance(copy, fastchunk.DecodeError), copy.chunk) == (True, (10, 0))
 
 
@@ -275,5 +278,5 @@ def test_libraries_on_top_of_h5py(tmp_path):
         anndata.AnnData(counts).write_h5ad(tmp_path / "a.h5ad", compression="gzip")
         assert (counts != anndata.read_h5ad(tmp_path / "a.h5ad").X).nnz == 0
         weather.to_netcdf(tmp_path / "a.nc", engine="h5netcdf", encoding={"t": {"zlib": True}})
-    assert native == {"native write": 3, "native read": 2}
+    assert native == {"native write": 3, "native read": 5}
     assert xarray.load_dataset(tmp_path / "a.nc", engine="netcdf4").identical(weather)

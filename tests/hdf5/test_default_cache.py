@@ -2,6 +2,7 @@
 
 import gc
 import os
+import weakref
 from unittest import mock
 
 import h5py
@@ -11,11 +12,11 @@ import pytest
 import zarr
 from support.arrays import assert_same, sample
 from support.sources import HDF5, stored
+from support.watching import calls_of
 
 import fastchunk
-from fastchunk import _core
 from fastchunk._api.adapt import source_for
-from fastchunk._sources.hdf5 import index
+from fastchunk._sources.hdf5.dataset import Hdf5Source
 
 VALUES = sample((24, 64, 96), "i4")
 
@@ -43,20 +44,19 @@ def test_a_loop_decodes_each_chunk_once(tmp_path, way, keys):
         assert source_for(dataset).default_cache().fills == 3 * 2 * 3
 
 
-def test_a_loop_over_files_empties_the_caches_of_those_that_are_closed(tmp_path):
+def test_a_loop_over_files_frees_the_caches_of_those_that_are_closed(tmp_path):
     def cache_after_a_read(file):
-        handles.append(dataset := file["d"])
-        assert_same(fastchunk.read(dataset, 3), VALUES[3])
-        return source_for(dataset).default_cache()
+        assert_same(fastchunk.read(dataset := file["d"], 3), VALUES[3])
+        return weakref.ref(source_for(dataset).default_cache())
 
-    paths, handles = [written(tmp_path / f"{n}.h5") for n in range(12)], []
+    paths = [written(tmp_path / f"{n}.h5") for n in range(12)]
     gc.collect()  # A descriptor that came free during the loop would be used instead of the last.
     with h5py.File(paths[0]) as stays_open:
         caches = [cache_after_a_read(stays_open)]
         for path in paths[1:]:
             with h5py.File(path) as file:
                 caches.append(cache_after_a_read(file))
-        assert [cache.bytes > 0 for cache in caches] == [True, *[False] * 10, True]
+        assert [cache() is not None for cache in caches] == [True, *[False] * 10, True]
 
 
 @pytest.mark.parametrize("how", [{"mode": "r+"}, {"swmr": True}, {"rdcc_nbytes": 0}])
@@ -152,10 +152,11 @@ def test_a_small_read_is_one_call_until_the_file_is_closed(tmp_path, options):
     with h5py.File(written(tmp_path / "a.h5", **options)) as file:
         array = fastchunk.open(dataset := file["d"])
         array[0, 0]
-        key = np.s_[20, 50] if index.can_walk(dataset.id) else np.s_[1, 1]
-        with mock.patch.object(_core, "read", side_effect=AssertionError):
+        key = np.s_[20, 50]
+        with calls_of(Hdf5Source.supply) as calls:
             for found in (array[key], array.read(key), fastchunk.read(dataset, key)):
                 assert_same(found, VALUES[key])
+        assert not calls
     with pytest.raises(ValueError, match="closed"):
         array[key]
 

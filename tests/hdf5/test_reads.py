@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-from unittest import mock
 
 import h5py
 import hdf5plugin
@@ -14,8 +13,6 @@ from support.arrays import assert_same, destinations, grids, orthogonal, sample,
 from support.programs import run_program
 
 import fastchunk
-from fastchunk._sources.hdf5 import chunks as stored_chunks
-from fastchunk._sources.hdf5 import index
 
 FILTERS = [
     hdf5plugin.LZ4(),
@@ -42,14 +39,14 @@ def path(tmp_path):
 
 @pytest.fixture(params=["walk", "look up"])
 def either_way(request, monkeypatch):
-    """Reads must go the way that is asked for, and not the other."""
-    monkeypatch.setattr(index, "LOOKUP_COST", 10**9 if request.param == "walk" else -(10**9))
-    with (
-        mock.patch.object(stored_chunks, "walk", wraps=index.walk) as walk,
-        mock.patch.object(stored_chunks, "has_no_index", wraps=index.has_no_index) as look_up,
-    ):
-        yield
-    assert (walk.called, look_up.called) == (request.param == "walk", request.param == "look up")
+    """In a file with a user block, HDF5 looks up every chunk."""
+    usual = h5py.File.__init__
+
+    def with_user_block(self, name, mode="r", **options):
+        usual(self, name, mode, **options | ({"userblock_size": 512} if mode == "w" else {}))
+
+    if request.param == "look up":
+        monkeypatch.setattr(h5py.File, "__init__", with_user_block)
 
 
 @given(

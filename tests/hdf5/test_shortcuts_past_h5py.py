@@ -3,17 +3,16 @@
 import threading
 import time
 from contextlib import suppress
-from unittest import mock
 
 import h5py
 import hdf5plugin
 import numpy as np
 import pytest
 from support.arrays import assert_same, sample
+from support.watching import calls_of
 
 import fastchunk
-from fastchunk._sources import libraries
-from fastchunk._sources.hdf5 import chunks, index
+from fastchunk._sources.hdf5 import index
 
 VALUES = np.arange(20 * 30, dtype="i4").reshape(20, 30)
 
@@ -74,8 +73,8 @@ def test_a_data_set_without_a_dataspace(file):
 
 
 def test_a_build_of_hdf5_that_cannot_walk_an_index(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastchunk._sources.hdf5.h5py_internals.HAS_CHUNK_ITER", False)
-    monkeypatch.delattr("fastchunk._sources.hdf5.index.walk")
+    monkeypatch.setattr("fastchunk._sources.hdf5.h5py_internals.CAN_WALK", False)
+    monkeypatch.delattr("fastchunk._sources.hdf5.stored.copy_index")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("written", data=VALUES, chunks=(5, 5), compression="gzip")
         file.create_dataset("unwritten", (4, 4), "i2", chunks=(2, 2), fillvalue=3)
@@ -125,9 +124,9 @@ def test_even_a_first_small_read_logs_its_obstacle(file, caplog):
         ("r+", {}, np.s_[:], False),
         ("r+", {}, np.s_[[1, 2, 9]], True),
         ("r", {}, np.s_[3], True),
-        ("r", {"shape": (50, 1000)}, np.s_[3], False),
+        ("r", {"shape": (50, 1000)}, np.s_[3], True),
         ("r+", {"compression": "gzip"}, np.s_[3], False),
-        ("r+", {"compression": "gzip"}, np.s_[:10], True),
+        ("r+", {"compression": "gzip"}, np.s_[:20], True),
         ("r+", {"compression": "gzip"}, np.s_[:, 5], True),
         ("r", {"compression": "gzip"}, np.s_[3], True),
         ("r+", hdf5plugin.Bitshuffle(), np.s_[3], True),
@@ -144,10 +143,9 @@ def test_the_route_depends_on_the_call_alone(
     with h5py.File(tmp_path / "a.h5", mode, rdcc_nbytes=2**20) as file:
         dataset = file["d"]
         for handle in (dataset, dataset, file["d"], dataset):
-            with mock.patch.object(libraries, "read", wraps=libraries.read) as calls:
-                with caplog.at_level(level, "fastchunk"):
-                    assert_same(fastchunk.read(handle, key), values[key])
-                assert calls.called != is_native
+            with caplog.at_level(level, "fastchunk"), calls_of(h5py.Dataset.__getitem__) as calls:
+                assert_same(fastchunk.read(handle, key), values[key])
+            assert bool(calls) != is_native
         assert is_native or "h5py reads" in fastchunk.explain(dataset).reason
 
 
@@ -187,10 +185,10 @@ def test_new_handles_on_a_read_only_dataset_share_its_index(tmp_path):
         with h5py.File(tmp_path / "a.h5", "w") as file:
             file.create_dataset("d", data=values, chunks=(5, 5), compression="gzip")
         with h5py.File(tmp_path / "a.h5") as file:
-            with mock.patch.object(chunks, "walk", wraps=index.walk) as walk:
+            with calls_of(index.copy_index) as walks:
                 for _ in range(3):
                     assert_same(fastchunk.read(file["d"]), values)
-            assert walk.call_count == index.can_walk(file["d"].id)
+            assert len(walks) == 1
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u8"])

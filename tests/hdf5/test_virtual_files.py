@@ -126,7 +126,7 @@ def test_parts_that_were_found_in_the_working_directory(tmp_path, monkeypatch):
             assert array[:, 0].tolist() == [1, 2]
 
 
-def test_reads_within_one_mapping_take_the_shortcut_until_the_part_changes(tmp_path):
+def test_reads_within_one_mapping_stay_with_its_part_until_the_part_changes(tmp_path):
     values, layout = sample((2, 9, 30), "i4"), h5py.VirtualLayout((12, 40), "i4")
     for n in range(2):
         with h5py.File(tmp_path / f"{n}.h5", "w") as file:
@@ -142,7 +142,7 @@ def test_reads_within_one_mapping_take_the_shortcut_until_the_part_changes(tmp_p
         with mock.patch.object(_core, "read_together", wraps=_core.read_together) as calls:
             for row in range(12):
                 assert_same(array[row, 12::3], expected[row, 12::3])
-        assert sum(len(call.args[0]) for call in calls.call_args_list) == 2
+        assert calls.call_count == 4  # the first row of each part, and the two rows of neither
         assert_same(array[10, 9:], expected[10, 9:])
         with h5py.File(tmp_path / "1.h5", "r+") as part:
             (written := part["d"])[7] = 5

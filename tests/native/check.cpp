@@ -290,7 +290,7 @@ class ReadInOrder {
                         .runtime = runtime});
         jobs.back().table.blobs = blobs[i];
       }
-      run_together(jobs, runtime);
+      run_together(jobs, runtime, [](size_t, const Job& job) { run(job); });
       REQUIRE(std::ranges::count(outs[0], row) == kColumns);
     }
     ++passed;

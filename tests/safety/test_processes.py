@@ -132,7 +132,8 @@ def test_ctrl_c_ends_a_long_call(tmp_path, threads):
 import signal, traceback
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def interrupt():
-    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "decode":
+    main = threading.main_thread().ident
+    while not sys._current_frames()[main].f_code.co_name.startswith("_decode_"):
         time.sleep(0.01)
     time.sleep(0.2)
     os.kill(os.getpid(), signal.SIGINT)

@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from fastchunk import _core
 from fastchunk._sources.hdf5.routing import Routing
 from fastchunk.h5py import _calls
 
@@ -15,8 +14,6 @@ def gate_open():
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(_calls, LEAST_WRITE=1))
         changes = {
-            "gate": lambda self, shape: _core.Gate(shape, shape, 0, 0),
-            "can_gain": property(lambda self: self.has_its_filters),
             "favours_h5py_to_read": lambda *_, **__: False,
             "is_kept_by_hdf5": lambda *_: False,
             "favours_h5py_to_write": lambda *_: False,

@@ -11,7 +11,6 @@ import xarray
 from support.arrays import assert_same, sample
 
 import fastchunk
-from fastchunk import _core
 from fastchunk.xarray import _variables
 
 VALUES = sample((6, 20, 30), "i4")
@@ -75,8 +74,8 @@ def test_h5netcdf_over_pyfive(tmp_path, monkeypatch, caplog):
 def test_a_netcdf_url_with_any_name(tmp_path, server, name):
     DATASET.to_netcdf(tmp_path / name, encoding=DEFLATED)
     with only_natively:
-        assert_same(loaded(f"{server.url}/{name}"), VALUES)
-        assert_same(loaded(f"file://{tmp_path}/{name}"), VALUES)
+        assert_same(loaded(f"{server.url}/{name}", strict=True), VALUES)
+        assert_same(loaded(f"file://{tmp_path}/{name}", strict=True), VALUES)
 
 
 def test_a_netcdf_url_that_is_larger_than_fsspecs_blocks(tmp_path, server):
@@ -113,11 +112,11 @@ def test_netcdf_3_is_read_and_logged_however_it_comes(tmp_path, caplog):
 
 @pytest.mark.filterwarnings("ignore:.*Consolidated metadata")
 def test_strict_raises_for_a_codec_and_takes_small_variables(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastchunk.xarray._values.SMALL_VARIABLE", 2**30)
+    monkeypatch.undo()
     DATASET.assign(word=("x", ["a"] * 30), one=1).to_netcdf(tmp_path / "a.nc")
-    with mock.patch.object(_core, "read", wraps=_core.read) as reads:
-        assert_same(loaded(tmp_path / "a.nc", strict=True, threads=1), VALUES)
-    assert [call.args[3].threads for call in reads.call_args_list] == [1]
+    with xarray.open_dataset(tmp_path / "a.nc", engine="fastchunk", strict=True) as dataset:
+        assert fastchunk.explain(dataset.t).native
+        assert_same(dataset.t.values, VALUES)
     encoding = {"t": {"compressors": [{"id": "bz2"}]}}
     DATASET.to_zarr(tmp_path / "a.zarr", zarr_format=2, encoding=encoding)
     assert_same(loaded(tmp_path / "a.zarr"), VALUES)

@@ -9,7 +9,8 @@ import pytest
 import xarray
 from support.arrays import assert_same, sample
 
-from fastchunk._sources.hdf5 import structure
+import fastchunk
+from fastchunk._sources.hdf5 import copied
 from fastchunk.xarray import _internals
 
 VALUES = sample((12, 40, 60), "i4")
@@ -24,7 +25,7 @@ def cache_of(array):
 
 @pytest.fixture
 def structures_read():
-    with mock.patch.object(structure, "structure_of", wraps=structure.structure_of) as calls:
+    with mock.patch.object(copied, "copy_index", wraps=copied.copy_index) as calls:
         yield calls
 
 
@@ -70,3 +71,21 @@ def test_rounds_over_more_files_than_xarray_keeps_open(tmp_path, structures_read
             assert [d.t[0, 0, x] - VALUES[0, 0, x] for d in datasets] == list(range(12))
         assert structures_read.call_count == 12
         assert [cache_of(dataset.t).fills for dataset in datasets] == [1] * 12
+
+
+@pytest.mark.parametrize("backend", ["netcdf4", "h5netcdf"])
+@pytest.mark.parametrize("repeats", [1, 10, 80], ids=["small", "large if deflated", "large"])
+@pytest.mark.parametrize("is_deflated", [True, False])
+def test_with_the_shipped_thresholds(tmp_path, monkeypatch, backend, repeats, is_deflated):
+    monkeypatch.undo()
+    values = np.tile(VALUES % 999, (repeats, 1, 1)) / 4
+    packing = {"dtype": "i4", "scale_factor": 0.25, "_FillValue": 7, "zlib": is_deflated}
+    xarray.Dataset({"t": (("time", "y", "x"), values)}).to_netcdf(
+        path := tmp_path / "a.nc", encoding={"t": packing}
+    )
+    expected = xarray.load_dataset(path, engine="netcdf4").t
+    with xarray.open_dataset(path, engine="fastchunk", backend=backend) as dataset:
+        is_native = backend == "h5netcdf" or repeats >= (10 if is_deflated else 80)
+        assert fastchunk.explain(dataset.t).native == is_native
+        for key in np.s_[3], np.s_[:, 5, 7], np.s_[::-2, [9, 2]], np.s_[...]:
+            assert_same(dataset.t[key].values, expected[key].values)

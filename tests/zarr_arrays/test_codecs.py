@@ -61,7 +61,8 @@ def test_what_they_write_opens_without_fastchunk(tmp_path, zarr_format, ours, st
     name = {2: ".zarray", 3: "zarr.json"}[zarr_format]
     assert (tmp_path / "ours" / name).read_text() == (tmp_path / "stock" / name).read_text()
     assert fastchunk.explain(array).native
-    with mock.patch("fastchunk.numcodecs.decode_into", wraps=fastchunk.decode_into) as decode:
+    kind = fastchunk.numcodecs.Blosc if "Blosc" in type(ours).__name__ else fastchunk.numcodecs.LZ4
+    with mock.patch.object(kind, "decode", autospec=True, side_effect=kind.decode) as decode:
         assert_same(array[...], reference[...])
     assert decode.call_count == 2
 

@@ -12,7 +12,7 @@ from support.pipeline import piped, readers
 from zarr.storage import LocalStore, MemoryStore, WrapperStore, ZipStore
 
 import fastchunk
-from fastchunk._plan.jobs import Reading
+from fastchunk._core import Reading
 from fastchunk._storage import remote_reads
 
 VALUES = sample((64, 96), "u2", 3)

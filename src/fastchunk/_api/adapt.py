@@ -5,6 +5,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from fastchunk._sources.source import LibraryArray
@@ -14,7 +15,7 @@ Result = TypeVar("Result")
 
 # Caches the source of each live library array. The key is its `id`, because neither library's
 # arrays are cheap to hash. State about the stored data is kept under the data's identity, not here.
-_adapters: dict[int, LibraryArray] = {}
+_adapters: dict[int, tuple[LibraryArray, object]] = {}
 
 _HOW_TO_READ_A_FILE = (
     "open the file with h5py and pass one of its datasets, "
@@ -47,12 +48,11 @@ def new_source(given: Any) -> LibraryArray:
 
 def source_for(given: Any) -> LibraryArray:
     """Returns a source for the array, reusing the one from an earlier call if it is still valid."""
-    known = _adapters.get(id(given))
-    source = (known and known.updated_for(given)) or new_source(given)
-    if source is not known and not (source.is_overridden or isinstance(given, str | os.PathLike)):
-        if known is None:
-            weakref.finalize(given, _adapters.pop, id(given), None).atexit = False
-        _adapters[id(given)] = source
+    if (known := _adapters.get(id(given))) and known[0].is_current_for(given):
+        return known[0]
+    source = new_source(given)
+    if not (source.is_overridden or isinstance(given, str | os.PathLike)):
+        _adapters[id(given)] = source, weakref.ref(given, partial(_adapters.pop, id(given)))
     return source
 
 

@@ -109,7 +109,7 @@ class Array:
         self, selection: Any = ..., *, out: Any = None, dtype: DTypeLike | None = None
     ) -> NDArray[Any]:
         """Reads integers, slices, `...`, and lists or masks, applied to each axis on its own."""
-        return self._read(Reader.select, selection, out, dtype)
+        return self._read(_read_selection, selection, out, dtype)
 
     def boxes(
         self,
@@ -217,36 +217,41 @@ class Array:
     def _read(self, read: Callable[..., NDArray[Any]], *arguments: Any) -> NDArray[Any]:
         """Returns `read(reader, *arguments)`, for a reader of the array as it is stored now."""
         source = (reader := self._reader).source
-        if not source.is_remote:
+        if source.lock is not LibraryArray.lock:
             with source.lock:
                 return read(self._refreshed(), *arguments)
+        if not source.is_remote:
+            present = source.refreshed()
+            return read(reader if present is source else self._refreshed(present), *arguments)
         if reader.cache:
             return read(reader, *arguments)
         # The metadata is fetched beside the chunks, so that checking it adds no wait.
-        present = requested(source.refreshed)
+        asked = requested(source.refreshed)
         try:
             result = read(reader, *arguments)
         except Exception:
-            if present.exception() or present.result() is source:
+            if asked.exception() or asked.result() is source:
                 raise
-        if present.result() is source:
+        if asked.result() is source:
             return result
-        return read(self._refreshed(present.result()), *arguments)
+        return read(self._refreshed(asked.result()), *arguments)
 
 
-def _read_boxes(
-    reader: Reader[LibraryArray], starts: Any, shape: Any, out: Any, dtype: Any
-) -> NDArray[Any]:
+def _read_selection(reader: Reader[LibraryArray], key: Any, out: Any, dtype: Any) -> Any:
+    return reader.read(_core.Selection(key, reader.source.shape), out, dtype)
+
+
+def _read_boxes(reader: Reader[LibraryArray], starts: Any, shape: Any, out: Any, dtype: Any) -> Any:
     return reader.read(boxes_in(reader.source.shape, starts, shape), out, dtype)
 
 
 def _read_ranges(
     reader: Reader[LibraryArray], starts: Any, stops: Any, out: Any, dtype: Any
-) -> NDArray[Any]:
+) -> Any:
     return reader.read(ranges_in(reader.source.shape, starts, stops), out, dtype)
 
 
-def _read_points(reader: Reader[LibraryArray], indices: Any, out: Any, dtype: Any) -> NDArray[Any]:
+def _read_points(reader: Reader[LibraryArray], indices: Any, out: Any, dtype: Any) -> Any:
     source = reader.source
     points, shape = points_in(source.shape, indices, reader.threads)
     view, wanted = destination_of(source, shape, out, dtype)
@@ -256,7 +261,7 @@ def _read_points(reader: Reader[LibraryArray], indices: Any, out: Any, dtype: An
     reader.read(points, flat)
     if not np.may_share_memory(flat, view):  # Its strides allow no flat view.
         view[...] = flat.reshape(view.shape)
-    return out  # type: ignore[no-any-return]
+    return out
 
 
 def open(

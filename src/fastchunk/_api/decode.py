@@ -11,17 +11,18 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._plan.codecs import Config, Step, config_of, step_named, step_of
+from fastchunk._plan.codecs import Config, Step, chain_of, config_of, step_named, step_of
 from fastchunk._plan.conversion import Conversion, DType, converting, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape, fill_bytes
 from fastchunk._plan.errors import ChunkName, public_error
 from fastchunk._plan.filters import split_filters
-from fastchunk._plan.jobs import ChunkTable, Destination, Reading
+from fastchunk._plan.jobs import ChunkTable
 from fastchunk._plan.queries import as_shape
 from fastchunk._plan.results import require_distinct_elements, require_shape
 
 Out = TypeVar("Out", bound=NDArray[Any])
 _PLAIN = frozenset((str, int, bool, type(None)))
+_NO_FILL = 0
 
 
 def decode_into(
@@ -59,6 +60,11 @@ def decode_into(
         NotImplementedError: A chunk is in a format that fastchunk does not decode.
         OSError: A path cannot be read.
     """
+    is_end_to_end = chunk_shape is None and shape is None and selection is None
+    if is_end_to_end and dtype is None and order == "C" and fill_value is _NO_FILL:
+        chain = _chain(codec if type(codec) is str else _key_of(codec))
+        if chain and _core.decode_small(chain, chunks, out, threads):
+            return out
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     require_distinct_elements(out)
@@ -75,8 +81,9 @@ def decode_into(
     described = _chunk_shape(chunk_shape, shape), stored, fill_bytes(fill_value, stored), order
     key = _key_of(codec)
     encoding = _encoding(codec, *described) if key is None else _kept_encoding(key, *described)
-    destination = Destination(out, converting(stored, out.dtype, Conversion.astype), threads)
-    reading = Reading(encoding, chosen.targets(encoding.core), destination)
+    conversion = converting(stored, out.dtype, Conversion.astype)
+    array = _core.Array(encoding, shape, "C", None)
+    reading = _core.Reading(array, chosen, out, conversion, threads, None)
     if chunk_shape is None:
         _decode_end_to_end(chunks, reading, shape)
     else:
@@ -109,6 +116,13 @@ def _kept_encoding(key: str | tuple[Any, ...], *described: Any) -> Encoding:
     return _encoding(key if isinstance(key, str) else dict(key), *described)
 
 
+@lru_cache(maxsize=64)
+def _chain(key: str | tuple[Any, ...] | None) -> _core.Chain | None:
+    """Returns None unless the key is that of one codec of bytes."""
+    filters, steps = ((), []) if key is None else _parse(key if isinstance(key, str) else dict(key))
+    return chain_of(*steps) if steps and not filters else None
+
+
 def _parse(codec: Any) -> tuple[Sequence[Config], list[Step]]:
     """`codec` is a name, a numcodecs codec, its configuration, or a list of those."""
     codecs = codec if isinstance(codec, list | tuple) else [codec]
@@ -128,11 +142,11 @@ def _chunk_shape(given: Any, shape: Shape) -> Shape:
     return chunk_shape
 
 
-def _decode_end_to_end(chunks: Any, reading: Reading, shape: Shape) -> None:
+def _decode_end_to_end(chunks: Any, reading: _core.Reading, shape: Shape) -> None:
     if isinstance(chunks, Mapping):
         raise ValueError("a mapping of chunks needs chunk_shape")
     blobs = list(chunks)
-    if reading.destination.out.size == 0 and 0 not in shape:  # Nothing is selected.
+    if reading.out.size == 0 and 0 not in shape:  # Nothing is selected.
         return
     try:
         reading.decode(ChunkTable(blobs, end_to_end=True))
@@ -140,7 +154,7 @@ def _decode_end_to_end(chunks: Any, reading: Reading, shape: Shape) -> None:
         raise _error(failure, failure.blob, blobs[failure.blob]) from None
 
 
-def _decode_grid(chunks: Any, reading: Reading, grid: Shape) -> None:
+def _decode_grid(chunks: Any, reading: _core.Reading, grid: Shape) -> None:
     positions = reading.targets.blobs
     take = _take_from_mapping if isinstance(chunks, Mapping) else _take_in_order
     blobs = take(chunks, grid, positions)

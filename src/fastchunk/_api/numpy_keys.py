@@ -8,23 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from fastchunk._core import Selection, SelectionError
+from fastchunk._core import Selection, SelectionError, is_basic_key
 from fastchunk._plan.encoding import Shape
 from fastchunk._plan.queries import points_in
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray
-from fastchunk._sources.writer import write_points, write_to
+from fastchunk._sources.writer import write
 
 _BASIC = frozenset((int, slice, type(...)))
 
 
 def index_as_numpy(reader: Reader[LibraryArray], key: Any) -> Any:
-    result = reader.read_small(key)
-    if result is not None and result.ndim:
-        return result
     items = key if isinstance(key, tuple) else (key,)
-    if result is None:
-        result = _read(reader, items)
+    is_basic = is_basic_key(items)
+    result = (
+        reader.read(Selection(items, reader.source.shape)) if is_basic else _read(reader, items)
+    )
     return result if result.ndim or any(item is ... for item in items) else result[()]
 
 
@@ -49,11 +48,12 @@ def assign_as_numpy(reader: Reader[LibraryArray], key: Any, values: Any) -> None
         points, spread = points_in(shape, items, threads)
         given = np.broadcast_to(array.assignable(values), spread + array.dtype.shape)
         flat = given.reshape(points.shape + array.dtype.shape)
-        return write_points(array, points, flat, threads, strict)
+        write(array, points, flat, threads, strict)
+        return
     if any(item is None for item in items):
         raise SelectionError("None cannot be used in an assignment")
     selection = Selection(tuple(_checked(items)[0]), shape)
-    return write_to(array, selection, values, threads, strict)
+    write(array, selection, values, threads, strict)
 
 
 def _are_points(items: tuple[Any, ...], shape: Shape) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fastchunk._core import new_result
 from fastchunk._plan.queries import boxes_in, checked_boxes
-from fastchunk._plan.results import new_result
 from fastchunk._sources.reader import Reader, destination_of
 from fastchunk._sources.source import LibraryArray
 
@@ -31,7 +31,7 @@ def read_padded(
     padding = np.empty((), dtype)
     padding[...] = pad  # This raises for a value that does not fit, before anything is written.
     if result is None:
-        result = new_result((len(corners), *box_shape), dtype, "C")[0]
+        result = new_result((len(corners), *box_shape), dtype)
     lengths, limits = np.array(box_shape, np.int64), np.array(source.shape, np.int64)
     corners, inner = np.clip(corners, -lengths, limits), np.minimum(lengths, limits)
     moved = np.clip(corners, 0, limits - inner)

@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 from fastchunk._api.adapt import checked_threads, source_for, with_source
+from fastchunk._core import Selection
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray
@@ -74,10 +75,13 @@ def read(
         IndexError: The selection is out of range.
         ValueError: Another argument is wrong, or the dataset is an `h5py.Empty`, without values.
     """
-    return with_source(source, _read, selection, out, dtype, checked_threads(threads), strict)
+    threads = checked_threads(threads)
+    values: NDArray[Any] = with_source(source, _read, selection, out, dtype, threads, strict)
+    return values
 
 
 def _read(
     source: LibraryArray, selection: Any, out: Any, dtype: Any, threads: int | None, strict: bool
-) -> NDArray[Any]:
-    return Reader(source, threads, strict, source.default_cache()).select(selection, out, dtype)
+) -> Any:
+    reader = Reader(source, threads, strict, source.default_cache())
+    return reader.read(Selection(selection, source.shape), out, dtype)

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from fastchunk._api.adapt import checked_threads, with_source
 from fastchunk._core import Selection
 from fastchunk._sources.source import LibraryArray
-from fastchunk._sources.writer import evaluated, write_to
+from fastchunk._sources.writer import evaluated
+from fastchunk._sources.writer import write as write_to
 
 
 def write(

@@ -3,6 +3,7 @@
 import math
 import os
 import posixpath
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,13 @@ from numpy.typing import NDArray
 
 from fastchunk import _core
 from fastchunk._convert.files import AS_STORED, File
-from fastchunk._copy.parts import ArrayPart, Part, Visit, side_of
-from fastchunk._copy.plan import Side
+from fastchunk._copy.parts import ArrayPart, Part, SourcesInUse, chunking_of, encoding_of
+from fastchunk._copy.plan import Chunking
 from fastchunk._copy.slabs import Box
-from fastchunk._plan.conversion import differ_in_byte_order_at_most
+from fastchunk._plan.conversion import converting
 from fastchunk._plan.encoding import count_of
 from fastchunk._plan.errors import NotNative
-from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
-from fastchunk._sources.hdf5.structure import netcdf_names, structure_of
-from fastchunk._sources.reader import Reader
+from fastchunk._sources.hdf5.copied import CopiedDataset, netcdf_names, read_together
 
 _SIZE_OF_ENTRY, _SIZE_OF_STRUCTURE = 128, 8192  # in memory
 
@@ -36,66 +35,65 @@ class _FilePart(Part):
         self._location, self._path = location, path
         self.shape, self.dtype = variable.shape, variable.dtype
         self._chunks = variable.encoding.get("chunksizes")
-        self._first_look: Side | None = None
+        self._first_look: Chunking | None = None
 
-    def side(self) -> Side:
+    def chunking(self) -> Chunking:
         if self._first_look is None:
-            self._first_look = side_of(self._known(), self.shape, self.dtype, self._chunks)
+            self._first_look = chunking_of(self._known(), self.shape, self.dtype, self._chunks)
         return self._first_look
 
-    def source(self, visit: Visit) -> KnownPart | None:
-        if self not in visit.known:
+    def source(self, in_use: SourcesInUse) -> CopiedDataset | None:
+        if self not in in_use.known:
             entries = count_of(self.shape, self._chunks or self.shape)
             size = _SIZE_OF_STRUCTURE + _SIZE_OF_ENTRY * entries
-            if visit.size_of_known + size > visit.room_for_indexes and len(visit.known) > 1:
-                self.finish(visit)
-                visit.known, visit.size_of_known = {}, 0
-            visit.known[self] = self._known()
-            visit.size_of_known += size
-        known: KnownPart | None = visit.known[self]
+            if in_use.size_of_known + size > in_use.room_for_indexes and len(in_use.known) > 1:
+                _finish_reads(in_use)
+                in_use.known, in_use.size_of_known = {}, 0
+            in_use.known[self] = self._known()
+            in_use.size_of_known += size
+        known: CopiedDataset | None = in_use.known[self]
         return known
 
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        if (known := self.source(visit)) is None:
-            return self._read_through_xarray(box, out, visit)
-        query, reader = _core.Selection(box, self.shape), Reader(known, visit.threads)
-        destination = reader.destination(known.encoding(), query, out, out.dtype)
-        return visit.waiting.append((self, (known, query, destination)))
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        if (known := self.source(in_use)) is None:
+            return self._read_through_xarray(box, out, in_use)
+        conversion = converting(known.encoding().dtype, out.dtype, known.rule)
+        query = _core.Selection(box, self.shape)
+        reading = _core.Reading(known.open(), query, out, conversion, in_use.threads, None)
+        in_use.finish_reads = partial(_finish_reads, in_use)
+        return in_use.waiting.append((self, box, known, reading))
 
-    def finish(self, visit: Visit) -> None:
-        waiting, visit.waiting = visit.waiting, []
-        try:
-            read_together([read for _, read in waiting])
-        except NotNative as obstacle:  # A chunk needs the library, or the file has changed.
-            for part, (_, query, destination) in waiting:
-                visit.known[part] = None
-                try:
-                    part._read_through_xarray(query.basic_key, destination.out, visit)
-                except RuntimeError as error:
-                    raise OSError(f"{obstacle}; {error}") from error
-
-    def _known(self) -> KnownPart | None:
+    def _known(self) -> CopiedDataset | None:
         """Returns None unless the core can read the variable straight from a local HDF5 file."""
-        if (version := _core.version_at(os.fsencode(self._location))) is None:
+        if (version := _core.settled_version_at(os.fsencode(self._location))) is None:
             return None
-        try:
-            with open(self._location, "rb", buffering=0) as stream:
-                found = structure_of(stream, netcdf_names(self._path))
-        except NotNative:
-            return None
-        stored = np.dtype("i1") if self.dtype == bool else self.dtype
-        is_same_type = differ_in_byte_order_at_most(found.encoding.dtype, stored)
-        if found.shape != self.shape or not is_same_type:
-            return None
-        return KnownPart(self._location, self._path, version, found)
+        stored, names = (
+            np.dtype("i1") if self.dtype == bool else self.dtype,
+            netcdf_names(self._path),
+        )
+        known = CopiedDataset(self._location, names, version, self.shape, stored)
+        return known if encoding_of(known) else None
 
-    def _read_through_xarray(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
+    def _read_through_xarray(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
         group, name = posixpath.split(self._path)
-        if visit.opened is None or visit.opened[0] is not self:
-            visit.close()
-            options: dict[str, Any] = AS_STORED | {"threads": visit.threads}
+        if in_use.opened is None or in_use.opened[0] is not self:
+            in_use.close()
+            options: dict[str, Any] = AS_STORED | {"threads": in_use.threads}
             if group != "/":
                 options["group"] = group
-            visit.opened = self, xarray.open_dataset(self._location, **options)
+            in_use.opened = self, xarray.open_dataset(self._location, **options)
         if math.prod(out.shape):
-            out[...] = visit.opened[1].variables[name][box].values
+            out[...] = in_use.opened[1].variables[name][box].values
+
+
+def _finish_reads(in_use: SourcesInUse) -> None:
+    waiting, in_use.waiting, in_use.finish_reads = in_use.waiting, [], None
+    try:
+        read_together([(known, reading) for _, _, known, reading in waiting])
+    except NotNative as obstacle:  # A chunk needs the library, or the file has changed.
+        for part, box, _, reading in waiting:
+            in_use.known[part] = None
+            try:
+                part._read_through_xarray(box, reading.out, in_use)
+            except RuntimeError as error:
+                raise OSError(f"{obstacle}; {error}") from error

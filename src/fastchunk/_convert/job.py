@@ -21,8 +21,8 @@ from fastchunk._convert.targets import Contents, Layout, Target
 from fastchunk._convert.zarr_target import ZarrTarget
 from fastchunk._copy.cluster import move_on_cluster
 from fastchunk._copy.moving import move_here
-from fastchunk._copy.parts import ArrayPart, Joined, Visit, encoding_of
-from fastchunk._copy.plan import Budget, Plan, Side, least_room
+from fastchunk._copy.parts import ArrayPart, Joined, SourcesInUse, encoding_of
+from fastchunk._copy.plan import Budget, Chunking, Plan, least_room
 from fastchunk._copy.running import describe, plan_for, progress_bar, run_plan, scratch_folder
 
 
@@ -78,18 +78,20 @@ class Job:
         neediest_first = sorted(self._large, key=self._least_room, reverse=True)
         self._plans = {path: self._plan(path) for path in neediest_first}
 
-    def _target_side(self, path: str) -> Side:
+    def _target_chunking(self, path: str) -> Chunking:
         size, (chunks, shards) = self._large[path].dtype.itemsize, self._contents.layouts[path]
         is_streamed = isinstance(self.target, ZarrTarget) and self.target.folder and not shards
-        return Side(chunks, shards or chunks, size, copies=0 if is_streamed else 1)
+        return Chunking(chunks, shards or chunks, size, copies=0 if is_streamed else 1)
 
     def _least_room(self, path: str) -> int:
         source = self._large[path]
-        return least_room(source.shape, source.side(), self._target_side(path))
+        return least_room(source.shape, source.chunking(), self._target_chunking(path))
 
     def _plan(self, path: str) -> Plan:
         try:
-            return plan_for(self._large[path], self._target_side(path), self._budget, self._scratch)
+            return plan_for(
+                self._large[path], self._target_chunking(path), self._budget, self._scratch
+            )
         except ValueError as error:
             raise ValueError(f"{path[1:]}: {error}") from None
 
@@ -138,8 +140,8 @@ def _names_in(variables: Iterable[str] | str | None) -> list[str] | None:
 
 
 def _fill_of(source: Joined) -> Any:
-    with closing(Visit(1, 0)) as visit:
-        encoding = encoding_of(source.parts[0].source(visit))
+    with closing(SourcesInUse(1, 0)) as in_use:
+        encoding = encoding_of(source.parts[0].source(in_use))
     if encoding is None:
         return None
     stored = np.frombuffer(encoding.fill or bytes(encoding.dtype.itemsize), encoding.dtype)

@@ -13,7 +13,7 @@ from fastchunk._convert.file_parts import part_of
 from fastchunk._convert.files import File, without_values
 from fastchunk._convert.options import dimension_named
 from fastchunk._convert.times import calendar_of, unify_units_of_time
-from fastchunk._copy.parts import Joined, Visit
+from fastchunk._copy.parts import Joined, SourcesInUse
 from fastchunk._copy.plan import Budget
 from fastchunk._copy.slabs import best_slab, boxes_of, lengths_of
 
@@ -202,15 +202,15 @@ def _require_fit(path: str, first: File, other: File, along: str | None, is_larg
 
 def _require_same_values(path: str, files: list[File], budget: Budget) -> None:
     first = Joined([part_of(files[0], path)])
-    side = first.side()
-    most = budget.for_values // 4 // side.element_size
-    slab = best_slab(first.shape, side.chunk, side.chunk, most, 2**22)
+    chunking = first.chunking()
+    most = budget.for_values // 4 // chunking.element_size
+    slab = best_slab(first.shape, chunking.chunk, chunking.chunk, most, 2**22)
 
     def digest(file: File) -> bytes:
         source, hashed = Joined([part_of(file, path)]), hashlib.sha256()
-        with closing(Visit(budget.threads, budget.for_indexes)) as visit:
+        with closing(SourcesInUse(budget.threads, budget.for_indexes)) as in_use:
             for box in boxes_of(source.shape, slab):
-                source.read(box, values := np.empty(lengths_of(box), first.dtype), visit)
+                source.read(box, values := np.empty(lengths_of(box), first.dtype), in_use)
                 hashed.update(values.data)
         return hashed.digest()
 

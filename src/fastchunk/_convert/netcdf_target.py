@@ -16,7 +16,7 @@ import xarray
 
 from fastchunk._convert.files import without_values
 from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
-from fastchunk._sources.hdf5.structure import netcdf_names
+from fastchunk._sources.hdf5.copied import netcdf_names
 
 
 class NetcdfTarget(Target):

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fastchunk._api.adapt import checked_threads
 from fastchunk._copy.moving import move_here
-from fastchunk._copy.parts import ArrayPart, Joined, Visit
-from fastchunk._copy.plan import Budget, Side
+from fastchunk._copy.parts import ArrayPart, Joined, SourcesInUse
+from fastchunk._copy.plan import Budget, Chunking
 from fastchunk._copy.running import plan_for, progress_bar, run_plan, scratch_folder
 from fastchunk._copy.slabs import Box
 from fastchunk._core import Selection
@@ -59,7 +59,7 @@ def copy(
     joined = Joined([_Converted(part, goal) for part in parts] if is_mixed else parts)
     if joined.shape != goal.shape:
         raise ValueError(f"the source has shape {joined.shape}, and the target {goal.shape}")
-    plan = plan_for(joined, goal.side(as_target=True), budget, folder)
+    plan = plan_for(joined, goal.chunking(as_target=True), budget, folder)
     size = math.prod(joined.shape) * joined.dtype.itemsize
     with progress_bar(size, is_wanted=progress) as report:
         run_plan(plan, joined, goal, budget, folder, move_here, report)
@@ -75,10 +75,10 @@ class _Converted(ArrayPart):
         self.array, self.shape, self.dtype = part.array, part.shape, target.dtype
         self._convert = target.array.convert
 
-    def side(self, *, as_target: bool = False) -> Side:
-        side = super().side()
-        size = max(side.element_size, self.array.dtype.itemsize)
-        return side._replace(element_size=size, copies=side.copies + 2)
+    def chunking(self, *, as_target: bool = False) -> Chunking:
+        chunking = super().chunking()
+        size = max(chunking.element_size, self.array.dtype.itemsize)
+        return chunking._replace(element_size=size, copies=chunking.copies + 2)
 
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        self._convert(Reader(self.array, visit.threads).read(Selection(box, self.shape)), out)
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        self._convert(Reader(self.array, in_use.threads).read(Selection(box, self.shape)), out)

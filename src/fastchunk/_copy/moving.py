@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._copy.parts import ArrayPart, Joined, Visit
+from fastchunk._copy.parts import ArrayPart, Joined, SourcesInUse
 from fastchunk._copy.plan import Pass
 from fastchunk._copy.slabs import Box, boxes_of, lengths_of
 from fastchunk._copy.undecoded import copy_undecoded
 from fastchunk._core import Selection
-from fastchunk._sources import libraries
-from fastchunk._sources.writer import write_natively
+from fastchunk._sources.writer import write
 
 # A callback that is given the number of elements in each finished slab.
 Report = Callable[[int], object]
+
+
+def unreported(_: int) -> None:
+    pass
 
 
 @dataclass
@@ -34,16 +37,16 @@ class Move:
     def boxes(self) -> Iterable[Box]:
         return boxes_of(self.source.shape, self.plan.slab)
 
-    def move(self, boxes: Iterable[Box], report: Report = int) -> None:
+    def move(self, boxes: Iterable[Box], report: Report = unreported) -> None:
         dtype, array = self.source.dtype, self.target.array
         memory = np.empty(math.prod(self.plan.slab), dtype)
-        visit = Visit(self.plan.threads, self.room_for_indexes // self.plan.lanes)
-        with closing(visit):
+        in_use = SourcesInUse(self.plan.threads, self.room_for_indexes // self.plan.movers)
+        with closing(in_use):
             for box in boxes:
                 count = math.prod(shape := lengths_of(box))
-                if not copy_undecoded(self.source, array, box, visit):
+                if not copy_undecoded(self.source, array, box, in_use):
                     slab = memory[:count].reshape(shape + dtype.shape)
-                    self.source.read(box, slab, visit)
+                    self.source.read(box, slab, in_use)
                     self._write(box, slab)
                 report(count)
 
@@ -53,15 +56,13 @@ class Move:
         # raw bytes, and netCDF stores booleans as int8.
         is_raw = array.dtype == f"V{slab.itemsize}" or (slab.dtype == "?" and array.dtype == "i1")
         values = slab.view(array.dtype) if is_raw else slab
-        selection = Selection(box, array.shape)
-        if not write_natively(array, selection, values, self.plan.threads, strict=False):
-            libraries.write(array, selection, array.assignable(values))
+        write(array, Selection(box, array.shape), values, self.plan.threads)
 
 
 def move_here(move: Move, report: Report) -> None:
-    """Moves all the slabs in this process, with one thread for each lane of the plan.
+    """Moves all the slabs in this process, with one thread for each mover of the plan.
 
-    After an error or an interrupt, the other lanes finish their current slab and stop.
+    After an error or an interrupt, the other movers finish their current slab and stop.
     """
     boxes, lock = iter(move.boxes()), Lock()
     errors: list[BaseException] = []
@@ -74,7 +75,7 @@ def move_here(move: Move, report: Report) -> None:
         with lock:
             report(count)
 
-    def lane(busy: "Lock") -> None:
+    def mover(busy: "Lock") -> None:
         with busy:
             try:
                 move.move(iter(next_box, None), report_in_turn)
@@ -82,10 +83,10 @@ def move_here(move: Move, report: Report) -> None:
                 errors.append(error)
 
     # Lanes are awaited by their locks, because `Thread.join` cannot be repeated after Ctrl-C.
-    # A lane that starts too late to be awaited finds no slab left to move.
-    busy_locks = [Lock() for _ in range(move.plan.lanes)]
+    # A mover that starts too late to be awaited finds no slab left to move.
+    busy_locks = [Lock() for _ in range(move.plan.movers)]
 
-    def wait_for_lanes() -> None:
+    def wait_for_movers() -> None:
         for busy in busy_locks:
             with busy:
                 pass
@@ -93,12 +94,12 @@ def move_here(move: Move, report: Report) -> None:
     try:
         for busy in busy_locks[1:]:
             with suppress(RuntimeError):  # If a thread cannot start, the others do its work.
-                Thread(target=lane, args=(busy,), name="fastchunk", daemon=True).start()
-        lane(busy_locks[0])
-        wait_for_lanes()
+                Thread(target=mover, args=(busy,), name="fastchunk", daemon=True).start()
+        mover(busy_locks[0])
+        wait_for_movers()
     except BaseException as interrupt:
         errors.append(interrupt)
-        wait_for_lanes()
+        wait_for_movers()
         raise
     if errors:
         raise errors[0]

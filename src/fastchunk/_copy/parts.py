@@ -2,20 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 from fastchunk._api.adapt import new_source
-from fastchunk._copy.plan import Side
+from fastchunk._copy.plan import Chunking
 from fastchunk._copy.slabs import Box, lengths_of
 from fastchunk._core import Selection
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape, contiguous_chunk
 from fastchunk._plan.errors import NotNative
+from fastchunk._sources.mosaic.hyperslabs import Stripes, as_index, whole
+from fastchunk._sources.mosaic.mosaic import Mosaic, Tile
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray, Source
 
@@ -25,7 +26,7 @@ _COST_OF_LIBRARY, _COPIES_OF_LIBRARY = 12, 2
 _SIZE_OF_OBJECT = 128  # the estimated bytes for an object element, such as a string
 
 
-class Visit:
+class SourcesInUse:
     """What one thread keeps open or in memory from slab to slab."""
 
     def __init__(self, threads: int | None, room_for_indexes: int) -> None:
@@ -33,6 +34,7 @@ class Visit:
         self.known: dict[Part, Any] = {}
         self.size_of_known = 0
         self.waiting: list[Any] = []  # reads that are to be done in one call
+        self.finish_reads: Callable[[], None] | None = None  # does those reads
         self.opened: tuple[Part, Any] | None = None
 
     def close(self) -> None:
@@ -46,18 +48,15 @@ class Part(ABC):
     dtype: DType
 
     @abstractmethod
-    def side(self) -> Side: ...
+    def chunking(self) -> Chunking: ...
 
     @abstractmethod
-    def source(self, visit: Visit) -> Source | None:
+    def source(self, in_use: SourcesInUse) -> Source | None:
         """Returns None if only a library can read the part."""
 
     @abstractmethod
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        """Reads the box into `out`. The read may be deferred until `finish` is called."""
-
-    def finish(self, visit: Visit) -> None:  # noqa: B027, as most parts read at once
-        pass
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        """Reads the box into `out`. The read may be deferred until `in_use.finish_reads`."""
 
 
 class ArrayPart(Part):
@@ -70,33 +69,35 @@ class ArrayPart(Part):
     def __reduce__(self) -> Any:
         return ArrayPart, (self.array.recipe(),)
 
-    def side(self, *, as_target: bool = False) -> Side:
+    def chunking(self, *, as_target: bool = False) -> Chunking:
         array = self.array
-        side = side_of(array, self.shape, self.dtype, array.chunks)
+        chunking = chunking_of(array, self.shape, self.dtype, array.chunks)
         try:
             if as_target:
                 array.encoding().require_encodable()
                 array.require_native_write(self.dtype)
         except NotNative:
-            side = side._replace(copies=_COPIES_OF_LIBRARY)
+            chunking = chunking._replace(copies=_COPIES_OF_LIBRARY)
         holds_stored = not array.is_in_local_files(as_target) or (as_target and array.shards)
-        return side._replace(
-            unit=array.shards or side.chunk, copies=max(side.copies, bool(holds_stored))
+        return chunking._replace(
+            unit=array.shards or chunking.chunk, copies=max(chunking.copies, bool(holds_stored))
         )
 
-    def source(self, visit: Visit) -> Source:
+    def source(self, in_use: SourcesInUse) -> Source:
         return self.array
 
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        Reader(self.array, visit.threads).read(Selection(box, self.shape), out)
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        Reader(self.array, in_use.threads).read(Selection(box, self.shape), out)
 
 
-def side_of(source: Source | None, shape: Shape, dtype: DType, chunks: Shape | None) -> Side:
+def chunking_of(
+    source: Source | None, shape: Shape, dtype: DType, chunks: Shape | None
+) -> Chunking:
     size = _SIZE_OF_OBJECT if dtype.hasobject else max(dtype.itemsize, 1)
     chunk = chunks or contiguous_chunk(tuple(max(n, 1) for n in shape), size)
     if (encoding := encoding_of(source)) is None:
-        return Side(chunk, chunk, size, _COST_OF_LIBRARY, _COPIES_OF_LIBRARY)
-    return Side(chunk, chunk, size, encoding.core.decoding_cost)
+        return Chunking(chunk, chunk, size, _COST_OF_LIBRARY, _COPIES_OF_LIBRARY)
+    return Chunking(chunk, chunk, size, encoding.core.decoding_cost)
 
 
 def encoding_of(source: Source | None) -> Encoding | None:
@@ -119,44 +120,43 @@ class Joined:
                     f"source {nth} has shape {part.shape}, which cannot be joined to "
                     f"{first.shape} along axis {axis}"
                 )
-        self._starts = list(accumulate((part.shape[axis] for part in parts), initial=0))
-        self.shape = *across[0], self._starts[-1], *across[1]
+        *starts, length = accumulate((part.shape[axis] for part in parts), initial=0)
+        self.shape = *across[0], length, *across[1]
+        before, after = map(whole, across)
+        tiles = [
+            Tile((*before, Stripes(start, 1, 1, part.shape[axis]), *after))
+            for start, part in zip(starts, parts, strict=True)
+        ]
+        self._mosaic = Mosaic(self.shape, tiles)
 
-    def side(self) -> Side:
+    def chunking(self) -> Chunking:
         """Returns the worst case over the parts: the largest chunks and the slowest codec."""
         filled = [part for part in self.parts if math.prod(part.shape)] or self.parts[:1]
-        sides = [part.side() for part in filled]
-        side = max(sides, key=lambda side: side.chunk_size)._replace(
-            element_size=max(max(side.element_size for side in sides), self.dtype.itemsize),
-            cost=max(side.cost for side in sides),
-            copies=max(side.copies for side in sides),
+        chunkings = [part.chunking() for part in filled]
+        chunking = max(chunkings, key=lambda chunking: chunking.chunk_size)._replace(
+            element_size=max(
+                max(chunking.element_size for chunking in chunkings), self.dtype.itemsize
+            ),
+            cost=max(chunking.cost for chunking in chunkings),
+            copies=max(chunking.copies for chunking in chunkings),
         )
         if len(self.parts) == 1:
-            return side
+            return chunking
         largest = max((part.shape for part in self.parts), key=math.prod)
-        return side._replace(file=tuple(max(n, 1) for n in largest))
+        return chunking._replace(file=tuple(max(n, 1) for n in largest))
 
     def shares_of(self, box: Box) -> Iterator[tuple[Part, Box, Box]]:
         """Yields each part that the box overlaps, with the overlap's slices in each of the two."""
-        whole = tuple(slice(0, n) for n in lengths_of(box))
         if len(self.parts) == 1:
-            yield self.parts[0], box, whole
+            yield self.parts[0], box, tuple(slice(0, n) for n in lengths_of(box))
             return
-        axis, starts = self.axis, self._starts
-        first, end = box[axis].start, box[axis].stop
-        for nth in range(bisect_right(starts, first) - 1, bisect_left(starts, end)):
-            low, high = max(first, starts[nth]), min(end, starts[nth + 1])
-            if low < high:
-                in_part = slice(low - starts[nth], high - starts[nth])
-                yield (
-                    self.parts[nth],
-                    (*box[:axis], in_part, *box[axis + 1 :]),
-                    (*whole[:axis], slice(low - first, high - first), *whole[axis + 1 :]),
-                )
+        for tile, *ranges in self._mosaic.overlaps(Selection(box, self.shape)):
+            in_box, in_part = (cast(Box, tuple(map(as_index, axes))) for axes in ranges)
+            yield self.parts[tile], in_part, in_box
 
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        for part, place, share in self.shares_of(box):
-            key: Any = (*share, ...)
-            part.read(place, out[key], visit)
-        if visit.waiting:
-            visit.waiting[0][0].finish(visit)
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        for part, in_part, in_box in self.shares_of(box):
+            key: Any = (*in_box, ...)
+            part.read(in_part, out[key], in_use)
+        if in_use.finish_reads is not None:
+            in_use.finish_reads()

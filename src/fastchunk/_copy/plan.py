@@ -18,7 +18,7 @@ _LARGEST_SCRATCH_CHUNK = 4 * _MIB
 _THREADS_THAT_WAIT = 30
 
 
-class Side(NamedTuple):
+class Chunking(NamedTuple):
     """What the planner needs to know about a source or a target."""
 
     chunk: Shape  # what is decoded or encoded at once
@@ -54,8 +54,8 @@ class Budget(NamedTuple):
 
 class Pass(NamedTuple):
     slab: Shape
-    lanes: int  # slabs in flight at once, so that one is stored while another is read
-    threads: int | None  # for each lane
+    movers: int  # slabs in flight at once, so that one is stored while another is read
+    threads: int | None  # for each mover
     reads: float  # how many times each source chunk is decoded, on average
     memory: int
     cost: float
@@ -68,7 +68,7 @@ class Plan(NamedTuple):
 
 
 def plan_copy(
-    shape: Shape, source: Side, target: Side, budget: Budget, may_use_scratch: bool
+    shape: Shape, source: Chunking, target: Chunking, budget: Budget, may_use_scratch: bool
 ) -> Plan:
     """Returns the cheaper plan: one direct pass or, if allowed, two through scratch storage.
 
@@ -88,7 +88,7 @@ def plan_copy(
         axis = max(range(len(chunk)), key=lambda n: (chunk[n] / source.chunk[n], chunk[n] % 2 == 0))
         axis = axis if chunk[axis] > 1 else chunk.index(max(chunk))
         chunk[axis] = -(-chunk[axis] // 2)
-    scratch = Side(tuple(chunk), tuple(chunk), source.element_size)
+    scratch = Chunking(tuple(chunk), tuple(chunk), source.element_size)
     passes = _plan_pass(shape, source, scratch, budget), _plan_pass(shape, scratch, target, budget)
     size = count_of(shape, scratch.chunk) * scratch.chunk_size
     writing = (size + count_of(shape, scratch.chunk) * _COST_OF_CHUNK) * _COST_TO_WRITE_SCRATCH
@@ -98,7 +98,7 @@ def plan_copy(
     return Plan((direct,))
 
 
-def _for_thread(source: Side, target: Side) -> int:
+def _for_thread(source: Chunking, target: Chunking) -> int:
     """Returns the bytes of buffers that one thread needs.
 
     To read, it holds a stored and a decoded chunk. To write, it holds a plain, a shuffled and an
@@ -107,20 +107,20 @@ def _for_thread(source: Side, target: Side) -> int:
     return max(2 * source.chunk_size, 3 * target.chunk_size)
 
 
-def _for_element(source: Side, target: Side) -> int:
+def _for_element(source: Chunking, target: Chunking) -> int:
     return source.element_size * (1 + source.copies) + target.element_size * target.copies
 
 
-def _least(shape: Shape, source: Side, target: Side) -> int:
+def _least(shape: Shape, source: Chunking, target: Chunking) -> int:
     return math.prod(map(min, shape, target.unit)) * _for_element(source, target)
 
 
-def least_room(shape: Shape, source: Side, target: Side) -> int:
+def least_room(shape: Shape, source: Chunking, target: Chunking) -> int:
     """Returns the bytes that one thread needs to move the smallest slab."""
     return _least(shape, source, target) + _for_thread(source, target)
 
 
-def _require_room(shape: Shape, source: Side, target: Side, budget: Budget) -> None:
+def _require_room(shape: Shape, source: Chunking, target: Chunking, budget: Budget) -> None:
     needed = least_room(shape, source, target)
     if needed <= budget.for_values:
         return
@@ -134,27 +134,29 @@ def _require_room(shape: Shape, source: Side, target: Side, budget: Budget) -> N
     )
 
 
-def _plan_pass(shape: Shape, source: Side, target: Side, budget: Budget) -> Pass:
-    one = _plan_lanes(shape, source, target, budget, 1)
-    two = _plan_lanes(shape, source, target, budget, 2)
+def _plan_pass(shape: Shape, source: Chunking, target: Chunking, budget: Budget) -> Pass:
+    one = _plan_movers(shape, source, target, budget, 1)
+    two = _plan_movers(shape, source, target, budget, 2)
     is_possible = two.memory <= budget.for_values and count_of(shape, two.slab) > 3
-    return two if is_possible and two.lanes == 2 and two.cost < 1.1 * one.cost else one
+    return two if is_possible and two.movers == 2 and two.cost < 1.1 * one.cost else one
 
 
-def _plan_lanes(shape: Shape, source: Side, target: Side, budget: Budget, lanes: int) -> Pass:
+def _plan_movers(
+    shape: Shape, source: Chunking, target: Chunking, budget: Budget, movers: int
+) -> Pass:
     cores = budget.threads or _core.describe()["threads"]
     each = _for_thread(source, target) + min(_MIB, budget.memory // 64)
-    spare = min(budget.for_values // 3, budget.for_values - lanes * _least(shape, source, target))
+    spare = min(budget.for_values // 3, budget.for_values - movers * _least(shape, source, target))
     count = max(min(spare // each, cores), 1)
-    lanes = min(lanes, count)
-    threads: int | None = count // lanes
+    movers = min(movers, count)
+    threads: int | None = count // movers
     if budget.threads is None and spare // each >= cores + _THREADS_THAT_WAIT:
         count, threads = cores + _THREADS_THAT_WAIT, None
     elif budget.threads is None and spare // each > cores:
-        count, threads = cores + 1, cores  # The pool shares the cores out between the lanes.
+        count, threads = cores + 1, cores  # The pool shares the cores out between the movers.
     for_threads = count * each if count > 1 else _for_thread(source, target)
 
-    most = (budget.for_values - for_threads) // lanes // _for_element(source, target)
+    most = (budget.for_values - for_threads) // movers // _for_element(source, target)
     largest_chunk = max(source.chunk_size, target.chunk_size)
     enough = max(_ENOUGH, cores * max(_ENOUGH_PER_THREAD, _CHUNKS_PER_THREAD * largest_chunk))
     slab = best_slab(shape, target.unit, source.chunk, most, enough // source.element_size)
@@ -162,5 +164,5 @@ def _plan_lanes(shape: Shape, source: Side, target: Side, budget: Budget, lanes:
     cost = decoded * (source.chunk_size * source.cost + _COST_OF_CHUNK)
     cost += count_of(shape, slab) * _COST_OF_SLAB
     cost += visits(shape, slab, source.file) * _COST_OF_FILE if source.file else 0
-    memory = lanes * math.prod(slab) * _for_element(source, target) + for_threads
-    return Pass(slab, lanes, threads, decoded / count_of(shape, source.chunk), memory, cost)
+    memory = movers * math.prod(slab) * _for_element(source, target) + for_threads
+    return Pass(slab, movers, threads, decoded / count_of(shape, source.chunk), memory, cost)

@@ -12,26 +12,26 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fastchunk._copy.moving import Move, Report
-from fastchunk._copy.parts import ArrayPart, Joined, Visit
-from fastchunk._copy.plan import Budget, Plan, Side, plan_copy
+from fastchunk._copy.moving import Move, Report, unreported
+from fastchunk._copy.parts import ArrayPart, Joined, SourcesInUse
+from fastchunk._copy.plan import Budget, Chunking, Plan, plan_copy
 from fastchunk._copy.slabs import Box
 from fastchunk._plan.sizes import in_words
 from fastchunk._storage.forks import imported
 
-Mover = Callable[[Move, Report], None]
+RunPass = Callable[[Move, Report], None]
 
 
-def plan_for(source: Joined, target: Side, budget: Budget, scratch: str | None) -> Plan:
+def plan_for(source: Joined, target: Chunking, budget: Budget, scratch: str | None) -> Plan:
     """Plans a copy, which may go through the folder `scratch` if that has enough free space."""
     if not math.prod(source.shape):
         return Plan(())
-    side, dtype = source.side(), source.dtype
+    chunking, dtype = source.chunking(), source.dtype
     if scratch is not None and find_spec("zarr") and not (dtype.hasobject or dtype.shape):
-        plan = plan_copy(source.shape, side, target, budget, may_use_scratch=True)
+        plan = plan_copy(source.shape, chunking, target, budget, may_use_scratch=True)
         if plan.scratch_size < shutil.disk_usage(scratch).free:
             return plan
-    return plan_copy(source.shape, side, target, budget, may_use_scratch=False)
+    return plan_copy(source.shape, chunking, target, budget, may_use_scratch=False)
 
 
 def scratch_folder(given: "str | os.PathLike[str] | None", usual: str | None = None) -> str:
@@ -48,10 +48,10 @@ def run_plan(
     target: ArrayPart,
     budget: Budget,
     scratch: str | None,
-    mover: Mover,
+    run_pass: RunPass,
     report: Report,
 ) -> None:
-    """Runs each pass of the plan with `mover`.
+    """Runs each pass of the plan with `run_pass`.
 
     `report` gets the number of bytes in each finished slab, halved if there are two passes.
     """
@@ -59,7 +59,7 @@ def run_plan(
     def move(nth: int, origin: Joined, goal: ArrayPart) -> None:
         size = source.dtype.itemsize / len(plan.passes)
         one = Move(origin, goal, plan.passes[nth], budget.for_indexes)
-        mover(one, lambda elements: report(int(elements * size)))
+        run_pass(one, lambda elements: report(int(elements * size)))
 
     target.array.omit_empty_chunks()
     if plan.scratch_chunk is not None:
@@ -91,14 +91,14 @@ class _Scratch(ArrayPart):
     def __reduce__(self) -> Any:
         return _Scratch, (self.array.recipe(),)
 
-    def read(self, box: Box, out: NDArray[Any], visit: Visit) -> None:
-        super().read(box, out.view(self.dtype), visit)
+    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
+        super().read(box, out.view(self.dtype), in_use)
 
 
 @contextmanager
 def progress_bar(total: int, *, is_wanted: bool) -> Iterator[Report]:
     if not is_wanted:
-        yield int
+        yield unreported
         return
     # With `disable=None`, tqdm shows nothing unless standard error is a terminal.
     with imported("tqdm").tqdm(total=total, unit="B", unit_scale=True, disable=None) as bar:

@@ -55,6 +55,11 @@ def targets_of(query: Query, encoding: Encoding, threads: int | None) -> _core.T
     return query.targets(core)
 
 
+def for_core(query: Query, encoding: Encoding, threads: int | None) -> Selection | _core.Targets:
+    """Returns the query in a form that the core's reads take."""
+    return query if type(query) is Selection else targets_of(query, encoding, threads)
+
+
 def chunks_covered(selection: Selection, chunk_shape: Shape, shape: Shape) -> set[Shape]:
     """Returns the positions of the chunks whose elements are all selected."""
     axes = []

@@ -1,25 +1,11 @@
-"""The arrays that values are read into: the caller's own, or new ones."""
+"""Checks the memory that a caller gives to be read into."""
 
-import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk import _core
-from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Shape
-
-# A result of at least this size reuses the memory of a recently freed one, if there is any.
-LARGE_RESULT = 4 * 1024 * 1024
-
-
-def new_result(shape: Shape, dtype: DType, order: Literal["C", "F"]) -> tuple[NDArray[Any], bool]:
-    """Returns a new array, and whether it is known to hold zeros."""
-    size = math.prod(shape) * dtype.itemsize
-    if not LARGE_RESULT <= size < 2**62 or dtype.hasobject:
-        return np.empty(shape, dtype, order), False
-    return _core.large_result(shape, dtype, order, size)
 
 
 def lent_by(out: Any) -> NDArray[Any]:

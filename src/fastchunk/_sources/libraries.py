@@ -62,11 +62,15 @@ def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
     return result.reshape(shape + result.shape[len(items) :])
 
 
-def write(array: LibraryArray, selection: Selection, values: NDArray[Any]) -> None:
+def write(array: LibraryArray, selection: Selection | Points, values: NDArray[Any]) -> None:
     """Writes `values`, which must have the selection's shape.
 
     If an element is selected twice, the later value is kept.
     """
+    if isinstance(selection, Points):
+        backwards = np.stack(selection.indices, axis=1)[::-1]
+        distinct, last = np.unique(backwards, axis=0, return_index=True)
+        return array.write_points_through_library(tuple(distinct.T), values[::-1][last])
     if (key := selection.basic_key) and not array.dtype.hasobject and values.ndim:
         return array.write_through_library(key, values)
     lengths = [1 if isinstance(item, int) else len(item) for item in selection.items]
@@ -87,6 +91,7 @@ def write(array: LibraryArray, selection: Selection, values: NDArray[Any]) -> No
     for choice in itertools.product(*choices):
         places: Any = (*(place for _, place in choice), ...)
         array.write_through_library(tuple(item for item, _ in choice), values[places])
+    return None
 
 
 def _rising(item: int | range) -> tuple[slice, slice]:

@@ -1,6 +1,6 @@
-"""The reader behind every entry point. It uses the core if it can, or else the array's library."""
+"""The read behind every entry point. It uses the core if it can, or else the array's library."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -9,116 +9,69 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastchunk import _core
 from fastchunk._plan.conversion import DType, Rule, converting
-from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import NotNative, fall_back
-from fastchunk._plan.jobs import Destination
 from fastchunk._plan.queries import Query
-from fastchunk._plan.results import lent_by, new_result, require_shape
+from fastchunk._plan.results import lent_by, require_shape
 from fastchunk._sources import libraries
-from fastchunk._sources.source import Encoded, LibraryArray, Source
+from fastchunk._sources.source import Source
 
-AnySource = TypeVar("AnySource", bound=Encoded, covariant=True)
+AnySource = TypeVar("AnySource", bound=Source, covariant=True)
+
+
+def left_to_caller(*_: object) -> None:
+    """Makes a read return None where it would fall back, for callers that do so themselves."""
 
 
 @dataclass(slots=True)
 class Reader(Generic[AnySource]):
-    """Provides the steps of a read as separate methods, so that an entry point can use only some.
-
-    For example, the xarray engine falls back to xarray rather than to the source's library, and the
-    zarr pipeline awaits its store itself.
-    """
+    """A source, and the settings for reading it."""
 
     source: AnySource
     threads: int | None = None
     strict: bool = False
     cache: _core.Cache | None = None
+    by_library: Callable[[Any, Query, NDArray[Any] | None, DType], Any] = libraries.read
     rule: Rule | None = None  # overrides the source's own rule for converting values
 
-    def read(
-        self: "Reader[LibraryArray]", query: Query, out: Any = None, dtype: DTypeLike | None = None
-    ) -> NDArray[Any]:
+    def read(self, query: Query, out: Any = None, dtype: DTypeLike | None = None) -> Any:
         source = self.source
         view, wanted = None, source.dtype
         if out is not None or dtype is not None:
             view, wanted = destination_of(source, query.shape, out, dtype)
-        result = None
-        if self.prefers_library(query):
-            try:  # noqa: SIM105, because `suppress` would be a tenth of a small read
-                result = libraries.read(source, query, view, wanted)
+        if source.may_favour_library and self._prefers_library(query):
+            try:
+                result = self.by_library(source, query, view, wanted)
+                return result if out is None or result is None else out
             except OSError:  # Retry with the core, whose error names the chunk.
                 pass
-        if result is None:
-            result = self.read_natively(query, view, wanted)
-        if result is None:
-            result = libraries.read(source, query, view, wanted)
-        return result if out is None else out
+        try:
+            stored = source.encoding().dtype
+            if conversion := converting(stored, wanted, self.rule or source.rule):
+                into = wanted if view is None else view
+                result = source.read(query, into, conversion, self.threads, self.cache)
+            else:
+                result = self._read_then_convert(query, stored, view, wanted)
+            return result if out is None else out
+        except NotNative as obstacle:
+            fall_back(source.name, obstacle, self.strict)
+        # The exception is gone by now, and with it everything that fastchunk opened for the read.
+        result = self.by_library(source, query, view, wanted)
+        return result if out is None or result is None else out
 
-    def select(
-        self: "Reader[LibraryArray]", key: Any, out: Any, dtype: DTypeLike | None
-    ) -> NDArray[Any]:
-        if out is None and dtype is None and (result := self.read_small(key)) is not None:
-            return result
-        return self.read(_core.Selection(key, self.source.shape), out, dtype)
-
-    def read_small(self: "Reader[Source]", key: Any) -> NDArray[Any] | None:
-        """Does a small read in one call to the core, or returns None if that is not possible."""
-        return self.source.read_small(key, self.cache, self.threads)
-
-    def prefers_library(self: "Reader[Source]", query: Query) -> bool:
+    def _prefers_library(self, query: Query) -> bool:
         is_free_to_choose = not self.strict and (self.cache is None or self.cache.is_default)
         return is_free_to_choose and self.source.is_read_faster_by_library(query)
 
-    def read_natively(
-        self: "Reader[Source]", query: Query, out: NDArray[Any] | None, dtype: DType
-    ) -> NDArray[Any] | None:
-        """Reads with the core, or returns None if the library must do the read.
-
-        When None is returned, fastchunk has closed everything that it opened for the read.
-        """
+    def _read_then_convert(
+        self, query: Query, stored: DType, out: NDArray[Any] | None, dtype: DType
+    ) -> NDArray[Any]:
         source = self.source
-        try:
-            encoding = source.encoding()
-            try:
-                destination = self.destination(encoding, query, out, dtype)
-                is_converted = True
-            except NotNative:
-                if self.rule is not None:  # `source.converted` would ignore this rule.
-                    raise
-                destination = self.destination(encoding, query, None, source.dtype)
-                is_converted = False
-            if destination.out.size:
-                read_ahead(source, encoding, query, destination)
-                source.read(encoding, query, destination)
-        except NotNative as obstacle:
-            fall_back(source.name, obstacle, self.strict)
-            return None
-        return destination.out if is_converted else source.converted(destination.out, out, dtype)
-
-    def destination(
-        self, encoding: Encoding, query: Query, out: NDArray[Any] | None, dtype: DType
-    ) -> Destination:
-        """Returns a Destination for `out`, or for a new array if `out` is None.
-
-        Raises NotNative if the core cannot convert the values to `dtype`.
-        """
-        conversion = converting(encoding.dtype, dtype, self.rule or self.source.rule)
-        if conversion is None:
-            raise NotNative(f"{encoding.dtype} must be cast to {dtype}")
-        is_zeroed = False
-        if out is None:
-            out, is_zeroed = new_result(query.shape, dtype, self.source.order)
-        return Destination(out, conversion, self.threads, self.cache, is_zeroed)
-
-
-def read_ahead(source: Source, encoding: Encoding, query: Query, destination: Destination) -> None:
-    """Decodes the query's chunks and the next ones into the cache, if reads are sequential."""
-    cache, threads = destination.cache, destination.threads
-    if cache is None or type(query) is not _core.Selection:
-        return
-    if ahead := cache.plan_read_ahead(encoding.core, query, source.shape, threads):
-        with suppress(Exception):  # An error is reported by the read that needs that chunk.
-            samples = np.empty(ahead.shape, encoding.dtype)
-            source.read(encoding, ahead, Destination(samples, None, threads, cache))
+        conversion = converting(stored, source.dtype, source.rule)
+        if conversion is None or self.rule is not None:  # `source.converted` knows only its own.
+            raise NotNative(f"{stored} must be cast to {dtype}")
+        values = source.read(query, source.dtype, conversion, self.threads, self.cache)
+        return source.converted(values, out, dtype)
 
 
 def destination_of(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from fastchunk import _core
 from fastchunk._plan.conversion import Conversion, DType, Rule, are_real
 from fastchunk._plan.encoding import Encoding, Shape
-from fastchunk._plan.errors import NotNative
-from fastchunk._plan.jobs import Destination
-from fastchunk._plan.queries import Indices, Query
+from fastchunk._plan.errors import NotNative, error_at_position
+from fastchunk._plan.queries import Indices, Query, for_core, targets_of
 
 # A key with one item for each axis. The indices in each item are strictly increasing.
 Items = tuple[int | slice | Indices, ...]
@@ -59,6 +58,29 @@ class Source(Encoded):
     """An array that also knows where its chunks are."""
 
     shape: Shape
+    may_favour_library = False  # If this is false, `is_read_faster_by_library` is never asked.
+
+    def read(
+        self,
+        query: Query,
+        out: NDArray[Any] | DType,
+        conversion: _core.Conversion | None,
+        threads: int | None,
+        cache: _core.Cache | None,
+    ) -> NDArray[Any]:
+        """Reads with the core, into an array or a new one of a dtype. `encoding` must not raise.
+
+        Raises NotNative if a chunk turns out to need the library.
+        """
+        array = self.open()
+        wanted = for_core(query, self._encoding, threads)  # type: ignore[arg-type]
+        try:
+            return array.read(wanted, out, conversion, threads, cache, self.supply)
+        except _core.Failure as failure:
+            raise self.error_for(failure, targets_of(query, self.encoding(), threads)) from None
+
+    def error_for(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
+        return error_at_position(failure, targets, self.name())
 
     def is_read_faster_by_library(self, query: Query) -> bool:
         """True if the array's library would do this read faster than the core.
@@ -72,15 +94,6 @@ class Source(Encoded):
 
         Returns None if the library has no cache, or if the values could change without fastchunk
         noticing.
-        """
-        return None
-
-    def read_small(
-        self, key: Any, cache: _core.Cache | None, threads: int | None
-    ) -> NDArray[Any] | None:
-        """Does a small read in one call to the core, using what earlier reads have learnt.
-
-        Returns None if the read cannot be done that way.
         """
         return None
 
@@ -100,8 +113,12 @@ class Source(Encoded):
         """
 
     @abstractmethod
-    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        """Reads with the core. Raises NotNative if a chunk turns out to need the library."""
+    def open(self) -> _core.Array:
+        """Returns the core's array. `encoding` must have been called."""
+
+    @abstractmethod
+    def supply(self, reading: _core.Reading) -> None:
+        """Fetches and decodes the chunks that the core's array lacks."""
 
 
 class LibraryArray(Source):
@@ -153,12 +170,8 @@ class LibraryArray(Source):
     def chunks(self) -> Shape | None: ...
 
     @abstractmethod
-    def updated_for(self, array: Any) -> Self | None:
-        """Returns a source that matches the current metadata of `array`.
-
-        `array` is the one that this source was made from. Returns None if the caller must make a
-        new source.
-        """
+    def is_current_for(self, array: Any) -> bool:
+        """True if this source still matches the metadata of `array`, which it was made from."""
 
     @abstractmethod
     def refreshed(self) -> "LibraryArray":

@@ -1,5 +1,6 @@
-"""The writer behind every entry point. It uses the core if it can, or else the array's library."""
+"""The write behind every entry point. It uses the core if it can, or else the array's library."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from fastchunk import _core
 from fastchunk._plan.conversion import converting
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative, fall_back
-from fastchunk._plan.queries import Points, Query
+from fastchunk._plan.queries import Points
 from fastchunk._sources import libraries
 from fastchunk._sources.source import Encoded, LibraryArray
 
@@ -23,47 +24,36 @@ def evaluated(values: Any) -> Any:
     return np.asarray(values) if is_lazy else values
 
 
-def write_to(
-    array: LibraryArray, selection: _core.Selection, values: Any, threads: int | None, strict: bool
-) -> None:
+def write(
+    array: LibraryArray,
+    query: _core.Selection | Points,
+    values: Any,
+    threads: int | None = None,
+    strict: bool = False,
+    by_library: Callable[[LibraryArray, Any, NDArray[Any]], None] | None = libraries.write,
+) -> bool:
+    """Returns True if the core did the write. Without `by_library`, nothing else does.
+
+    If an element is selected twice, the later value is kept.
+    """
     array.require_writable()
-    given, shape = array.assignable(values), selection.shape + array.dtype.shape
+    given, shape = array.assignable(values), query.shape + array.dtype.shape
     while given.ndim > len(shape) and len(given) == 1:  # NumPy allows extra leading axes.
         given = given[0, ...]
     spread = given if given.shape == shape else np.broadcast_to(given, shape)
-    is_left = not strict and array.is_write_faster_by_library(selection)
-    if (is_left or not write_natively(array, selection, given, threads, strict)) and spread.size:
-        libraries.write(array, selection, spread)
-
-
-def write_points(
-    array: LibraryArray, points: Points, values: NDArray[Any], threads: int | None, strict: bool
-) -> None:
-    """Writes one value to each point. If a point is repeated, the later value is kept."""
-    array.require_writable()
-    if len(values) and not write_natively(array, points, values, threads, strict):
-        backwards = np.stack(points.indices, axis=1)[::-1]
-        distinct, last = np.unique(backwards, axis=0, return_index=True)
-        array.write_points_through_library(tuple(distinct.T), values[::-1][last])
-
-
-def write_natively(
-    array: LibraryArray, query: Query, given: NDArray[Any], threads: int | None, strict: bool
-) -> bool:
-    """Writes with the core, or returns False if the library must do the write.
-
-    `given` must broadcast to the query's shape.
-    """
-    try:
-        encoding = array.encoding()
-        array.require_native_write(given.dtype)
-        values, conversion = for_encoding(array, encoding, given, query.shape + array.dtype.shape)
-        if values.size:
-            array.write(encoding, query, values, conversion, threads)
-    except NotNative as obstacle:
-        fall_back(array.name, obstacle, strict)
-        return False
-    return True
+    if strict or isinstance(query, Points) or not array.is_write_faster_by_library(query):
+        try:
+            encoding = array.encoding()
+            array.require_native_write(given.dtype)
+            encodable, conversion = for_encoding(array, encoding, given, shape)
+            if encodable.size:
+                array.write(encoding, query, encodable, conversion, threads)
+            return True
+        except NotNative as obstacle:
+            fall_back(array.name, obstacle, strict)
+    if by_library is not None and spread.size:
+        by_library(array, query, spread)
+    return False
 
 
 def for_encoding(

@@ -9,7 +9,7 @@ from zarr.abc.store import RangeByteRequest
 from zarr.storage import FsspecStore
 
 from fastchunk import _core
-from fastchunk._plan.jobs import Reading
+from fastchunk._core import Reading
 from fastchunk._storage.loops import for_each
 from fastchunk._storage.place import Place, is_stock
 from fastchunk._storage.ranges import Span, merged
@@ -37,12 +37,12 @@ class _Unusable(Exception):
 
 
 def is_worth_trying(store: Any, reading: Reading) -> bool:
-    encoding, destination = reading.encoding, reading.destination
+    encoding = reading.encoding
     return (
         encoding.chunk_size >= LEAST_CHUNK
         and [step.format for step in encoding.steps] == ["blosc"]
-        and not (encoding.shards or encoding.filters or destination.cache)
-        and 4 * destination.out.size * encoding.dtype.itemsize
+        and not (encoding.shards or encoding.filters or reading.cache)
+        and 4 * reading.out.size * encoding.dtype.itemsize
         < len(reading.targets) * encoding.chunk_size
         and (
             has_tags(store)

@@ -11,7 +11,7 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, Wrap
 
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative, fall_back
-from fastchunk._storage.identity import Storage, storage_of
+from fastchunk._storage.write_counts import WriteCount, writes_to
 from fastchunk._storage.zarr_internals import dict_behind, wrapped_store
 
 _FOLDER = "file://"
@@ -39,10 +39,10 @@ def names_of(store: Store, keys: list[str]) -> list[bytes]:
     return _core.real_paths(names) if root.startswith(_FOLDER) else names
 
 
-def storages_above(store: Store, key: str) -> list[Storage]:
-    """Returns the storage of every prefix of a chunk's key. One of them is its array's."""
+def write_counts_above(store: Store, key: str) -> list[WriteCount]:
+    """Returns the count of every prefix of a chunk's key. One of them is its array's."""
     prefixes = [key[: end + 1] for end, character in enumerate(key) if character == "/"]
-    return [storage_of(name) for name in names_of(store, ["", *prefixes])]
+    return [writes_to(name) for name in names_of(store, ["", *prefixes])]
 
 
 def _known_root_of(store: Store) -> str:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from zarr.abc.store import ByteRequest, Store
@@ -29,25 +30,26 @@ class Place:
     shape: Shape  # the array's, or an upper bound if that is not known
     list_keys: Callable[[], list[str]]  # one for each blob
     pattern: tuple[str, str] | None = None  # the keys' prefix and separator, if they are regular
-    generation: int | None = 0
     shard_indexes: ShardIndexes | None = None
 
     def blame(self, failure: _core.Failure) -> Exception:
         return public_error(failure, self.list_keys()[failure.blob])
 
 
-def is_stock(store: Store, kind: type) -> bool:
+def is_stock(store: Store, kind: type[Store]) -> bool:
     """True if the store is exactly zarr's class `kind`, with its reads and writes not patched.
 
     Only such a store can be bypassed, because any other may decrypt, count or cache what it serves.
     """
     if type(store) is not kind or not _METHODS.isdisjoint(vars(store)):
         return False
-    module, methods = vars(sys.modules[kind.__module__]), vars(kind)
-    for name in ("get", "set", "delete"):
-        if getattr(methods[name], "__globals__", None) is not module:
-            return False
-    return True
+    return _are_own_methods(kind.__module__, kind.get, kind.set, kind.delete)
+
+
+@lru_cache(maxsize=16)
+def _are_own_methods(module: str, *methods: Any) -> bool:
+    home = vars(sys.modules[module])
+    return all(getattr(method, "__globals__", None) is home for method in methods)
 
 
 def unwrapped(store: Store) -> Any:

@@ -2,9 +2,7 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +12,9 @@ from numpy.typing import NDArray
 from zarr.abc.store import ByteRequest, RangeByteRequest, SuffixByteRequest
 
 from fastchunk import _core
-from fastchunk._plan.encoding import Shape
+from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import DecodeError, public_error
-from fastchunk._plan.jobs import ChunkTable, Extents, Reading
+from fastchunk._plan.jobs import ChunkTable, Extents
 from fastchunk._storage import blosc_blocks
 from fastchunk._storage.forked_stores import require_usable
 from fastchunk._storage.loops import Batcher, Run, for_each
@@ -59,21 +57,21 @@ def concurrency_limit() -> int:
 
 
 class RemoteRead:
-    def __init__(self, place: Place, reading: Reading, run: Run) -> None:
+    def __init__(self, place: Place, reading: _core.Reading, run: Run) -> None:
         self._place, self._reading, self._run = place, reading, run
-        self._encoding, self._keys = reading.encoding, place.list_keys()
+        self._encoding: Encoding = reading.encoding
+        self._keys = place.list_keys()
         self._throttle = Throttle(concurrency_limit())
         self._missing: set[int] = set()
         self._blob_size = self._encoding.blob_size
         self._chunks_held = _chunks_held(reading, place.shape)
         self._in_parts = blosc_blocks.is_worth_trying(place.store, reading)
-        reading.destination.is_zeroed = False  # a second try may write over the first
+        reading.is_zeroed = False  # a second try may write over the first
 
     async def read(self) -> Collection[int]:
         """Returns the blobs that are not in the store."""
         await require_usable(self._place.store)
-        uncached = partial(self._reading.uncached, self._place.generation)
-        extents = await self._run(uncached) if self._reading.destination.cache else uncached()
+        extents = self._reading.lacking()
         if len(extents) == 0:
             return ()
         extents = extents[np.argsort(extents["blob"], kind="stable")]
@@ -145,7 +143,7 @@ class RemoteRead:
         at_start = self._encoding.shards[0].at_start
         where = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
         get_index = partial(self._throttle.request, partial(get_tagged, store, key, where))
-        stamp = _stamp_of(store, key)
+        of_file = _version_of(store, key)
         index = await get_index()
         if index is None:
             self._missing.add(blob)
@@ -158,8 +156,8 @@ class RemoteRead:
             kept.keep(names_of(store, [key])[0], Tagged(index.data.copy(), index.tag))
 
         async def is_same_shard() -> bool:
-            if stamp is not None:
-                return _stamp_of(store, key) == stamp
+            if of_file is not None:
+                return _version_of(store, key) == of_file
             again = await get_index()
             return again is not None and np.array_equal(again.data, index.data)
 
@@ -227,7 +225,6 @@ class RemoteRead:
             table = ChunkTable(
                 [reply.data for reply in alike],
                 joined([reply.extents for reply in alike]),
-                self._place.generation,
                 shards_entered=entered,
             )
             try:
@@ -237,16 +234,12 @@ class RemoteRead:
         return [None] * len(replies)
 
 
-def _stamp_of(store: Any, key: str) -> object:
-    """Returns a value that changes with a local file, or None if the blob is not one."""
-    if is_in_folder(store):
-        with suppress(OSError):
-            status = os.stat(names_of(store, [key])[0])
-            return status.st_ino, status.st_size, status.st_ctime_ns
-    return None
+def _version_of(store: Any, key: str) -> object:
+    """Returns None unless the blob is a local file."""
+    return _core.version_at(names_of(store, [key])[0]) if is_in_folder(store) else None
 
 
-def _chunks_held(reading: Reading, array_shape: Shape) -> NDArray[np.float64]:
+def _chunks_held(reading: _core.Reading, array_shape: Shape) -> NDArray[np.float64]:
     """Returns the number of chunks in each blob. A blob at the array's edge has fewer."""
     blob_shape = np.array(reading.encoding.blob_shape, float)
     within = np.minimum(blob_shape, array_shape - reading.targets.blobs * blob_shape)

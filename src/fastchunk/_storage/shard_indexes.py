@@ -2,7 +2,7 @@
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
-from fastchunk._storage.identity import ByIdentity
+from fastchunk._storage import kept
 from fastchunk._storage.replies import Tagged
 
 _BUDGET = 16 * 1024 * 1024
@@ -22,12 +22,9 @@ class ShardIndexes:
             self.fetched[name] = reply
 
 
-_known: ByIdentity[ShardIndexes] = ByIdentity()
-
-
 def shard_indexes_of(identity: bytes, encoding: Encoding) -> ShardIndexes:
     """Returns the array's cache of shard indexes.
 
     The shard layout is a part of the key, because another array may later be stored at that path.
     """
-    return _known.get((identity, encoding.shards), ShardIndexes)
+    return kept.get(ShardIndexes, (identity, encoding.shards), ShardIndexes)

@@ -10,7 +10,7 @@ from zarr.storage import LocalStore, MemoryStore
 
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
-from fastchunk._plan.jobs import ChunkTable, Origin, Reading
+from fastchunk._plan.jobs import ChunkTable, Origin
 from fastchunk._storage.forked_stores import require_usable
 from fastchunk._storage.loops import for_each, serving, wait_for
 from fastchunk._storage.place import Place, get, is_stock
@@ -30,7 +30,7 @@ def can_read_without_loop(store: Store) -> bool:
     return is_local(store) or _is_in_memory(store)
 
 
-def read(place: Place, reading: Reading) -> Collection[int]:
+def read(place: Place, reading: _core.Reading) -> Collection[int]:
     """Does the read, and returns the numbers of the missing blobs, which read as the fill value."""
     try:
         if is_local(place.store):
@@ -82,20 +82,21 @@ def _is_in_memory(store: Store) -> bool:
 def _files(place: Place, root: str) -> list[str] | _core.Folder:
     if place.pattern is None:
         return [f"{root}/{key}" for key in place.list_keys()]
-    prefix, separator = place.pattern
+    return folder_of(root, *place.pattern)
+
+
+def folder_of(root: str, prefix: str, separator: str) -> _core.Folder:
     return _core.Folder(os.fsencode(f"{root}/{prefix}"), separator)
 
 
-def _read_files(place: Place, reading: Reading) -> Collection[int]:
+def _read_files(place: Place, reading: _core.Reading) -> Collection[int]:
     files = _files(place, str(place.store.root))
     indexes = place.shard_indexes.of_files if place.shard_indexes else None
     table = ChunkTable(files, paths_may_be_missing=True, shard_indexes=indexes)
-    if (missing := reading.decode(table)) is None:
-        return ()
-    return set(reading.targets.whole_blobs()["blob"][missing].tolist())
+    return set(reading.decode(table))
 
 
-def _read_memory(place: Place, reading: Reading) -> Collection[int]:
+def _read_memory(place: Place, reading: _core.Reading) -> Collection[int]:
     blobs = get_blobs(place.store, place.list_keys())
-    reading.decode(ChunkTable(blobs, generation=place.generation))
+    reading.decode(ChunkTable(blobs))
     return [nth for nth, blob in enumerate(blobs) if blob is None]

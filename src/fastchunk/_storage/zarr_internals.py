@@ -52,11 +52,6 @@ def v2_codec_class() -> Any:
     return private(zarr, "codecs._v2.V2Codec")
 
 
-def config_of(async_array: Any) -> Any:
-    """Returns the array's config, which is private in zarr 3.1.5, the last version for NumPy 1."""
-    return getattr(async_array, "config", None) or private(async_array, "_config")
-
-
 def with_pipeline(async_array: Any, pipeline: Any) -> Any:
     """Returns a copy of the array that has another pipeline."""
     twin = copy(async_array)

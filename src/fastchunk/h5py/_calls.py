@@ -1,88 +1,86 @@
 """Decides which of h5py's calls are done natively, and does them by h5py's rules."""
 
+from _thread import get_ident
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk._api.adapt import source_for
-from fastchunk._core import Gate, Selection, is_basic_key
+from fastchunk._core import Selection, is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._plan.errors import DecodeError, NotNative
+from fastchunk._sources import writer
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.dataset import Hdf5Source
-from fastchunk._sources.hdf5.facts import facts_of
 from fastchunk._sources.hdf5.index import has_been_written
-from fastchunk._sources.reader import Reader
-from fastchunk._sources.writer import write_natively
-from fastchunk.h5py._closing import ReadUnderWay
+from fastchunk._sources.hdf5.stored import stored_behind
+from fastchunk._sources.reader import Reader, left_to_caller
+from fastchunk.h5py._closing import reads_under_way
 from fastchunk.h5py._keys import query_around, selection_for
 
 # Writes of fewer bytes are left to h5py. It finishes them in the time that fastchunk needs just to
 # inspect the call.
 LEAST_WRITE = 16 * 1024
 
-# These name the attributes that cache a dataset object's gate and facts. The gate is cached only if
-# it cannot change.
-_GATE, _FACTS = "_fastchunk_gate", "_fastchunk_facts"
-# These stand for gates that stop everything and nothing.
-_SHUT, _OPEN = Gate((), (), 0, 0), Gate((), (), 0, 0)
+# This names the attribute in which a dataset object keeps what is known about it.
+_STORED = "_fastchunk_stored"
 
 
 class DamagedChunkError(DecodeError, OSError):
     """The error for a corrupt chunk. It is both h5py's OSError and fastchunk's DecodeError."""
 
+    def __new__(cls, *_: object) -> Self:
+        """dask calls this to unpickle an error, and Python refuses the inherited one."""
+        return OSError.__new__(cls)
 
-def source_to_read(dataset: h5py.Dataset, key: Any) -> Hdf5Source | None:
-    """Returns the source for a read, or None if h5py is to do the read unwatched.
 
-    For a small read, this check is the only added cost.
-    """
-    gate = dataset.__dict__.get(_GATE) or _gate_of(dataset)
-    is_stopped = gate is _SHUT or (gate is not _OPEN and gate.stops(key))
-    return None if is_stopped else _source_for(dataset)
+def source_of(dataset: h5py.Dataset) -> Hdf5Source | None:
+    try:
+        return cast(Hdf5Source, source_for(dataset))
+    except (TypeError, ValueError, RuntimeError):  # The type is odd, or the file is closed.
+        return None
 
 
 def read(source: Hdf5Source, key: Any, dtype: Any, out: NDArray[Any] | None = None) -> Any:
     """Reads natively and returns the values, or returns None if h5py must do the read."""
-    if not _can_gain(source):
+    if not _can_take_over(source):
         return None
+    this_read = object()
     try:
-        if source.routing.is_writable:
+        if source.file.is_writable:
             with source.lock:
-                return _read(source.refreshed(), key, dtype, out)
-        with ReadUnderWay(source.file_number):
-            return _read(source, key, dtype, out)
+                source = source.refreshed()
+                is_kept = source.routing.is_kept_by_hdf5(source.shape)
+                return None if is_kept else _read(source, key, dtype, out)
+        reads_under_way[this_read] = source.file.number, get_ident()
+        return _read(source, key, dtype, out)
     except DecodeError as error:
         raise DamagedChunkError(str(error), error.chunk) from None
     except (ValueError, NotNative):  # h5py reports a closed file in its own way.
         return None
+    finally:
+        reads_under_way.pop(this_read, None)
 
 
 def _read(source: Hdf5Source, key: Any, dtype: Any, out: NDArray[Any] | None) -> Any:
-    routing, reader = source.routing, Reader(source, cache=source.default_cache())
-    shape = source.shape
-    if routing.may_change and (routing.is_kept_by_hdf5(shape) or routing.gate(shape).stops(key)):
-        return None
-    is_plain = dtype is None and (not routing.is_virtual or source.parts.is_latest_first_file())
-    if is_plain and (values := reader.read_small(key)) is not None:
-        return values
     try:
-        wanted = source.dtype if dtype is None else np.dtype(dtype)
+        wanted = None if dtype is None else np.dtype(dtype)
     except TypeError:
         return None
-    if not (wanted == source.dtype or are_real(wanted, source.dtype)):
+    if not (wanted is None or wanted == source.dtype or are_real(wanted, source.dtype)):
         return None
-    selection = selection_for(key, source.shape)
+    routing, selection = source.routing, selection_for(key, source.shape)
     if selection is None or (out is not None and out.shape != selection.shape):
         return None
-    if routing.favours_h5py_to_read(selection, source.shape, trusts_plugins=True):
+    if source.file.may_change and routing.favours_h5py_to_read(selection, trusts_plugins=True):
         return None
     if routing.is_virtual and not source.parts.are_first_files(selection):
         return None
-    return reader.read_natively(selection, out, wanted)
+    reader = Reader(source, None, False, source.default_cache(), left_to_caller)
+    return reader.read(selection, out, wanted)
 
 
 def read_by_h5py(
@@ -106,9 +104,9 @@ def _require_sound(dataset: h5py.Dataset, source: Hdf5Source, key: Any) -> None:
     routing = source.routing
     try:
         query = query_around(key, dataset.id, source.shape)
-        is_checked = routing.needs_plugin and _can_gain(source)
+        is_checked = routing.needs_plugin and _can_take_over(source)
         if routing.is_virtual:
-            is_checked = source.parts.are_first_files(query) and not routing.may_change
+            is_checked = source.parts.are_first_files(query) and not source.file.may_change
         if is_checked and query is not None:
             source.require_sound(query)
     except DecodeError as error:
@@ -125,10 +123,10 @@ def raise_if_damaged(dataset: h5py.Dataset, key: Any) -> None:
     try:
         source = Hdf5Source(dataset)
         if source.routing.has_its_filters and (selection := selection_for(key, source.shape)):
-            Reader(source).read_natively(selection, None, source.dtype)
+            Reader(source, strict=True).read(selection)
     except DecodeError as error:
         raise DamagedChunkError(str(error), error.chunk) from None
-    except (ValueError, TypeError, OSError):
+    except (ValueError, TypeError, OSError, NotNative):
         return
 
 
@@ -142,19 +140,17 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
     It holds h5py's lock throughout, so other threads' calls wait, as they do for h5py's own writes.
     """
     with internals.lock:
-        if (source := _source_for(dataset)) is None or not _can_gain(source):
+        if (source := source_of(dataset)) is None or not _can_take_over(source):
             return False
-        if not ((routing := source.routing).is_writable and routing.chunks):
+        if not (source.file.is_writable and source.chunks):
             return False
         selection = selection_for(key, source.shape)
         if selection is None or not _fits(values, selection, key):
             return False
-        if routing.favours_h5py_to_write(selection):
-            return False
-        if routing.is_kept_by_hdf5(source.shape) and has_been_written(dataset.id):
+        if source.routing.is_kept_by_hdf5(source.shape) and has_been_written(dataset.id):
             return False
         try:
-            return write_natively(source, selection, values, None, strict=False)
+            return writer.write(source, selection, values, by_library=None)
         except DecodeError as error:
             raise DamagedChunkError(str(error), error.chunk) from None
 
@@ -162,53 +158,26 @@ def write(dataset: h5py.Dataset, key: Any, values: NDArray[Any]) -> bool:
 def require_sound_to_change(dataset: h5py.Dataset, key: Any) -> None:
     """Raises if h5py's write would store the wrong values that a plugin finds in a chunk."""
     try:
-        # Facts that are out of date will do, because a dataset that is new since then is sound.
-        facts = dataset.__dict__.get(_FACTS) or facts_of(dataset.id, may_be_outdated=True)
+        # What is known may be out of date, because a dataset that is new since then is sound.
+        if (stored := vars(dataset).get(_STORED)) is None:
+            stored = vars(dataset)[_STORED] = stored_behind(dataset.id, may_be_outdated=True)
     except (TypeError, ValueError, RuntimeError):  # The type is odd, or the file is closed.
         return
-    if not facts.may_hide_damage:
+    if not stored.may_hide_damage:
         return
     try:
         with internals.lock:
-            source = _source_for(dataset)
+            source = source_of(dataset)
             if source and (query := query_around(key, dataset.id, source.shape)):
                 source.require_sound_to_change(query)
     except DecodeError as error:
         raise DamagedChunkError(str(error), error.chunk) from None
 
 
-def _gate_of(dataset: h5py.Dataset) -> Gate:
-    handle, kept = dataset.id, dataset.__dict__
-    if not handle.valid:
-        return _SHUT
-    try:
-        routing = (facts := kept.get(_FACTS) or facts_of(handle)).routing
-    except (TypeError, ValueError):  # NumPy has no such type.
-        return _SHUT
-    kept[_FACTS], shape = facts, internals.shape_of(handle)
-    if routing.needs_watching:
-        gate = _OPEN
-    elif not (shape and routing.can_gain):
-        gate = _SHUT
-    else:  # In a file that may change, the gate depends on the present shape.
-        gate = _SHUT if routing.is_kept_by_hdf5(shape) else routing.gate(shape)
-        if routing.may_change:
-            return gate
-    kept[_GATE] = gate
-    return gate
-
-
-def _source_for(dataset: h5py.Dataset) -> Hdf5Source | None:
-    try:
-        source = cast(Hdf5Source, source_for(dataset))
-    except (TypeError, ValueError, RuntimeError):  # The type is odd, or the file is closed.
-        return None
-    return source if dataset.id.valid else None
-
-
-def _can_gain(source: Hdf5Source) -> bool:
+def _can_take_over(source: Hdf5Source) -> bool:
+    """False if h5py lacks a filter, because its calls must then fail as they would without us."""
     is_plain = source.shape and not (source.is_overridden or source.dtype.hasobject)
-    return bool(is_plain) and source.routing.can_gain
+    return bool(is_plain) and source.routing.has_its_filters
 
 
 def _fits(values: NDArray[Any], selection: Selection, key: Any) -> bool:

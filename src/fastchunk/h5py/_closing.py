@@ -1,29 +1,16 @@
 """Makes `File.close` wait for other threads' native reads, as it waits for h5py's own."""
 
 import os
-from _thread import LockType, allocate_lock, get_ident
-from typing import Any
+import time
+from _thread import get_ident
 
 import h5py
 
 from fastchunk._sources.hdf5 import h5py_internals as internals
 
-# Each read that is under way holds a lock of its own. The values are its file's number and thread.
-_reads: dict[LockType, tuple[Any, int]] = {}
-os.register_at_fork(after_in_child=_reads.clear)
-
-
-class ReadUnderWay:
-    def __init__(self, file_number: Any) -> None:
-        self._file_number, self._lock = file_number, allocate_lock()
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-        _reads[self._lock] = self._file_number, get_ident()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
-        _reads.pop(self._lock, None)
+# For each read, this has the number of its file and its thread.
+reads_under_way: dict[object, tuple[int, int]] = {}
+os.register_at_fork(after_in_child=reads_under_way.clear)
 
 
 def wait_for_reads(file: h5py.File) -> None:
@@ -31,9 +18,9 @@ def wait_for_reads(file: h5py.File) -> None:
 
     That is so if this thread holds h5py's lock, which the read may need in order to finish.
     """
-    if not _reads or internals.holds_lock() or not file.id.valid:
+    if not reads_under_way or internals.holds_lock() or not file.id.valid:
         return
-    for lock, (file_number, thread) in _reads.copy().items():
-        if file_number == file.id.fileno and thread != get_ident():
-            with lock:
-                pass
+    for read, (number, thread) in reads_under_way.copy().items():
+        if number == file.id.fileno[0] and thread != get_ident():
+            while read in reads_under_way:
+                time.sleep(0.001)

@@ -18,21 +18,24 @@ def selection_for(key: Any, shape: Shape) -> Selection | None:
     a list, and Python lists of booleans are also left to h5py.
     """
     items = key if isinstance(key, tuple) else (key,)
-    lists = [item for item in items if not is_basic_key((item,))]
-    if len(lists) > 1 or not all(type(item) in (list, np.ndarray) for item in lists):
-        return None
     try:
-        for listed in map(np.asarray, lists):
-            if listed.ndim != 1 or listed.dtype.kind not in "biu":
-                return None
-            if listed.dtype != bool and ((listed < 0).any() or (listed[1:] <= listed[:-1]).any()):
-                return None
-        if any(isinstance(item, list) and np.asarray(item).dtype == bool for item in lists):
+        if not (is_basic_key(items) or _has_one_rising_list(items)):
             return None
         selection = Selection(items, shape)
     except (IndexError, TypeError, ValueError):
         return None
     return None if 0 in selection.shape else selection
+
+
+def _has_one_rising_list(items: tuple[Any, ...]) -> bool:
+    given, *others = [item for item in items if not is_basic_key((item,))]
+    if others or type(given) not in (list, np.ndarray):
+        return False
+    if (listed := np.asarray(given)).ndim != 1 or listed.dtype.kind not in "biu":
+        return False
+    if listed.dtype == bool:
+        return type(given) is np.ndarray
+    return not ((listed < 0).any() or (listed[1:] <= listed[:-1]).any())
 
 
 def query_around(key: Any, dataset: h5d.DatasetID, shape: Shape) -> Query | None:

@@ -16,7 +16,6 @@ from fastchunk._core import is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.index import has_been_written
-from fastchunk._sources.hdf5.through_h5py import may_leave_gaps
 from fastchunk._storage.remote_streams import remote_behind
 from fastchunk.h5py import _calls as calls
 from fastchunk.h5py._closing import wait_for_reads
@@ -27,16 +26,10 @@ Method = Callable[..., Any]
 def _getitem(original: Method) -> Method:
     @wraps(original)
     def __getitem__(self: h5py.Dataset, args: Any, new_dtype: Any = None) -> Any:
-        source = calls.source_to_read(self, args)
+        source = calls.source_of(self)
         if source is not None and (values := calls.read(source, args, new_dtype)) is not None:
             return values if values.ndim else values[()]
-        if source is not None:
-            return calls.read_by_h5py(self, source, args, partial(original, self, args, new_dtype))
-        try:  # Small reads come this way, and cannot afford the call above.
-            return original(self, args, new_dtype)
-        except OSError:
-            calls.raise_if_damaged(self, args)
-            raise
+        return calls.read_by_h5py(self, source, args, partial(original, self, args, new_dtype))
 
     return __getitem__
 
@@ -44,9 +37,10 @@ def _getitem(original: Method) -> Method:
 def _array(original: Method) -> Method:
     @wraps(original)
     def __array__(self: h5py.Dataset, dtype: Any = None, copy: Any = None) -> Any:
-        source = None if copy is False else calls.source_to_read(self, ...)
+        source = None if copy is False else calls.source_of(self)
         if source is not None and (values := calls.read(source, ..., dtype)) is not None:
             return values
+        # h5py 3.11 has no `copy`.
         return original(self, dtype) if copy is None else original(self, dtype, copy)
 
     return __array__
@@ -58,10 +52,10 @@ def _read_direct(original: Method) -> Method:
         self: h5py.Dataset, dest: Any, source_sel: Any = None, dest_sel: Any = None
     ) -> None:
         key = ... if source_sel is None else source_sel
-        source = calls.source_to_read(self, key)
+        source = calls.source_of(self)
         out = None if source is None else _part_of(dest, dest_sel)
         if source is not None and out is not None and out.flags.writeable:
-            leaves_gaps = may_leave_gaps(self.id.get_create_plist())
+            leaves_gaps = source.stored.description.may_leave_gaps
             if not leaves_gaps and calls.read(source, key, out.dtype, out) is not None:
                 return
         calls.read_by_h5py(self, source, key, partial(original, self, dest, source_sel, dest_sel))

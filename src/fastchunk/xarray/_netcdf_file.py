@@ -5,6 +5,7 @@ import os
 import uuid
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,42 +31,32 @@ class NetcdfFile:
             raise NotNative("netCDF-3 has no chunks")
         if not os.path.isfile(self.path):
             raise NotNative("netCDF does not read it from a local file")
+        self.version = _core.version_at(os.fsencode(self.path)) or ()
         status = os.stat(self.path)
         opened = list(_opened_by_netcdf(self.path))
         # xarray shares handles by path, so this one may be older than the file that is there now.
-        named = [found for is_named, _, found in opened if is_named]
-        if not named or not all(found and os.path.samestat(found, status) for found in named):
+        named = {file: found for file, is_named, _, found in opened if is_named}
+        if not named or not all(
+            found and os.path.samestat(found, status) for found in named.values()
+        ):
             raise NotNative("netCDF does not have the file open that is now at that path")
         _require_no_writer(opened, status)
-        self._version = _version_of(status)
+        self.hdf5_id = max(named)  # the newest
         self._handle: weakref.ref[Any] | None = weakref.ref(handle)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_handle": None}
 
-    def is_unchanged(self) -> bool:
-        try:
-            return _version_of(os.stat(self.path)) == self._version
-        except (FileNotFoundError, NotADirectoryError):
-            return False
+    def is_open(self) -> bool:
+        """True while netCDF's read-only handle is open, and so `hdf5_id` may be valid."""
+        return bool(self._handle and (handle := self._handle()) is not None and handle.isopen())
 
-    def require_unchanged(self) -> None:
-        if not self.is_unchanged():
-            raise NotNative("the file has changed since it was opened")
+    def require_no_writer(self) -> None:
         # Writers are looked for only if the read-only handle is not open. While it is open, HDF5
         # lets nobody in this process open the file for writing.
-        if not (self._handle and (handle := self._handle()) is not None and handle.isopen()):
-            with self.lock:
+        if not self.is_open():
+            with self.lock, suppress(FileNotFoundError, NotADirectoryError):  # A read will notice.
                 _require_no_writer(list(_opened_by_netcdf(None)), os.stat(self.path))
-
-    def open(self) -> _core.File:
-        try:
-            file = _core.File(os.fsencode(self.path))
-        except FileNotFoundError:
-            raise NotNative("the file has been removed since it was opened") from None
-        if _version_of(os.fstat(file.descriptor)) != self._version:
-            raise NotNative("the file has changed since it was opened")
-        return file
 
 
 def file_of(group: Any, lock: Any) -> NetcdfFile:
@@ -77,12 +68,7 @@ def file_of(group: Any, lock: Any) -> NetcdfFile:
     return file
 
 
-def _version_of(status: os.stat_result) -> tuple[int, ...]:
-    """Returns a file's version. It omits the device number, which differs between machines."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-_Opened = tuple[bool, bool, os.stat_result | None]
+_Opened = tuple[int, bool, bool, os.stat_result | None]
 
 
 def _require_no_writer(opened: list[_Opened], status: os.stat_result) -> None:
@@ -90,16 +76,16 @@ def _require_no_writer(opened: list[_Opened], status: os.stat_result) -> None:
 
     netCDF's readers would then see changes that have not yet been flushed to disk.
     """
-    if any(writes and found and os.path.samestat(found, status) for _, writes, found in opened):
+    if any(writes and found and os.path.samestat(found, status) for *_, writes, found in opened):
         raise NotNative("the file is open for writing")
 
 
 def _opened_by_netcdf(path: str | None) -> Iterator[_Opened]:
-    """Yields `(has this path, is writable, status)` for files that netCDF's HDF5 has open.
+    """Yields `(ID, has this path, is writable, status)` for files that netCDF's HDF5 has open.
 
     Files that neither have this path nor are writable are skipped.
     """
-    hdf5, every_file = _netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
+    hdf5, every_file = netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
     files = (ctypes.c_int64 * max(hdf5.H5Fget_obj_count(every_file, _FILE_OBJECTS), 0))()
     count = hdf5.H5Fget_obj_ids(every_file, _FILE_OBJECTS, ctypes.c_size_t(len(files)), files)
     name, intent = ctypes.create_string_buffer(_LONGEST_PATH), ctypes.c_uint()
@@ -108,13 +94,13 @@ def _opened_by_netcdf(path: str | None) -> Iterator[_Opened]:
         writes = hdf5.H5Fget_intent(file, ctypes.byref(intent)) < 0 or intent.value & _WRITABLE
         is_named = wanted and hdf5.H5Fget_name(file, name, room) > 0 and name.value == wanted
         if writes or is_named:
-            yield bool(is_named), bool(writes), _status_of(file)
+            yield file.value, bool(is_named), bool(writes), _status_of(file)
 
 
 def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
     """Returns `fstat` of an HDF5 file, or None if its driver has no descriptor, as in memory."""
     descriptor, default = ctypes.POINTER(ctypes.c_int)(), ctypes.c_int64(0)
-    if _netcdfs_hdf5().H5Fget_vfd_handle(file, default, ctypes.byref(descriptor)) < 0:
+    if netcdfs_hdf5().H5Fget_vfd_handle(file, default, ctypes.byref(descriptor)) < 0:
         return None
     try:
         return os.fstat(descriptor[0]) if descriptor else None
@@ -123,6 +109,6 @@ def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
 
 
 @cache
-def _netcdfs_hdf5() -> ctypes.PyDLL:
+def netcdfs_hdf5() -> ctypes.PyDLL:
     """Returns the HDF5 library that netCDF4 uses, by looking symbols up through its extension."""
     return ctypes.PyDLL(imported("netCDF4._netCDF4", "xarray").__file__)

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 from fastchunk._api.adapt import new_source, source_for
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.source import Source
+from fastchunk._storage import kept
+from fastchunk._storage.forks import imported
 from fastchunk.xarray import _internals as internals
-from fastchunk.xarray._netcdf import NetcdfVariable
+from fastchunk.xarray._netcdf_file import file_of
 from fastchunk.xarray._replaced import CheckedArray
 
 Result = TypeVar("Result")
@@ -77,11 +79,31 @@ class _H5netcdfValues(Values):
 
 
 class _NetcdfValues(Values):
+    """The copies that dask unpickles for its tasks all find the same source."""
+
+    _source: Source | None = None
+    _is_copy = False
+
     def __init__(self, array: Any, encoding: dict[str, Any]) -> None:
-        self._variable = NetcdfVariable(array, encoding)
+        chunks = encoding.get("chunksizes")
+        with (lock := array.datastore.lock):
+            variable = array.get_array(needs_lock=False)
+            group, budget = variable.group(), variable.get_var_chunk_cache()[0] if chunks else 0
+            self._file = file_of(group, lock)
+            self._name = f"{group.path.rstrip('/')}/{array.variable_name}"
+        self._layout = array.shape, array.dtype, tuple(chunks or array.shape), budget
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None, "_is_copy": True}
 
     def source(self) -> Source:
-        return self._variable
+        self._file.require_no_writer()
+        if self._source is None:
+            kind = imported("fastchunk.xarray._netcdf", "xarray").NetcdfVariable
+            make = partial(kind, self._file, self._name, *self._layout)
+            identity = self._file.identity, self._name
+            self._source = kept.get(kind, identity, make, linger=self._is_copy)
+        return self._source
 
 
 def why_not_worth_it(array: Any, encoding: dict[str, Any], *, strict: bool) -> str | None:

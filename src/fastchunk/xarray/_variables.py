@@ -11,17 +11,14 @@ from xarray.backends import BackendArray
 from fastchunk._core import Cache, Selection
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.queries import Query, points_in
-from fastchunk._sources.reader import Reader
+from fastchunk._sources.reader import Reader, left_to_caller
 from fastchunk._sources.source import Source
-from fastchunk._storage.identity import ByIdentity
+from fastchunk._storage import kept
 from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._replaced import CheckedArray
 from fastchunk.xarray._settings import Settings
 from fastchunk.xarray._unpacking import Unpacking, fused
 from fastchunk.xarray._values import Values, values_of, why_not_worth_it
-
-# The copies that dask unpickles for each task share one cache.
-_own_caches: ByIdentity[Cache] = ByIdentity(newest=8)
 
 
 class LazyArray(BackendArray):
@@ -72,13 +69,12 @@ class LazyArray(BackendArray):
     def _read_source(self, query: Query) -> NDArray[Any] | None:
         source, (threads, strict, budget) = self._source(), self._settings
         if budget and self._own_cache is None:
-            make = partial(Cache, budget)
-            self._own_cache = _own_caches.get(self._identity, make, linger=self._is_copy)
+            make = partial(Cache, budget)  # The copies that dask unpickles share one cache.
+            self._own_cache = kept.get(Cache, self._identity, make, linger=self._is_copy)
         cache = source.default_cache() if budget is None else self._own_cache
-        reader = Reader(source, threads, strict, cache, self._unpacking)
-        if reader.prefers_library(query):
-            return None
-        return reader.read_natively(query, None, self.dtype)
+        reader = Reader(source, threads, strict, cache, left_to_caller, self._unpacking)
+        values: NDArray[Any] | None = reader.read(query, None, self.dtype)
+        return values
 
     def _source(self) -> Source:
         try:

@@ -68,7 +68,7 @@ class Batch:
                     shape[axis] = item[-1] + 1
         keys = self._keys
         return Place(
-            self._store, self._spec.config, tuple(shape), lambda: keys, None, 0, shard_indexes
+            self._store, self._spec.config, tuple(shape), lambda: keys, None, shard_indexes
         )
 
     def _ends_complete(self, axis: int) -> bool:

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from zarr.storage import StorePath
 
 from fastchunk import _core
+from fastchunk._plan.conversion import converting
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative, fall_back
-from fastchunk._plan.jobs import Reading
-from fastchunk._plan.queries import targets_of
-from fastchunk._plan.results import LARGE_RESULT, require_distinct_elements
-from fastchunk._sources.reader import Reader
+from fastchunk._plan.queries import for_core, targets_of
+from fastchunk._plan.results import require_distinct_elements
 from fastchunk._sources.source import Encoded
 from fastchunk._sources.writer import for_encoding
 from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
@@ -24,7 +23,7 @@ from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
 from fastchunk._storage.library_writes import write_in_turns
-from fastchunk._storage.names import storages_above
+from fastchunk._storage.names import write_counts_above
 from fastchunk._storage.remote_reads import RemoteRead
 from fastchunk._storage.remote_writes import write_remote
 from fastchunk._storage.shard_indexes import ShardIndexes
@@ -100,11 +99,11 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
             await super().write(entries, value, drop_axes)
             return
         first = entries[0][0]
-        # Every prefix of the key gets a new version, because zarr does not tell a pipeline which
+        # Every prefix of the key counts a write, because zarr does not tell a pipeline which
         # prefix is the array's.
         with ExitStack() as changes:
-            for storage in storages_above(first.store, first.path):
-                changes.enter_context(storage.changing())
+            for count in write_counts_above(first.store, first.path):
+                changes.enter_context(count)
             try:
                 return await self._write_natively(entries, value, drop_axes)
             except NotNative as obstacle:
@@ -131,19 +130,26 @@ class Pipeline(_BatchedPipeline):  # type: ignore[misc]
         if type(out) not in (np.ndarray, np.memmap):
             raise NotNative(f"the destination is a {type(out).__name__}")
         require_distinct_elements(out)
-        view: NDArray[Any] | None = batch.fitted(out)
+        if (conversion := converting(encoding.dtype, out.dtype, chunks.rule)) is None:
+            raise NotNative(f"{encoding.dtype} must be cast to {out.dtype}")
+        view = batch.fitted(out)
         is_usual = out.flags.c_contiguous if chunks.order == "C" else out.flags.f_contiguous
-        if is_replaceable and is_usual and out.nbytes >= LARGE_RESULT:
-            # Allocate a new result, which may reuse freed memory or be known to hold zeros.
-            view = None
-        destination = Reader(chunks).destination(encoding, batch.query, view, out.dtype)
-        if view is None:
-            result = destination.out
+        # A new result may reuse freed memory, or be known to hold zeros.
+        is_replaced = is_replaceable and is_usual and out.nbytes >= _core.LARGE_RESULT
+        place = batch.place(chunks.shard_indexes)
+        reading = _core.Reading(
+            _core.Array(encoding, place.shape, chunks.order, None),
+            for_core(batch.query, encoding, None),
+            out.dtype if is_replaced else view,
+            conversion,
+            None,
+            None,
+        )
+        if is_replaced:
+            result = reading.out
             internals.replace_array(
                 buffer, result if result.shape == out.shape else result.reshape(out.shape)
             )
-        place = batch.place(chunks.shard_indexes)
-        reading = Reading(encoding, targets_of(batch.query, encoding, None), destination)
         if not stores.can_read_without_loop(place.store):
             return await RemoteRead(place, reading, in_thread).read()
         size = len(reading.targets) * encoding.chunk_size

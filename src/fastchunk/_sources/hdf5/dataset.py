@@ -1,9 +1,9 @@
 """An h5py dataset as a source."""
 
+import errno
 from contextlib import AbstractContextManager, nullcontext, suppress
-from copy import copy
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
@@ -14,18 +14,16 @@ from fastchunk._plan.batches import batch_lengths
 from fastchunk._plan.conversion import Conversion, DType, are_real, differ_in_byte_order_at_most
 from fastchunk._plan.encoding import Encoding, Shape, count_of
 from fastchunk._plan.errors import NotNative, error_at_position, public_error
-from fastchunk._plan.jobs import Destination, Empty, Origin, Reading
+from fastchunk._plan.jobs import Empty, Origin
 from fastchunk._plan.queries import Indices, Points, Query, chunks_covered, points_in, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
-from fastchunk._sources.hdf5.chunks import StoredChunks
-from fastchunk._sources.hdf5.default_caches import default_cache_for, note_descriptor
-from fastchunk._sources.hdf5.facts import facts_of
-from fastchunk._sources.hdf5.file import FileAccess, require_open
+from fastchunk._sources.hdf5.copied import CopiedDataset, Version
+from fastchunk._sources.hdf5.h5py_internals import require_open
 from fastchunk._sources.hdf5.index import has_no_index, read_stored
-from fastchunk._sources.hdf5.layout import encoding_of, require_filters_set_up
+from fastchunk._sources.hdf5.layout import require_filters_set_up
 from fastchunk._sources.hdf5.pickling import recipe_for
-from fastchunk._sources.hdf5.structure import Structure, copy_structure
+from fastchunk._sources.hdf5.stored import stored_behind
 from fastchunk._sources.hdf5.virtual import VirtualParts
 from fastchunk._sources.source import Items, LibraryArray
 
@@ -40,17 +38,20 @@ class Hdf5Source(LibraryArray):
     _empty = Empty.NONE
 
     def __init__(self, dataset: h5py.Dataset, *, is_part: bool = False) -> None:
-        require_open(dataset.id)
         self._id = dataset.id
         self._kind, self._accessors = type(dataset), internals.accessors_of(type(dataset))
-        self.is_overridden = not all(map(internals.is_h5pys_own, self._accessors))
+        self.is_overridden = not internals.are_h5pys_own(self._accessors)
+        self.stored = stored = stored_behind(self._id, linger=not is_part)
+        self.file, self.routing, self.dtype = stored.file, stored.routing, stored.dtype
         if self.is_overridden:
             self._dataset = dataset
-        self._stated_shape = self._shape_of(dataset)
+        # A virtual dataset may grow with its parts, even if its own file does not change.
+        is_asked = self.is_overridden or self.routing.is_virtual
+        self._stated_shape = self._shape_of(dataset) if is_asked else stored.description.shape
         self.shape = self._stated_shape or ()
-        self._facts = facts = facts_of(self._id, linger=not is_part)
-        self.routing, self.dtype, self.file_number = facts.routing, facts.dtype, facts.file_number
-        if self.routing.is_writable and internals.lock is not None:
+        self.may_favour_library = self.routing.may_favour_h5py and not self.is_overridden
+        self._default_cache = None if is_part else stored.default_cache()
+        if self.file.is_writable:
             self.lock = internals.lock
 
     @cached_property
@@ -61,36 +62,26 @@ class Hdf5Source(LibraryArray):
         object, which would then never be freed. Only a source for a subclass that overrides
         indexing, which is not cached, uses the user's object.
         """
-        return h5py.Dataset(self._id, readonly=not self.routing.may_change)
-
-    @cached_property
-    def _default_cache(self) -> _core.Cache | None:
-        return default_cache_for(self._facts)
+        return h5py.Dataset(self._id, readonly=not self.file.may_change)
 
     @cached_property
     def parts(self) -> VirtualParts:
-        return VirtualParts(
-            self._dataset, partial(Hdf5Source, is_part=True), self._facts.known_parts
-        )
+        return VirtualParts(self._dataset, self.stored, partial(Hdf5Source, is_part=True))
 
-    def _shape_of(self, dataset: h5py.Dataset) -> Any:
+    def _shape_of(self, dataset: Any) -> Any:
         return dataset.shape if self.is_overridden else internals.shape_of(self._id)
 
-    def updated_for(self, array: h5py.Dataset) -> Self | None:
-        if internals.accessors_of(self._kind) != self._accessors:  # h5py has been patched since.
-            return None
-        if not self.routing.may_change or (shape := self._shape_of(array)) == self._stated_shape:
-            return self
-        if self.routing.chunks is None:
-            return None
-        resized = copy(self)
-        resized.shape = resized._stated_shape = shape
-        return resized
+    def is_current_for(self, array: h5py.Dataset | None) -> bool:
+        # The accessors differ if h5py has been patched since.
+        return internals.accessors_of(self._kind) == self._accessors and (
+            not self.file.may_change or self._shape_of(array) == self._stated_shape
+        )
 
     def refreshed(self) -> "Hdf5Source":
-        if not self._id.valid:
+        if self.file.may_change and not self._id.valid:
             return self  # The read will report that the file is closed.
-        return self.updated_for(self._dataset) or Hdf5Source(self._dataset)
+        is_current = self.is_current_for(self._dataset if self.is_overridden else None)
+        return self if is_current else Hdf5Source(self._dataset)
 
     @property
     def chunks(self) -> Shape | None:
@@ -106,7 +97,7 @@ class Hdf5Source(LibraryArray):
             storage = "contiguous"
         else:
             storage = f"chunks of {self.chunks}, {encoding.codec_names}"
-        return f"HDF5, {self.shape} {self.dtype}, {storage}{self.routing.describe(self.shape)}"
+        return f"HDF5, {self.shape} {self.dtype}, {storage}{self.routing.describe()}"
 
     def recipe(self) -> Any:
         return recipe_for(self._dataset, self.name(), is_overridden=self.is_overridden)
@@ -114,62 +105,55 @@ class Hdf5Source(LibraryArray):
     def _translate(self) -> Encoding:
         if self.is_overridden:
             raise NotNative("the dataset's class overrides how it is indexed")
-        if self._stated_shape is None:
-            raise NotNative("the dataset has no dataspace, and so no values")
-        require_open(self._id)
-        if (stored := self._facts.stored) is None:
-            file = FileAccess(self._id)
-            if file.hdf5_descriptor is not None:
-                note_descriptor(self._facts, file.hdf5_descriptor)
-            divided = file.may_change or not file.has_descriptor
-            encoding = encoding_of(self._id, self.shape, divided=divided)
-            stored = StoredChunks(encoding, file, is_chunked=self.chunks is not None)
-            self._facts.stored = stored
+        encoding = self.stored.encoding(self._id)
         if self.routing.is_virtual:
             self.parts.require_reachable()
-        self._stored = stored
-        return stored.encoding
+        return encoding
 
     def is_read_faster_by_library(self, query: Query) -> bool:
-        return (
-            type(query) is _core.Selection
-            and not self.is_overridden
-            and self.routing.favours_h5py_to_read(query, self.shape)
-        )
+        return type(query) is _core.Selection and self.routing.favours_h5py_to_read(query)
 
     def default_cache(self) -> _core.Cache | None:
         return self._default_cache
 
-    def read_small(
-        self, key: Any, cache: _core.Cache | None, threads: int | None
-    ) -> NDArray[Any] | None:
-        if (stored := self._facts.stored) is None or self.is_overridden or not self._id.valid:
-            return None
-        if self.routing.is_virtual:
-            return self.parts.read_small(key, cache, threads)
-        values = shortcut.read(key, cache, threads) if (shortcut := stored.shortcut) else None
-        # Once the file is closed, its descriptor may have been another file's.
-        return values if self._id.valid else None
+    def open(self) -> _core.Array:
+        return self.stored.array or self.stored.open(self._id)
 
-    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        if self.routing.is_virtual:
-            return self.parts.read(encoding, query, destination)
-        targets = targets_of(query, encoding, destination.threads)
+    def supply(self, reading: _core.Reading) -> None:
+        self.stored.supply(self._id, reading)
+
+    def read(
+        self,
+        query: Query,
+        out: NDArray[Any] | DType,
+        conversion: _core.Conversion | None,
+        threads: int | None,
+        cache: _core.Cache | None,
+    ) -> NDArray[Any]:
         try:
-            self._stored.read(self._id, Reading(encoding, targets, destination))
-        except _core.Failure as failure:
-            raise error_at_position(failure, targets, self.name()) from None
+            if self.routing.is_virtual:
+                return self.parts.read(self.encoding(), query, out, conversion, threads, cache)
+            try:
+                return super().read(query, out, conversion, threads, cache)
+            except OSError as error:
+                if error.errno != errno.ESTALE:
+                    raise
+            self.stored.open(self._id)  # Another program has changed the file.
+            return super().read(query, out, conversion, threads, cache)
+        finally:
+            # This raises if the file is closed. Its descriptor may then have been another file's.
+            self.file.descriptor(self._id)
 
     def require_sound(self, query: Query) -> None:
         """Raises DecodeError if a chunk of the query is damaged. Each is decoded only once."""
         if self.routing.is_virtual:
-            out = np.empty(query.shape, self.dtype)
-            return self.read(self.encoding(), query, Destination(out))
-        return self._check_chunks(self._unchecked_chunks(query))
+            self.read(query, self.dtype, None, None, None)
+        else:
+            self._check_chunks(self._unchecked_chunks(query))
 
     def require_sound_to_change(self, query: Query) -> None:
         """Raises DecodeError if a chunk that the query covers only partly is damaged."""
-        if self._facts.may_hide_damage:
+        if self.stored.may_hide_damage:
             with suppress(NotNative):
                 chunks = self._unchecked_chunks(query)
                 if chunks and isinstance(query, _core.Selection):
@@ -178,41 +162,38 @@ class Hdf5Source(LibraryArray):
 
     def _unchecked_chunks(self, query: Query) -> set[Shape]:
         chunks = targets_of(query, self.encoding(), None).chunks.tolist()
-        return set(map(tuple, chunks)) - self._facts.sound_chunks
+        return set(map(tuple, chunks)) - self.stored.sound_chunks
 
     def _check_chunks(self, chunks: set[Shape]) -> None:
-        encoding, sound = self.encoding(), self._facts.sound_chunks
+        encoding, sound = self.encoding(), self.stored.sound_chunks
         if not chunks:
             return None
         corners = np.array(sorted(chunks)) * encoding.chunk_shape
         points = Points((len(chunks),), tuple(np.ascontiguousarray(corners.T)))
         # A chunk is decoded whole if it goes through a cache.
         cache = _core.Cache(2 * encoding.chunk_size + 1024)
-        self.read(encoding, points, Destination(np.empty(len(chunks), self.dtype), cache=cache))
+        self.read(points, self.dtype, None, None, cache)
         if len(sound) + len(chunks) > _MOST_SOUND_CHUNKS:
             sound.clear()
         return sound.update(chunks if len(chunks) <= _MOST_SOUND_CHUNKS else ())
 
     def read_by_library(self) -> AbstractContextManager[None]:
         """Returns a context manager that checks the version of what h5py reads from a server."""
-        remote = self.routing.remote
+        remote = self.file.remote
         return (
             remote.read_by_library(holds_lock=internals.holds_lock()) if remote else nullcontext()
         )
 
-    def structure_at(self, path: str) -> Structure:
-        """Returns a copy of the dataset's shape, encoding and index, for reading without HDF5.
-
-        Raises NotNative if the dataset is not in the file at `path`, if that file may change, or if
-        the index is too large or cannot be copied.
-        """
-        file = FileAccess(self._id)
+    def copied(self, path: str, name: str, version: Version) -> CopiedDataset:
+        """Raises NotNative unless the dataset can be read from the file at `path` without HDF5."""
         chunks = count_of(self.shape, self.chunks or self.shape)
-        if file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
+        if self.file.may_change or chunks > _MOST_CHUNKS_TO_KEEP:
             raise NotNative("its index may change, or is too long to copy")
-        if not file.is_at(self._id, path):
+        if not self.file.is_at(self._id, path):
             raise NotNative("it lies in another file")
-        return copy_structure(self._id)
+        copied = CopiedDataset(path, [name], version, self.shape, self.dtype)
+        copied.copy_from(self._id)
+        return copied
 
     def read_through_library(self, items: Items) -> NDArray[Any]:
         if self._stated_shape is None:
@@ -229,7 +210,8 @@ class Hdf5Source(LibraryArray):
         if self.is_overridden or self.routing.is_virtual:
             return False
         with self.read_by_library():
-            return through_h5py.read_into(self._id, self.dtype, query, out)
+            gaps = self.stored.description.may_leave_gaps
+            return through_h5py.read_into(self._id, self.dtype, query, out, may_leave_gaps=gaps)
 
     def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]:
         points = np.stack(indices, axis=1)
@@ -248,7 +230,7 @@ class Hdf5Source(LibraryArray):
         return not self.is_overridden and self.routing.favours_h5py_to_write(selection)
 
     def require_writable(self) -> None:
-        if not self.routing.is_writable:
+        if not self.file.is_writable:
             raise ValueError(f"{self.name()} is read-only")
 
     def require_native_write(self, given: DType) -> None:
@@ -256,9 +238,7 @@ class Hdf5Source(LibraryArray):
             raise NotNative("the storage is not chunked")
         if not (are_real(given, self.dtype) or differ_in_byte_order_at_most(given, self.dtype)):
             raise NotNative(f"HDF5 must convert {given} to {self.dtype}")
-        if not self._facts.are_filters_set_up:
-            require_filters_set_up(self._id.get_create_plist())
-            self._facts.are_filters_set_up = True
+        require_filters_set_up(self.stored.description.filters)
 
     def assignable(self, values: Any) -> NDArray[Any]:
         return through_h5py.assignable(values, self.dtype)
@@ -282,7 +262,7 @@ class Hdf5Source(LibraryArray):
             raise error_at_position(failure, targets, self.name()) from None
 
     def is_in_local_files(self, to_write: bool) -> bool:
-        return not (to_write or self.routing.may_change) and self._dataset.file.driver == "sec2"
+        return not (to_write or self.file.may_change) and self._dataset.file.driver == "sec2"
 
     def omit_empty_chunks(self) -> None:
         """Lets later writes skip empty chunks, but only if the dataset has no chunks yet.
@@ -290,12 +270,12 @@ class Hdf5Source(LibraryArray):
         HDF5 cannot remove a chunk that is already stored. Nothing is skipped either if HDF5 would
         not supply the fill value for a missing chunk.
         """
-        is_filled = not through_h5py.may_leave_gaps(self._id.get_create_plist())
+        is_filled = not self.stored.description.may_leave_gaps
         if self.chunks is not None and is_filled and has_no_index(self._id):
             self._empty = Empty.SAME_BYTES
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
-        if self.chunks is None or self.routing.remote:
+        if self.chunks is None or self.file.remote:
             raise NotNative("the storage is not chunked, or is on a server")
         if has_no_index(self._id):
             return [None] * len(positions)
@@ -318,7 +298,7 @@ class Hdf5Source(LibraryArray):
             raise public_error(failure, position, self.name()) from None
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
-        if self._facts.may_hide_damage:
+        if self.stored.may_hide_damage:
             self.require_sound_to_change(_core.Selection(items, self.shape))
         if self.is_overridden or not through_h5py.write_box(self._id, self.dtype, items, values):
             through_h5py.assign(self._dataset, self.dtype, items, values)

@@ -2,7 +2,7 @@
 
 import io
 import os
-import sys
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import h5py
 from h5py import h5d, h5f, h5fd, h5i
 
-from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._storage.remote_files import RemoteFile
@@ -21,58 +20,47 @@ _MOST_OBJECTS_TO_ASK = 100
 _KINDS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET
 
 
-class FileAccess:
-    """Gives access to a dataset's file, through a descriptor or a Python file object.
+class Hdf5File:
+    """Gives access to an open file, through a descriptor or a Python file object.
 
-    It holds no HDF5 handle, so it does not keep the file open. Each method takes a handle.
+    It holds no HDF5 handle, so it does not keep the file open.
     """
 
-    def __init__(self, dataset: h5d.DatasetID) -> None:
-        internals.require_lock()
-        self.hdf5_descriptor: int | None = None  # None if HDF5 did not open the file itself.
-        with internals.lock:
-            file = h5i.get_file_id(dataset)
-            intent, driver = file.get_intent(), file.get_access_plist().get_driver()
-            # A cache tells files apart by this, because a descriptor may pass from one to another.
-            self.number = file.fileno
-            self.is_writable = bool(intent & h5f.ACC_RDWR)
-            # HDF5 is never bypassed if the file may change, because only HDF5 then knows where the
-            # current values are.
-            self.may_change = self.is_writable or bool(intent & h5f.ACC_SWMR_READ)
-            self.is_file_object = driver == h5fd.fileobj_driver
-            if driver == h5fd.SEC2:
-                self.hdf5_descriptor = file.get_vfd_handle()
-            elif not self.is_file_object:
-                raise NotNative(f"the file is open with the driver {h5py.File(file).driver!r}")
-            self.has_descriptor = not self.is_file_object or _is_raw_file(self.file_object(dataset))
-            self.remote = None if self.has_descriptor else remote_file_of(file)
+    def __init__(self, dataset: h5d.DatasetID, number: int) -> None:
+        described = internals.ask("describe_file", dataset, h5fd.SEC2)
+        intent, driver, self.hdf5_descriptor, self.has_user_block = described
+        self.number = number
+        self.is_writable = bool(intent & h5f.ACC_RDWR)
+        # HDF5 is never bypassed if the file may change, because only HDF5 then knows where the
+        # current values are.
+        self.may_change = bool(intent & (h5f.ACC_RDWR | h5f.ACC_SWMR_READ))
+        self.is_file_object = driver == h5fd.fileobj_driver
+        self.has_descriptor = driver == h5fd.SEC2
+        self.remote: RemoteFile | None = None
+        self._raw_file: Callable[[], Any] | None = None
+        if self.is_file_object and _is_raw_file(stream := internals.file_object_of(dataset)):
+            self.has_descriptor, self._raw_file = True, weakref.ref(stream)
+        elif self.is_file_object:
+            self.remote = remote_behind(stream)
 
-    def file_object(self, dataset: h5d.DatasetID) -> Any:
-        return internals.file_object_of(h5i.get_file_id(dataset))
+    def require_known_driver(self, dataset: h5d.DatasetID) -> None:
+        if not (self.has_descriptor or self.is_file_object):
+            driver = h5py.File(h5i.get_file_id(dataset)).driver
+            raise NotNative(f"the file is open with the driver {driver!r}")
 
-    def borrowed(self, dataset: h5d.DatasetID) -> _core.File:
-        """Returns the file's own descriptor. What is read counts only if the file is still open.
+    def descriptor(self, dataset: h5d.DatasetID) -> int:
+        """Returns the file's own descriptor, or raises ValueError if the file has been closed.
 
         A duplicate would keep HDF5's lock on a closed file, and closing the duplicate would drop
         the program's own locks.
         """
-        with internals.lock:
-            return _core.File(self.descriptor(dataset))
-
-    def version(self, dataset: h5d.DatasetID) -> tuple[int, ...] | None:
-        """Returns a value that changes when another program or library changes the file.
-
-        Returns None if the file is open for writing or has no descriptor.
-        """
-        with internals.lock:
-            if self.is_writable or not self.has_descriptor:
-                require_open(dataset)
-                return None
-            return _core.stamp_of(self.descriptor(dataset))
+        internals.require_open(dataset)
+        found: int = self.hdf5_descriptor if self._raw_file is None else self._raw_file().fileno()
+        return found
 
     def path(self, dataset: h5d.DatasetID) -> str | None:
         """Returns the file's absolute path, or None if its name no longer refers to this file."""
-        named = self.file_object(dataset) if self.is_file_object else h5i.get_file_id(dataset)
+        named = h5i.get_file_id(dataset) if self._raw_file is None else self._raw_file()
         if isinstance(name := named.name, int) or not os.path.exists(name):
             return None
         if not self.is_at(dataset, path := os.fsdecode(name)):
@@ -82,24 +70,7 @@ class FileAccess:
 
     def is_at(self, dataset: h5d.DatasetID, path: str) -> bool:
         with internals.lock:
-            return os.path.samefile(path, self.descriptor(dataset))
-
-    def descriptor(self, dataset: h5d.DatasetID) -> int:
-        require_open(dataset)
-        known = self.hdf5_descriptor
-        return self.file_object(dataset).fileno() if known is None else known
-
-
-def require_open(dataset: h5d.DatasetID) -> None:
-    if not dataset.valid:
-        raise ValueError("the dataset's file is closed")
-
-
-def remote_file_of(file: h5f.FileID) -> RemoteFile | None:
-    if "fsspec" not in sys.modules or file.get_access_plist().get_driver() != h5fd.fileobj_driver:
-        return None
-    with internals.lock:
-        return remote_behind(internals.file_object_of(file))
+            return self.has_descriptor and os.path.samefile(path, self.descriptor(dataset))
 
 
 def _is_raw_file(file: Any) -> bool:

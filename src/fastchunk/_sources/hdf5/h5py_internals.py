@@ -1,32 +1,41 @@
 """Gives access to h5py's lock, and to HDF5 functions that h5py lacks or wraps too slowly."""
 
 import ctypes
+from functools import lru_cache
 from operator import attrgetter
+from threading import RLock
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import h5py
-from h5py import h5d, h5f, h5p, h5t
+from h5py import h5d, h5f, h5i, h5p
 
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 
 # This is held for every call into HDF5, and for every use of a file object that HDF5 shares.
-lock: Any = getattr(getattr(h5py, "_objects", None), "phil", None)
+_h5pys_lock = getattr(getattr(h5py, "_objects", None), "phil", None)
+lock: Any = _h5pys_lock or RLock()
 
 # Looking functions up through one of h5py's extensions finds the library that h5py is using.
 _HDF5 = ctypes.PyDLL(h5p.__file__)
 
 
-def _address_of(function: str) -> int:
-    """Returns 0 if HDF5 lacks the function."""
-    return ctypes.cast(getattr(_HDF5, function, 0), ctypes.c_void_p).value or 0
+def direct_calls_into(hdf5: ctypes.PyDLL) -> tuple[_core.Hdf5, bool]:
+    """Also returns whether it can walk an index. Before 1.14, a walk gives wrong positions."""
+
+    def address_of(name: str) -> int:
+        return ctypes.cast(getattr(hdf5, name, 0), ctypes.c_void_p).value or 0
+
+    version = [ctypes.c_uint() for _ in range(3)]
+    hdf5.H5get_libversion(*map(ctypes.byref, version))
+    is_new = [number.value for number in version] >= [1, 14]
+    return _core.Hdf5(address_of), is_new and bool(address_of("H5Dchunk_iter"))
 
 
-HAS_CHUNK_ITER = bool(_address_of("H5Dchunk_iter"))
-# Its methods must be called with the lock held.
-library = _core.Hdf5(_address_of)
+# The library's methods must be called with the lock held.
+library, CAN_WALK = direct_calls_into(_HDF5)
 
 _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
 # This maps each of the switch's replacements to the method that it has replaced.
@@ -34,8 +43,16 @@ replaced: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 accessors_of = attrgetter(*_ACCESSORS)
 
 
+class ForeignDataset(NamedTuple):
+    """A dataset of numbers that another copy of HDF5 has open, such as netCDF's."""
+
+    library: _core.Hdf5
+    id: int
+    valid: bool = True
+
+
 def require_lock() -> None:
-    if lock is None:
+    if _h5pys_lock is None:
         raise NotNative("this version of h5py has no `_objects.phil`")
 
 
@@ -45,54 +62,41 @@ def holds_lock() -> bool:
     return is_owned is None or bool(is_owned())
 
 
-def is_h5pys_own(method: Any) -> bool:
+@lru_cache(maxsize=16)
+def are_h5pys_own(methods: tuple[Any, ...]) -> bool:
+    return all(map(_is_h5pys_own, methods))
+
+
+def _is_h5pys_own(method: Any) -> bool:
     """False for a method of a subclass, and for a patch even if it has copied h5py's names."""
     home = getattr(method, "__globals__", {}).get("__name__")
     if isinstance(method, FunctionType) and method in replaced:
-        return is_h5pys_own(replaced[method])
+        return _is_h5pys_own(replaced[method])
     if home == "h5py._objects":  # This is h5py's decorator that takes the lock.
-        return is_h5pys_own(getattr(method, "__wrapped__", None))
+        return _is_h5pys_own(getattr(method, "__wrapped__", None))
     return bool(home == h5py.Dataset.__module__ and isinstance(method, FunctionType))
 
 
-def _call(function: str, subject: Any, *arguments: Any) -> bool:
-    """Returns True if HDF5 has the function and the call succeeds."""
-    if (found := getattr(_HDF5, function, None)) is None:
-        return False
-    with lock:
-        return bool(found(ctypes.c_int64(subject.id), *arguments) >= 0)
+def ask(question: str, dataset: h5d.DatasetID | ForeignDataset, *arguments: Any) -> Any:
+    """Calls a method of `_core.Hdf5`. Unless the system causes a failure, it is NotNative."""
+    asked = dataset.library if type(dataset) is ForeignDataset else library
+    try:
+        with lock:
+            return getattr(asked, question)(dataset.id, *arguments)
+    except _core.Failure as failure:
+        require_open(dataset)
+        error = OSError(failure.errno, str(failure)) if failure.errno else NotNative(str(failure))
+        raise error from None
 
 
-def leaves_edge_chunks_unfiltered(properties: h5p.PropDCID) -> bool:
-    """True if edge chunks are stored unfiltered, or if HDF5 cannot tell.
-
-    The chunks' filter masks do not record this.
-    """
-    options = ctypes.c_uint()
-    return not _call("H5Pget_chunk_opts", properties, ctypes.byref(options)) or options.value != 0
-
-
-def may_be_indexed_by_extensible_array(dataset: h5d.DatasetID) -> bool:
-    kind, extensible_array = ctypes.c_int(), 4
-    answered = _call("H5Dget_chunk_index_type", dataset, ctypes.byref(kind))
-    return not answered or kind.value == extensible_array
-
-
-def stored_fill_value(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes | None:
-    value = ctypes.create_string_buffer(stored_type.get_size())
-    answered = _call("H5Pget_fill_value", properties, ctypes.c_int64(stored_type.id), value)
-    return value.raw if answered else None
+def require_open(dataset: h5d.DatasetID) -> None:
+    if not dataset.valid:
+        raise ValueError("the dataset's file is closed")
 
 
 def shape_of(dataset: h5d.DatasetID) -> Any:
     """Returns the same as `dataset.shape`, in a fraction of the time."""
-    if lock is None:
-        return dataset.shape
-    with lock:
-        try:
-            return library.shape(dataset.id) or dataset.shape
-        except _core.Failure:
-            return dataset.shape
+    return ask("shape", dataset) or dataset.shape
 
 
 def open_objects(kinds: int, most: int) -> tuple[int, ...]:
@@ -103,14 +107,14 @@ def open_objects(kinds: int, most: int) -> tuple[int, ...]:
     return tuple(found[:count])
 
 
-def file_object_of(file: h5f.FileID) -> Any:
-    """Returns the Python file object that an HDF5 file was opened from.
+def file_object_of(dataset: h5d.DatasetID) -> Any:
+    """Returns the Python file object that a dataset's file was opened from.
 
     h5py's driver for file objects stores that object as its only setting.
     """
     signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
     with lock:
-        properties = file.get_access_plist()
+        properties = h5i.get_file_id(dataset).get_access_plist()
         address = signature(("H5Pget_driver_info", _HDF5))(properties.id)
         if not address:
             raise NotNative("h5py does not give the file object")

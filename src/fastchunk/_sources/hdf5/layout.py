@@ -1,11 +1,13 @@
-"""Translates a dataset's properties into an encoding, or raises NotNative."""
+"""Translates HDF5's description of a dataset into an encoding, or raises NotNative."""
 
-from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
-from h5py import h5d, h5p, h5t
+import numpy as np
+from h5py import h5d, h5t
 
 from fastchunk._plan.codecs import BLOSC_COMPRESSORS, ITEM_SIZE, Step, with_settings
+from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape, contiguous_chunk
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
@@ -20,42 +22,70 @@ _LEAST_SETTINGS = {_BLOSC: 4, _BITSHUFFLE: 3}
 UNREADABLE_FILTER = -1
 
 
-def filters_of(properties: h5p.PropDCID) -> Iterator[tuple[int, int, tuple[int, ...], bytes]]:
-    """Yields the number, the flags, the settings and the name of each filter."""
-    for nth in range(properties.get_nfilters()):
-        try:
-            yield properties.get_filter(nth)
-        except AssertionError:
-            yield UNREADABLE_FILTER, 0, (), b"one with more settings than h5py can list"
+Filter = tuple[int, tuple[int, ...], bytes]  # its number, its settings and its name
 
 
-def encoding_of(dataset: h5d.DatasetID, shape: Shape, *, divided: bool) -> Encoding:
-    properties, dtype, stored_type = dataset.get_create_plist(), dataset.dtype, dataset.get_type()
+class Description(NamedTuple):
+    """What `cpp/hdf5/description.hpp` has asked HDF5 about a dataset."""
+
+    shape: Shape | None
+    largest_shape: Shape
+    number: str | None  # NumPy's name for the type, if it is a standard integer or float
+    storage: Literal["compact", "contiguous", "chunked", "virtual", "external"]
+    chunks: Shape | None
+    filters: tuple[Filter, ...]
+    has_fill_value: bool
+    may_leave_gaps: bool
+    leaves_edges_unfiltered: bool
+    has_sound_index: bool
+    cache_size: int
+
+
+def describe(dataset: h5d.DatasetID) -> tuple[Description, DType]:
+    found = Description._make(internals.ask("describe", dataset))
+    if not found.number and type(dataset) is internals.ForeignDataset:
+        raise NotNative("its elements are not standard numbers")
+    return found, np.dtype(found.number) if found.number else dataset.dtype
+
+
+def encoding_of(
+    dataset: h5d.DatasetID, description: Description, dtype: DType, *, divided: bool
+) -> Encoding:
+    """With `divided`, contiguous storage is treated as many chunks, and otherwise as one."""
+    internals.require_lock()
+    if description.shape is None:
+        raise NotNative("the dataset has no dataspace, and so no values")
     if dtype.hasobject:
         raise NotNative("the elements are references, or of variable length")
-    if dtype.subdtype is not None or stored_type != h5t.py_create(dtype, logical=True):
+    if not description.number and (
+        dtype.subdtype is not None or dataset.get_type() != h5t.py_create(dtype, logical=True)
+    ):
         raise NotNative(f"HDF5 must convert the stored type to {dtype}")
-    layout, fill = properties.get_layout(), _fill_of(properties, stored_type)
-    if layout == h5d.COMPACT or properties.get_external_count():
-        raise NotNative(f"the storage is {'compact' if layout == h5d.COMPACT else 'external'}")
-    if layout != h5d.CHUNKED:
-        whole = tuple(max(length, 1) for length in shape)
-        return Encoding(
-            contiguous_chunk(whole, dtype.itemsize) if divided else whole, dtype, (), fill=fill
-        )
-    steps = [_step(*described) for described in filters_of(properties)]
-    if steps and internals.leaves_edge_chunks_unfiltered(properties):
+    if description.storage in ("compact", "external"):
+        raise NotNative(f"the storage is {description.storage}")
+    if description.leaves_edges_unfiltered:
         raise NotNative("chunks at the edges are stored unfiltered")
-    return Encoding(properties.get_chunk(), dtype, steps, fill=fill)
+    if (chunks := description.chunks) is None:
+        chunks = tuple(max(length, 1) for length in description.shape)
+        chunks = contiguous_chunk(chunks, dtype.itemsize) if divided else chunks
+    has_fill = description.has_fill_value
+    fill = internals.ask("fill_value", dataset) if has_fill else b""
+    return _encoding(chunks, dtype, description.filters, fill)
 
 
-def require_filters_set_up(properties: h5p.PropDCID) -> None:
+# The datasets of a program tend to be stored alike, and planning takes longer than a small read.
+@lru_cache(maxsize=64)
+def _encoding(chunks: Shape, dtype: DType, filters: tuple[Filter, ...], fill: bytes) -> Encoding:
+    return Encoding(chunks, dtype, [_step(*described) for described in filters], fill=fill)
+
+
+def require_filters_set_up(filters: tuple[Filter, ...]) -> None:
     """Raises NotNative if a filter's plugin was missing when the dataset was created.
 
     A plugin completes its settings at that time. It could not read chunks that were written with
     the incomplete settings.
     """
-    for number, _, values, name in filters_of(properties):
+    for number, values, name in filters:
         is_complete = len(values) >= _LEAST_SETTINGS.get(number, 0) and (
             number not in _LEAST_SETTINGS or values[2] != 0
         )
@@ -63,22 +93,7 @@ def require_filters_set_up(properties: h5p.PropDCID) -> None:
             raise NotNative(f"filter {number} was missing when the dataset was created")
 
 
-def _fill_of(properties: h5p.PropDCID, stored_type: h5t.TypeID) -> bytes:
-    """Returns the bytes of the fill value, or `b""` if unwritten elements read as zeros.
-
-    Where HDF5 fills nothing in, h5py returns zeros, because its result starts out zeroed.
-    """
-    is_virtual = properties.get_layout() == h5d.VIRTUAL
-    if properties.get_fill_time() == h5d.FILL_TIME_NEVER and not is_virtual:
-        return b""
-    if properties.fill_value_defined() != h5d.FILL_VALUE_USER_DEFINED:
-        return b""
-    if (fill := internals.stored_fill_value(properties, stored_type)) is None:
-        raise NotNative("HDF5 does not give the fill value")
-    return fill
-
-
-def _step(number: int, _flags: int, values: tuple[int, ...], name: bytes) -> Step:
+def _step(number: int, values: tuple[int, ...], name: bytes) -> Step:
     def value(nth: int, default: int = 0) -> int:
         return values[nth] if nth < len(values) else default
 

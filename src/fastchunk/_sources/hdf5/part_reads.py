@@ -2,20 +2,20 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
 from fastchunk import _core
+from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.errors import NotNative
-from fastchunk._plan.jobs import ChunkTable, Destination, Reading
-from fastchunk._plan.queries import Query, targets_of
-from fastchunk._plan.results import LARGE_RESULT
+from fastchunk._plan.jobs import ChunkTable
+from fastchunk._plan.queries import Query, for_core
 from fastchunk._sources import libraries
-from fastchunk._sources.hdf5.known_parts import KnownPart, read_together
-from fastchunk._sources.reader import read_ahead
+from fastchunk._sources.hdf5.copied import CopiedDataset, read_together
+from fastchunk._sources.hdf5.parts import OpenParts
+from fastchunk._sources.mosaic.mosaic import Afterwards
 from fastchunk._sources.source import Source
 
 # Only this many of the most recently read parts keep a chunk cache. In HDF5, every part has one.
@@ -23,11 +23,9 @@ _MOST_CACHES = 16
 # Queued reads are run once there are this many, or their temporary arrays take this many bytes.
 _MOST_WAITING, _MOST_WAITING_BYTES = 4096, 64 * 2**20
 
-Afterwards = Callable[[], object] | None
 
-
-class Caches(OrderedDict[KnownPart, _core.Cache]):
-    def of(self, part: KnownPart, whole: _core.Cache | None) -> _core.Cache | None:
+class Caches(OrderedDict[CopiedDataset, _core.Cache]):
+    def of(self, part: CopiedDataset, whole: _core.Cache | None) -> _core.Cache | None:
         """Returns the part's own cache, or None unless `whole` is a default cache.
 
         `whole` is the virtual dataset's cache.
@@ -41,31 +39,35 @@ class Caches(OrderedDict[KnownPart, _core.Cache]):
         return cache
 
 
-class PartReads(Protocol):
-    def read(self, part: Source, query: Query, out: NDArray[Any], then: Afterwards) -> None:
-        """Reads from `part` into `out`, either now or as late as `finish`.
-
-        If `out` is a temporary array, `then` is called afterwards to copy its values to the result.
-        """
-
-    def fill(self, query: Query, out: NDArray[Any]) -> None: ...
-
-    def finish(self) -> None: ...
-
-
 class NativeReads:
-    def __init__(self, encoding: Encoding, destination: Destination, caches: Caches) -> None:
-        self._encoding, self._caches, self._given = encoding, caches, destination
-        self._waiting: list[tuple[KnownPart, Query, Destination]] = []
+    def __init__(
+        self,
+        parts: OpenParts,
+        encoding: Encoding,
+        conversion: _core.Conversion | None,
+        threads: int | None,
+        caches: Caches,
+        cache: _core.Cache | None,
+    ) -> None:
+        self._parts, self._encoding, self._caches, self._cache = parts, encoding, caches, cache
+        self._how = conversion, threads
+        self.used: dict[int, Source | None] = {}  # the parts of the first two tiles
+        self._waiting: list[tuple[CopiedDataset, Query, NDArray[Any]]] = []
         self._afterwards: list[Callable[[], object]] = []
         self._temporary_bytes = 0
 
+    def part(self, tile: int) -> Source | None:
+        part = self._parts.get(tile)
+        if len(self.used) < 2:
+            self.used[tile] = part
+        return part
+
     def read(self, part: Source, query: Query, out: NDArray[Any], then: Afterwards) -> None:
-        encoding = encoding_for(part, self._encoding.dtype)
-        if isinstance(part, KnownPart):
-            self._waiting.append((part, query, self._into(out)))
+        require_native(part, self._encoding.dtype)
+        if isinstance(part, CopiedDataset):
+            self._waiting.append((part, query, out))
         else:
-            part.read(encoding, query, self._into(out))
+            part.read(query, out, *self._how, None)
         if then is not None:
             self._afterwards.append(then)
             self._temporary_bytes += out.nbytes
@@ -73,28 +75,35 @@ class NativeReads:
             self.finish()
 
     def fill(self, query: Query, out: NDArray[Any]) -> None:
-        targets = targets_of(query, self._encoding, self._given.threads)
-        Reading(self._encoding, targets, self._into(out)).decode(ChunkTable([None] * len(targets)))
+        nothing = _core.Array(self._encoding, self._encoding.chunk_shape, "C", None)
+        wanted = for_core(query, self._encoding, self._how[1])
+        reading = _core.Reading(nothing, wanted, out, *self._how, None)
+        reading.decode(ChunkTable([None] * len(reading.targets)))
 
     def finish(self) -> None:
         waiting, self._waiting = self._waiting, []
-        if self._given.out.nbytes < 2 * LARGE_RESULT and len(waiting) <= _MOST_CACHES:
-            for part, query, destination in waiting:
-                destination.cache = self._caches.of(part, self._given.cache)
-                if len(waiting) == 1:
-                    read_ahead(part, part.encoding(), query, destination)
-        read_together(waiting)
+        is_small = sum(out.nbytes for _, _, out in waiting) < 2 * _core.LARGE_RESULT
+        whole = self._cache if is_small and len(waiting) <= _MOST_CACHES else None
+        together = []
+        for part, query, out in waiting:
+            cache = self._caches.of(part, whole)
+            if len(waiting) == 1:  # Only a read on its own reads ahead.
+                part.read(query, out, *self._how, cache)
+                continue
+            wanted = for_core(query, part.encoding(), self._how[1])
+            together.append((part, _core.Reading(part.open(), wanted, out, *self._how, cache)))
+        read_together(together)
         for then in self._afterwards:
             then()
         self._afterwards, self._temporary_bytes = [], 0
 
-    def _into(self, out: NDArray[Any]) -> Destination:
-        return replace(self._given, out=out, cache=None, is_zeroed=False)
-
 
 class ReadsByH5py:
-    def __init__(self, fill_value: Any) -> None:
-        self._fill_value = fill_value
+    def __init__(self, parts: OpenParts, fill_value: Any) -> None:
+        self._parts, self._fill_value = parts, fill_value
+
+    def part(self, tile: int) -> Source | None:
+        return self._parts.get(tile)
 
     def read(self, part: Any, query: Query, out: NDArray[Any], then: Afterwards) -> None:
         libraries.read(part, query, out, out.dtype)
@@ -108,14 +117,12 @@ class ReadsByH5py:
         pass
 
 
-def encoding_for(part: Source, dtype: Any) -> Encoding:
-    if part.dtype != dtype:
-        raise obstacle_in(part, "has another dtype than its place")
+def require_native(part: Source, dtype: DType) -> None:
     try:
-        return part.encoding()
+        part.encoding()
     except NotNative as obstacle:
-        raise obstacle_in(part, f"is not native: {obstacle}") from None
-
-
-def obstacle_in(part: Source, reason: str) -> NotNative:
-    return NotNative(f"{part.name()}, a part of the virtual dataset, {reason}")
+        reason = f"is not native: {obstacle}"
+    else:
+        reason = "" if part.dtype == dtype else "has another dtype than its place"
+    if reason:
+        raise NotNative(f"{part.name()}, a part of the virtual dataset, {reason}")

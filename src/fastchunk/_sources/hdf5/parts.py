@@ -13,8 +13,8 @@ from h5py import h5f
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
 from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._sources.hdf5.copied import CopiedParts, Version
 from fastchunk._sources.hdf5.file import files_open_for_writing
-from fastchunk._sources.hdf5.known_parts import KnownParts
 from fastchunk._sources.source import Source
 
 # One call keeps at most this many files open through h5py, however many the virtual dataset has.
@@ -68,14 +68,16 @@ class OpenParts:
     def __init__(
         self,
         master: h5py.Dataset,
+        names: list[tuple[str, str]],
         locator: Locator,
         adapt: Callable[[h5py.Dataset], Any],
-        known: KnownParts | None,
+        known: CopiedParts | None,
     ) -> None:
         """Without `known`, every part is opened through h5py."""
         self._master, self._locator, self._adapt, self._known = master, locator, adapt, known
+        self._names = names
         self._files: dict[str, tuple[h5py.File, dict[str, Any]]] = {}
-        self._versions: dict[str, list[int] | None] = {}  # taken before each file is opened
+        self._versions: dict[str, Version | None] = {}  # taken before each file is opened
         self._locks = ExitStack()
 
     def __enter__(self) -> Self:
@@ -86,25 +88,26 @@ class OpenParts:
             while self._files:
                 self._close_oldest()
 
-    def get(self, file_name: str, name: str) -> Source | None:
+    def get(self, tile: int) -> Source | None:
         """Returns the part, or None if its file is missing. HDF5 then gives the fill value."""
+        file_name, name = self._names[tile]
         if (path := self._locator.path_of(file_name)) is None:
             return None
         known = None if file_name == "." else self._known
         if known is not None and path not in self._versions:
-            self._versions[path] = _core.version_at(os.fsencode(path))
+            self._versions[path] = _core.settled_version_at(os.fsencode(path))
         if (
             known is None
             or not (version := self._versions[path])
             or self._is_being_written(version[0])
         ):
             return self._opened(path, name)
-        if (part := known.find(path, name, version)) is not None:
+        if (part := known.get((path, name))) and part.version == version and part.open().index:
             return part
-        source = self._opened(path, name)
+        source: Any = self._opened(path, name)
         with suppress(NotNative):
-            return known.add(path, name, version, source.structure_at(path))  # type: ignore[attr-defined]
-        return source
+            source = known[path, name] = source.copied(path, name, version)
+        return source  # type: ignore[no-any-return]
 
     @cached_property
     def _is_being_written(self) -> Callable[[int], bool]:

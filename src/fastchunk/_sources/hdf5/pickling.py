@@ -8,7 +8,8 @@ from typing import Any
 import h5py
 from h5py import h5p
 
-from fastchunk._sources.hdf5.file import FileAccess
+from fastchunk._sources.hdf5.h5py_internals import file_object_of
+from fastchunk._sources.hdf5.stored import stored_behind
 
 _LOCKING = {(0, 0): False, (0, 1): False, (1, 0): True, (1, 1): "best-effort"}
 
@@ -34,8 +35,8 @@ def recipe_for(dataset: h5py.Dataset, subject: str, *, is_overridden: bool) -> A
     if file.get(name) != dataset:
         # `name` belongs to a link in another file, so find the dataset's name in its own file.
         name = file[dataset.ref].name
-    access = FileAccess(dataset.id)
-    place = access.path(dataset.id) if access.has_descriptor else access.file_object(dataset.id)
+    access = stored_behind(dataset.id).file
+    place = access.path(dataset.id) if access.has_descriptor else file_object_of(dataset.id)
     if place is None:
         raise TypeError(f"cannot pickle {subject}, which is no longer at that path")
     options = _options_of(file.id.get_access_plist())

@@ -12,7 +12,7 @@ import numpy as np
 from h5py import h5d, h5r
 
 from fastchunk._sources.hdf5 import h5py_internals as internals
-from fastchunk._sources.hdf5.structure import open_stream
+from fastchunk._sources.hdf5.copied import open_stream
 from fastchunk._storage.remote_files import RemoteFile, Requests
 from fastchunk._storage.remote_streams import Stream
 from fastchunk._storage.replies import Bytes

@@ -6,7 +6,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5d, h5s, h5t
 from numpy.typing import NDArray
 
 from fastchunk._core import Selection
@@ -18,27 +18,21 @@ from fastchunk._sources.source import Items
 _BROADCAST_BYTES = 8 * 1024 * 1024
 
 
-def read_into(dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[Any]) -> bool:
+def read_into(
+    dataset: h5d.DatasetID, dtype: DType, query: Query, out: NDArray[Any], *, may_leave_gaps: bool
+) -> bool:
     """Has HDF5 read straight into `out`. Returns False, having read nothing, if it cannot."""
     is_alike = (out.dtype == dtype and not dtype.hasobject) or are_real(out.dtype, dtype)
     if not (is_alike and out.flags.carray and isinstance(query, Selection) and query.basic_key):
         return False
     ranges = [range(i, i + 1) if isinstance(i, int) else i for i in query.items]
     start, count, step = zip(*((r[0], len(r), getattr(r, "step", 1)) for r in ranges), strict=True)
-    space, properties = dataset.get_space(), dataset.get_create_plist()
+    space = dataset.get_space()
     space.select_hyperslab(start, count, step)
-    if may_leave_gaps(properties):
+    if may_leave_gaps:
         out[...] = np.zeros((), out.dtype)
     dataset.read(h5s.create_simple(count), space, out)
     return True
-
-
-def may_leave_gaps(properties: h5p.PropDCID) -> bool:
-    """True if HDF5 may leave the output buffer untouched for elements that were never written."""
-    return bool(
-        properties.get_fill_time() == h5d.FILL_TIME_NEVER
-        or properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
-    )
 
 
 def read_points(dataset: h5d.DatasetID, dtype: DType, points: Indices) -> NDArray[Any]:

@@ -1,11 +1,12 @@
 """A Zarr array as a source. Reads and writes are planned without zarr's per-chunk overhead."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import zarr
@@ -15,7 +16,6 @@ from fastchunk import _core
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative
-from fastchunk._plan.jobs import Destination, Reading
 from fastchunk._plan.queries import Indices, Query, targets_of
 from fastchunk._sources.source import Items, LibraryArray
 from fastchunk._sources.zarr.layout import encoding_of, require_settings_allow
@@ -24,12 +24,12 @@ from fastchunk._sources.zarr.stored_metadata import Seen, local_path_of, look_at
 from fastchunk._sources.zarr.writing import origin_of
 from fastchunk._storage import stores
 from fastchunk._storage import zarr_internals as internals
-from fastchunk._storage.identity import Storage, storage_of
 from fastchunk._storage.library_writes import PipelineInTurns
 from fastchunk._storage.names import is_in_folder, is_remote, names_of
 from fastchunk._storage.place import Place
 from fastchunk._storage.shard_indexes import ShardIndexes, shard_indexes_of
 from fastchunk._storage.turns import turn_at_whole
+from fastchunk._storage.write_counts import WriteCount, writes_to
 
 _ACCESSORS = frozenset(
     name
@@ -51,7 +51,8 @@ class ZarrSource(LibraryArray):
         self.shape, self.dtype, self.order = metadata.shape, array.dtype, array.order
         self.most_lists = 1 if self.is_overridden else len(self.shape)
         self._blob_shape = internals.regular_chunk_shape(metadata)
-        self._held_storage: Storage | None = None
+        self._held_count: WriteCount | None = None
+        self._in_folder: _core.Array | None = None
         self._prefix = f"{path}/" if (path := inner.store_path.path) else ""
         self._pattern: tuple[str, str] | None = None
         self._shard_indexes: ShardIndexes | None = None
@@ -61,13 +62,12 @@ class ZarrSource(LibraryArray):
         self._metadata_path = local_path_of(inner)
         self.is_remote = self._metadata_path is None and is_remote(inner.store_path.store)
 
-    def updated_for(self, array: "zarr.Array[Any]") -> Self | None:
-        is_current = (
+    def is_current_for(self, array: "zarr.Array[Any]") -> bool:
+        return (
             array.async_array is self._inner
             and self._inner.metadata is self._metadata
             and len(vars(array)) == 1  # no method has been set on it since
         )
-        return self if is_current else None
 
     def refreshed(self) -> "ZarrSource":
         if self.is_overridden or self._pipeline not in _KNOWN_PIPELINES:
@@ -139,19 +139,36 @@ class ZarrSource(LibraryArray):
             self._shard_indexes = shard_indexes_of(self._identity(), found)
         return found
 
-    def read(self, encoding: Encoding, query: Query, destination: Destination) -> None:
-        targets = targets_of(query, encoding, destination.threads)
-        place = self._place(targets)
+    def open(self) -> _core.Array:
+        store: Any = self._inner.store_path.store
+        are_files_named = self._pattern is not None and stores.is_local(store)
+        if are_files_named and self._in_folder is not None:
+            return self._in_folder
         # Local files have their own versions. On a server, a cache goes by our count of writes,
         # which saves it from asking. In any other store it goes by the stored bytes.
-        if destination.cache and not stores.is_local(place.store):
-            place.generation = self._storage().version if self.is_remote else None
-        missing = stores.read(place, Reading(encoding, targets, destination))
-        if missing and internals.refuses_missing(place.config):
-            if destination.cache:
+        generation = 0 if are_files_named else self._write_count().count if self.is_remote else None
+        array = _core.Array(self.encoding(), self.shape, self.order, generation)
+        if are_files_named and self._pattern is not None:
+            array.lies_in_folder(
+                stores.folder_of(str(store.root), *self._pattern),
+                not internals.refuses_missing(self._inner.config),
+                self._shard_indexes.of_files if self._shard_indexes else None,
+            )
+            self._in_folder = array
+        return array
+
+    def supply(self, reading: _core.Reading) -> None:
+        place = self._place(reading.targets)
+        if (missing := stores.read(place, reading)) and internals.refuses_missing(place.config):
+            if reading.cache:
                 # Otherwise the next read would find the fill value in the cache, and not raise.
-                destination.cache.clear()
+                reading.cache.clear()
             raise internals.error_for_missing(place.list_keys()[min(missing)])
+
+    def error_for(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
+        if failure.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
+            return internals.error_for_missing(self._keys(targets)[failure.blob])
+        return self._place(targets).blame(failure)
 
     def read_through_library(self, items: Items) -> NDArray[Any]:
         if not items:
@@ -184,7 +201,7 @@ class ZarrSource(LibraryArray):
         targets = targets_of(query, encoding, threads)
         place = self._place(targets)
         origin = origin_of(values, conversion, encoding, place, threads)
-        with self._storage().changing():
+        with self._write_count():
             stores.write(place, encoding, targets, origin)
 
     def stored_blobs(self, positions: Indices) -> list[Any]:
@@ -199,7 +216,7 @@ class ZarrSource(LibraryArray):
         self.require_native_write(self.dtype)
         if place.config.write_empty_chunks and any(blob is None for blob in stored):
             raise NotNative("empty chunks are to be stored")
-        with self._storage().changing():
+        with self._write_count():
             stores.set_blobs(place, stored)
 
     def write_through_library(self, items: Items, values: NDArray[Any]) -> None:
@@ -219,7 +236,7 @@ class ZarrSource(LibraryArray):
     def _taking_turns(self) -> Iterator["zarr.Array[Any]"]:
         """Yields an array for zarr to write to, whose writes take turns with those of others."""
         inner = self._array.async_array
-        with self._storage().changing():
+        with self._write_count():
             if self._pipeline == "fastchunk":
                 yield self._array
             elif self._pipeline == "zarr" and not self.is_overridden:
@@ -236,15 +253,14 @@ class ZarrSource(LibraryArray):
         """
         return names_of(self._inner.store_path.store, [self._prefix])[0]
 
-    def _storage(self) -> Storage:
-        # Keep a reference, because a Storage and its version are dropped once nothing refers to it.
-        self._held_storage = storage = storage_of(self._identity())
-        return storage
+    def _write_count(self) -> WriteCount:
+        self._held_count = count = writes_to(self._identity())  # It lasts only while it is held.
+        return count
 
     def _place(self, blobs: _core.Targets | Indices) -> Place:
         return Place(
             self._inner.store_path.store,
-            internals.config_of(self._inner),
+            self._inner.config,
             self.shape,
             partial(self._keys, blobs),
             self._pattern,
@@ -276,7 +292,7 @@ class LocatedSource(ZarrSource):
     def _reopen_after_fork(self) -> None:
         if self._metadata_path is None and self._process != os.getpid():
             # The metadata stays as it was, so that `refreshed` can notice a change.
-            place, config = open_array(self._location).store_path, internals.config_of(self._inner)
+            place, config = open_array(self._location).store_path, self._inner.config
             self._inner = zarr.AsyncArray(self._metadata, place, config)
             self._array, self._process = zarr.Array(self._inner), os.getpid()
 

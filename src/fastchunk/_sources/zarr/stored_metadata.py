@@ -10,7 +10,6 @@ from zarr.buffer.cpu import buffer_prototype
 
 from fastchunk import _core
 from fastchunk._storage import stores
-from fastchunk._storage import zarr_internals as internals
 
 _DOCUMENTS = {2: ".zarray", 3: "zarr.json"}
 
@@ -19,7 +18,7 @@ class Seen(NamedTuple):
     """The stored document that an array's metadata is known to match."""
 
     document: bytes | None  # None if the store has none, as with consolidated metadata alone
-    version: list[int] | None  # of its local file
+    version: tuple[int, ...] | None  # of its local file
 
 
 def look_at(array: Any, seen: Seen | None) -> tuple[Any, Seen]:
@@ -49,11 +48,11 @@ def _local_path(place: Any, name: str) -> bytes | None:
     return os.fsencode(os.path.join(place.store.root, place.path, name)) if is_local else None
 
 
-def _fetch(place: Any, name: str) -> tuple[bytes | None, list[int] | None]:
+def _fetch(place: Any, name: str) -> tuple[bytes | None, tuple[int, ...] | None]:
     if (path := _local_path(place, name)) is None:
         (data,) = stores.get_blobs(place.store, [f"{place.path}/{name}".lstrip("/")])
         return None if data is None else data.tobytes(), None
-    version = _core.version_at(path)
+    version = _core.settled_version_at(path)
     with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
         return file.read(), version
     return None, None
@@ -71,7 +70,7 @@ def _as_stored(array: Any, document: bytes) -> Any:
         return array
     if theirs | {"shape": ours["shape"]} == ours:
         metadata = array.metadata.update_shape(metadata.shape)
-    return zarr.AsyncArray(metadata, array.store_path, internals.config_of(array))
+    return zarr.AsyncArray(metadata, array.store_path, array.config)
 
 
 def _described(metadata: Any) -> dict[str, Any]:

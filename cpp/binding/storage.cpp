@@ -1,0 +1,46 @@
+// Binds the files, folders and caches that arrays are read from.
+#include "binding/views.hpp"
+#include "io/program_locks.hpp"
+#include "read/cache.hpp"
+
+namespace fastchunk::binding {
+namespace {
+
+py::object as_tuple(const std::optional<Version>& version) {
+  return version ? py::object(tuple_of(*version)) : py::none();
+}
+
+std::unique_ptr<File> open_keeping_locks(const std::string& path) {
+  return with_os_errors([&] {
+    auto file = std::make_unique<File>(path.c_str(), File::Closing::keeps_locks);
+    if (!file->exists()) file->report_absence();
+    return file;
+  });
+}
+
+}  // namespace
+
+void define_storage(py::module_& module) {
+  py::class_<File>(module, "File")
+      .def(py::init(&open_keeping_locks))
+      .def_property_readonly(
+          "may_be_locked_by_program",
+          [](const File& self) { return program_locks::may_be_held_on(self.descriptor()); })
+      .def_property_readonly("descriptor", &File::descriptor);
+  py::class_<Folder>(module, "Folder").def(py::init<std::string, char>());
+  py::class_<Cache>(module, "Cache")
+      .def(py::init<size_t, size_t, bool>(), py::arg("budget"), py::arg("slot_size") = 0,
+           py::arg("is_default") = false)
+      .def_property_readonly("budget", &Cache::budget)
+      .def_property_readonly("is_default", &Cache::is_default)
+      .def("clear", &Cache::clear)
+      .def_property_readonly("bytes", [](Cache& self) { return self.counts().bytes; })
+      .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });
+  module.def("version_of", [](int descriptor) { return as_tuple(version_of(descriptor)); });
+  module.def("version_at",
+             [](const std::string& path) { return as_tuple(version_at(path.c_str())); });
+  module.def("settled_version_at",
+             [](const std::string& path) { return as_tuple(settled_version_at(path.c_str())); });
+}
+
+}  // namespace fastchunk::binding

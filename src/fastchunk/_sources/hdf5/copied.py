@@ -1,0 +1,184 @@
+"""A dataset whose description and index have been copied, so that its reads need no HDF5.
+
+It serves for the parts of a virtual dataset, for netCDF variables and for the sources of `convert`.
+"""
+
+import errno
+import os
+import posixpath
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from typing import Any
+
+import numpy as np
+from h5py import h5d, h5f, h5fd, h5l, h5p
+
+from fastchunk import _core
+from fastchunk._plan.conversion import DType, differ_in_byte_order_at_most
+from fastchunk._plan.encoding import Encoding, Shape
+from fastchunk._plan.errors import NotNative
+from fastchunk._plan.queries import Indices, Points, targets_of
+from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._sources.hdf5.index import can_copy_index, copy_index
+from fastchunk._sources.hdf5.layout import describe, encoding_of
+from fastchunk._sources.source import Source
+
+Version = tuple[int, ...]
+
+_CHANGED = "the file has changed since it was opened"
+
+
+class CopiedDataset(Source):
+    """It is valid for one version of its file, which is open only during a read."""
+
+    hdf5_lock: AbstractContextManager[Any] = nullcontext()  # It is held besides h5py's own.
+
+    def __init__(
+        self, path: str, names: list[str], version: Version, shape: Shape, dtype: DType
+    ) -> None:
+        """The dataset is the first of `names` that exists. It must have this shape and dtype."""
+        self.path, self._names, self.version = path, names, version
+        self.shape, self.dtype = shape, dtype
+        self._array: _core.Array | None = None
+
+    def name(self) -> str:
+        return f"{self._names[-1]} in {self.path}"
+
+    def describe(self, encoding: Encoding) -> str:
+        return encoding.codec_names
+
+    def open(self) -> _core.Array:
+        self.encoding()
+        assert self._array is not None
+        return self._array
+
+    def supply(self, reading: _core.Reading) -> None:
+        reading.locate(self._index())
+        reading.run()
+
+    def error_for(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
+        is_stale = failure.errno == errno.ESTALE
+        return NotNative(_CHANGED) if is_stale else super().error_for(failure, targets)
+
+    def require_unchanged(self) -> None:
+        if _core.version_at(os.fsencode(self.path)) != self.version:
+            raise NotNative(_CHANGED)
+
+    def copy_from(self, dataset: h5d.DatasetID) -> _core.FileIndex:
+        """The version must have been taken before the dataset's file was opened."""
+        description, dtype = describe(dataset)
+        encoding = encoding_of(dataset, description, dtype, divided=False)
+        if description.shape != self.shape:
+            raise NotNative(f"{description.shape} elements are stored of {self.shape}")
+        if not differ_in_byte_order_at_most(dtype, self.dtype):
+            raise NotNative(f"{dtype} is stored for {self.dtype}")
+        *_, has_user_block = internals.ask("describe_file", dataset, h5fd.SEC2)
+        if not can_copy_index(description, has_user_block=has_user_block):
+            raise NotNative("HDF5 does not say where the chunks are")
+        array = _core.Array(encoding, self.shape, "C", hash(self.version))
+        array.lies_in_file(os.fsencode(self.path), self.version)
+        index = array.index = copy_index(dataset, description, encoding)
+        self.require_unchanged()
+        self._array, self._encoding = array, encoding
+        return index
+
+    def _already_open(self, until: ExitStack) -> Any:
+        """Returns the dataset if a library has its file open. Opening a file takes long."""
+        return None
+
+    def _translate(self) -> Encoding:
+        self._index()
+        return self.encoding()
+
+    def _index(self) -> _core.FileIndex:
+        """Copies the index unless it is kept.
+
+        HDF5 gets the file as a stream, so that it neither locks it nor shares it with other
+        handles.
+        """
+        internals.require_lock()
+        with self.hdf5_lock, ExitStack() as opened:
+            if self._array is not None and (index := self._array.index):
+                return index
+            self.require_unchanged()
+            if (dataset := self._already_open(opened)) is not None:
+                return self.copy_from(dataset)
+            local = _core.File(os.fsencode(self.path))
+            stream = opened.enter_context(open(local.descriptor, "rb", 0, closefd=False))
+            try:
+                file = opened.enter_context(closing(open_stream(stream)))
+                dataset = opened.enter_context(closing(_open_first(file, self._names)))
+            except (OSError, KeyError, RuntimeError) as error:
+                if isinstance(error, NotNative) or getattr(error, "errno", None):
+                    raise
+                raise NotNative(f"h5py cannot read its structure: {error}") from error
+            return self.copy_from(dataset)
+
+    def stored_blobs(self, positions: Indices) -> list[Any]:
+        encoding = self.encoding()
+        corners = tuple(np.ascontiguousarray(axis) for axis in (positions * encoding.chunk_shape).T)
+        extents = self._index().find(targets_of(Points((len(positions),), corners), encoding, 1))
+        if extents["skipped"].any() or (extents["size"] > 2 * encoding.chunk_size + 1024).any():
+            raise NotNative("a chunk has skipped a filter, or has an odd size")
+        with open(self.path, "rb") as file:
+            stored = [
+                None
+                if blob == _core.ABSENT
+                else np.fromfile(file, np.uint8, size, offset=offset - file.tell())
+                for _, blob, offset, size, _ in extents.tolist()
+            ]
+        self.require_unchanged()
+        if any(
+            blob is not None and len(blob) != size
+            for blob, size in zip(stored, extents["size"], strict=True)
+        ):
+            raise NotNative("the file ends early, which a read will report")
+        return stored
+
+
+def read_together(reads: list[tuple[CopiedDataset, _core.Reading]]) -> None:
+    """Does the reads in one call, so that many small ones can share the cores."""
+    for dataset, reading in reads:
+        if not reading.locate(None):
+            reading.locate(dataset._index())
+    try:
+        _core.read_together([reading for _, reading in reads])
+    except _core.Failure as failure:
+        dataset, reading = reads[failure.job]
+        raise dataset.error_for(failure, reading.targets) from None
+
+
+class CopiedParts(dict[tuple[str, str], CopiedDataset]):
+    """The parts of a virtual dataset, by path and name. All handles on the dataset share them."""
+
+    # For each file name in the mappings, this has the inode that the switch first found there.
+    first_inodes: dict[str, int | None] | None = None
+
+
+def netcdf_names(path: str) -> list[str]:
+    """Returns the HDF5 paths to try in turn for the netCDF variable at `path`.
+
+    A variable that has a dimension's name but not its shape is stored under another name.
+    """
+    group, name = posixpath.split(path)
+    return [posixpath.join(group, f"_nc4_non_coord_{name}"), path]
+
+
+def open_stream(stream: Any) -> h5f.FileID:
+    """This uses h5py's low-level API, because its File and Group classes would double the time."""
+    properties = h5p.create(h5p.FILE_ACCESS)
+    properties.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    return h5f.open(b"stream", h5f.ACC_RDONLY, properties)
+
+
+def _open_first(file: h5f.FileID, names: list[str]) -> h5d.DatasetID:
+    """Raises NotNative if the path goes through a soft or external link.
+
+    In a file opened from a stream, HDF5 would look for an external link's target in that same
+    stream.
+    """
+    paths = [name.encode() for name in names]
+    steps = (path := next(filter(file.links.exists, paths[:-1]), paths[-1])).strip(b"/").split(b"/")
+    for depth in range(1, len(steps) + 1):
+        if file.links.get_info(b"/".join(steps[:depth])).type != h5l.TYPE_HARD:
+            raise NotNative("it is reached through a link")
+    return h5d.open(file, path)
