@@ -22,8 +22,14 @@ Slots::~Slots() { std::ranges::for_each(regions_, spare_memory::give_back); }
 std::shared_ptr<uint8_t[]> Slots::take() {
   std::unique_lock lock(mutex_);
   if (taken_ + size_ <= kSmallTotal) {
+    auto* buffer = new uint8_t[size_];
     taken_ += size_;
-    return std::shared_ptr<uint8_t[]>(new uint8_t[size_]);
+    lock.unlock();
+    return {buffer, [owner = shared_from_this()](const uint8_t* freed) {
+              delete[] freed;
+              const std::scoped_lock again(owner->mutex_);
+              owner->taken_ -= owner->size_;
+            }};
   }
   uint8_t* slot = freed_ != nullptr
                       ? reinterpret_cast<uint8_t*>(std::exchange(freed_, freed_->next))

@@ -32,7 +32,7 @@ class Slots : public std::enable_shared_from_this<Slots> {
   std::vector<void*> regions_;
   size_t left_in_region_ = 0;
   uint8_t* next_in_region_ = nullptr;
-  size_t taken_ = 0;  // bytes allocated so far, from the heap and as regions
+  size_t taken_ = 0;  // bytes allocated, from the heap and as regions
   Freed* freed_ = nullptr;
 };
 

@@ -35,8 +35,8 @@ void StoredFile::require_same_version() const {
 }
 
 void StoredFile::read(Job job) const {
-  if (descriptor >= 0) return run_on(File(descriptor), job);
   if (is_all_cached(job) && copy_cached(job).empty()) return;
+  if (descriptor >= 0) return run_on(File(descriptor), job);
   const File file(path.c_str(), File::Closing::keeps_locks);
   if (file.version() != version) refuse_other_version();
   try {

@@ -60,8 +60,9 @@ def decode_into(
         NotImplementedError: A chunk is in a format that fastchunk does not decode.
         OSError: A path cannot be read.
     """
-    is_end_to_end = chunk_shape is None and shape is None and selection is None
-    if is_end_to_end and dtype is None and order == "C" and fill_value is _NO_FILL:
+    is_plain = shape is None and selection is None and dtype is None and order == "C"
+    is_end_to_end = chunk_shape is None or _is_one_whole_chunk(chunks, chunk_shape, out)
+    if is_plain and is_end_to_end and fill_value is _NO_FILL:
         chain = _chain(codec if type(codec) is str else _key_of(codec))
         if chain and _core.decode_small(chain, chunks, out, threads):
             return out
@@ -89,6 +90,11 @@ def decode_into(
     else:
         _decode_grid(chunks, reading, _grid(shape, encoding.chunk_shape))
     return out
+
+
+def _is_one_whole_chunk(chunks: Any, chunk_shape: Any, out: Any) -> bool:
+    is_single = type(chunks) is list and len(chunks) == 1 and type(chunk_shape) is tuple
+    return is_single and chunk_shape == getattr(out, "shape", None)
 
 
 def _encoding(codec: Any, chunk_shape: Shape, dtype: DType, fill: bytes, order: str) -> Encoding:

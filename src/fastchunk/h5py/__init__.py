@@ -1,6 +1,8 @@
 """fastchunk inside h5py: after `enable()`, h5py's own datasets read and write with it."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import Any
 
 from fastchunk._plan.errors import NotNative, fall_back
@@ -17,6 +19,11 @@ __all__ = ["enable"]
 # lock.
 _holds: set["_Hold"] = set()
 _installed: dict[tuple[type, str], Any] = {}
+
+
+@lru_cache(maxsize=64)
+def _replacement(replace: Callable[[Any], Any], original: Any) -> Any:
+    return replace(original)
 
 
 class _Hold:
@@ -50,7 +57,7 @@ def enable() -> AbstractContextManager[None]:
     with _internals.lock:
         if not _holds:
             for (owner, name), replace in _REPLACEMENTS.items():
-                _installed[owner, name] = ours = replace(vars(owner)[name])
+                _installed[owner, name] = ours = _replacement(replace, vars(owner)[name])
                 _internals.replaced[ours] = vars(owner)[name]
                 setattr(owner, name, ours)
         _holds.add(hold)

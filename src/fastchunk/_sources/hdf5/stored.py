@@ -27,7 +27,7 @@ _OLD_DEFAULT_CACHE, _DEFAULT_CACHE = 2**20, 8 * 2**20
 # fetches a chunk, the lookup has a cost, and copying the stored bytes costs one more for every
 # `_BYTES_PER_VISIT` bytes of the decoded chunk. A remote lookup waits for a request, whereas a walk
 # sends its requests side by side. Each read that HDF5 fetches for also has a fixed overhead.
-_LOOKUP_COST, _REMOTE_LOOKUP_COST, _BYTES_PER_VISIT, _LOOKUPS_PER_CALL = 50, 2000, 2048, 4
+_LOOKUP_COST, _REMOTE_LOOKUP_COST, _BYTES_PER_VISIT, _LOOKUPS_PER_CALL = 50, 2000, 2048, 20
 
 
 class StoredDataset:
