@@ -196,9 +196,8 @@ def test_a_closed_file_and_one_that_has_changed_since(tmp_path):
             with h5py.File(tmp_path / "a.h5") as file:
                 dataset = file["d"]
                 assert [file["d"][row].max() for row in (0, 1)] == [dataset[2].min(), value]
-            found = outcome(dataset.__getitem__, 0)
-        assert found == outcome(dataset.__getitem__, 0)
-        assert issubclass(found[0], Exception)
+            with pytest.raises(OSError, match="identifier"):
+                dataset[0]
 
 
 @pytest.mark.parametrize(
@@ -280,3 +279,18 @@ def test_libraries_on_top_of_h5py(tmp_path):
         weather.to_netcdf(tmp_path / "a.nc", engine="h5netcdf", encoding={"t": {"zlib": True}})
     assert native == {"native write": 3, "native read": 5}
     assert xarray.load_dataset(tmp_path / "a.nc", engine="netcdf4").identical(weather)
+
+
+def test_a_closed_dataset_that_has_been_read_raises_as_in_h5py(tmp_path):
+    def error_after_closing():
+        with h5py.File(tmp_path / "a.h5") as file:
+            (dataset := file["d"])[0]
+        with pytest.raises((OSError, RuntimeError, ValueError)) as raised:
+            dataset[0]
+        return raised.type
+
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["d"] = np.arange(9)
+    expected = error_after_closing()
+    with fastchunk.h5py.enable():
+        assert error_after_closing() is expected

@@ -13,15 +13,17 @@ import fastchunk
 
 SHAPE = (2048, 2048)
 
-# The programs below measure how far their memory has grown, in MiB, after a first read.
+# The programs below measure how far their memory has grown, in MiB, after a first read. They
+# leave out mapped files, because a forked child maps the libraries' code again as it runs it. That
+# adds 3 MiB or more, depending on what the page cache holds.
 MEASURING = """
         import resource, zarr
         array = zarr.create_array({}, shape=(2**30,), chunks=(2**20,), dtype="u1", fill_value=3)
         def read(mebibytes):
             return fastchunk.read(array, np.s_[: int(mebibytes * 2**20)], threads=1)
         read(1)
-        before = {field: status(field) for field in ("VmRSS", "VmSize", "VmData", "Threads")}
-        def growth(field="VmRSS"):
+        before = {field: status(field) for field in ("RssAnon", "VmSize", "VmData", "Threads")}
+        def growth(field="RssAnon"):
             return (status(field) - before[field]) / 1024
         def eventually(condition):
             return any(condition() or time.sleep(0.05) for _ in range(400))
@@ -139,7 +141,7 @@ def test_spares_and_their_thread_go_away_without_another_call(measure):
         print(is_released(), flush=True)
         read(24)  # The child lacks this spare and the thread that would release it.
         if os.fork() == 0:
-            before.update(VmRSS=status("VmRSS"), Threads=1)
+            before.update(RssAnon=status("RssAnon"), Threads=1)
             print(is_released(), flush=True)
             os._exit(0)
         os.wait()

@@ -5,6 +5,7 @@ import shutil
 from unittest import mock
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -138,3 +139,12 @@ def test_explain(tmp_path, monkeypatch, chunks):
         assert "in memory" in fastchunk.explain(dataset.t.load()).reason
     with xarray.open_dataset(path, engine="netcdf4", chunks=chunks) as dataset:
         assert "not opened with" in fastchunk.explain(dataset.t).reason
+
+
+def test_an_enum_is_native(tmp_path):
+    values = np.arange(60, dtype="u1") % 2
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("x", 60)
+        kind = file.createEnumType("u1", "sky", {"clear": 0, "cloudy": 1})
+        file.createVariable("t", kind, ("x",), zlib=True)[:] = values
+    assert_same(loaded(tmp_path / "a.nc", strict=True), values)

@@ -98,6 +98,12 @@ def read_by_h5py(
     except OSError:
         raise_if_damaged(dataset, key)
         raise
+    except RuntimeError as error:
+        # h5py reports a closed dataset with an OSError once it has read from it.
+        has_read = source and source.stored.array and not source.file.is_writable
+        if has_read and not dataset.id.valid:
+            raise OSError(str(error)) from error
+        raise
 
 
 def _require_sound(dataset: h5py.Dataset, source: Hdf5Source, key: Any) -> None:

@@ -6,7 +6,7 @@ It serves for the parts of a virtual dataset, for netCDF variables and for the s
 import errno
 import os
 import posixpath
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,8 @@ class CopiedDataset(Source):
                 return index
             self.require_unchanged()
             if (dataset := self._already_open(opened)) is not None:
-                return self.copy_from(dataset)
+                with suppress(NotNative):  # h5py knows more types, such as enums.
+                    return self.copy_from(dataset)
             local = _core.File(os.fsencode(self.path))
             stream = opened.enter_context(open(local.descriptor, "rb", 0, closefd=False))
             try:
