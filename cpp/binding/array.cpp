@@ -45,7 +45,8 @@ py::array read(py::handle self, py::handle query, py::handle out, py::handle con
 }
 
 void put_in_folder(Array& array, const Folder& folder, bool may_be_missing, py::object indexes) {
-  array.in_folder = {folder, may_be_missing, std::move(indexes)};
+  Cache* cache = indexes.is_none() ? nullptr : indexes.cast<Cache*>();
+  array.in_folder = {folder, may_be_missing, std::move(indexes), cache};
 }
 
 void put_in_file(Array& array, py::handle place, const Version& version) {
@@ -69,6 +70,20 @@ Array::Array(py::object its_encoding, std::vector<int64_t> its_shape, py::object
   }
 }
 
+void Array::read_located(Job job, std::span<const Extent> extents) const {
+  if (in_folder) {
+    job.table.folder = &in_folder->folder;
+    job.table.paths_may_be_missing = in_folder->may_be_missing;
+    job.table.shard_indexes = in_folder->shard_indexes;
+    return void(run(job));
+  }
+  if (!in_file || extents.size() != job.targets.chunks().size()) {
+    throw std::invalid_argument("the chunks have not been located");
+  }
+  job.table.extents = extents;
+  in_file->read(std::move(job));
+}
+
 void define_array(py::module_& module) {
   py::class_<Array>(module, "Array")
       .def(py::init<py::object, std::vector<int64_t>, py::object, std::optional<int64_t>>())
@@ -79,6 +94,8 @@ void define_array(py::module_& module) {
           [](Array& self, std::shared_ptr<FileIndex> index) {
             if (index) self.index.keep(std::move(index));
           })
+      .def("is_current",
+           [](const Array& self) { return !self.in_file || self.in_file->is_same_version(); })
       .def("read", read);
 }
 

@@ -13,11 +13,15 @@ struct Array {
   struct InFolder {
     Folder folder;
     bool may_be_missing;
-    py::object shard_indexes;  // a Cache, or None
+    py::object owner;  // of `shard_indexes`
+    Cache* shard_indexes;
   };
 
   Array(py::object its_encoding, std::vector<int64_t> its_shape, py::object its_order,
         std::optional<int64_t> its_generation);
+
+  // Runs a job on the chunks in the folder, or else on `extents` of the file. It needs no GIL.
+  void read_located(Job job, std::span<const Extent> extents) const;
 
   py::object described;  // Python's Encoding
   py::object core;       // keeps `encoding` alive

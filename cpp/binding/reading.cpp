@@ -88,25 +88,10 @@ bool Reading::locate(std::shared_ptr<FileIndex> index) {
 
 void Reading::run() {
   Job mine = job();
-  if (const auto& in_folder = array.in_folder) {
-    mine.table.folder = &in_folder->folder;
-    mine.table.paths_may_be_missing = in_folder->may_be_missing;
-    if (!in_folder->shard_indexes.is_none()) {
-      mine.table.shard_indexes = in_folder->shard_indexes.cast<Cache*>();
-    }
-    return without_gil(mine.runtime, [&] { fastchunk::run(mine); });
-  }
   without_gil(mine.runtime, [&] { run_without_gil(mine); });
 }
 
-void Reading::run_without_gil(const Job& its_job) const {
-  if (!array.in_file || extents_.size() != targets.targets->chunks().size()) {
-    throw std::invalid_argument("the chunks have not been located in a file");
-  }
-  Job located = its_job;
-  located.table.extents = extents_;
-  array.in_file->read(std::move(located));
-}
+void Reading::run_without_gil(const Job& its_job) const { array.read_located(its_job, extents_); }
 
 bool Reading::take_from_cache() {
   if (cache_ == nullptr || !array.generation) return false;

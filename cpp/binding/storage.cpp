@@ -1,6 +1,8 @@
 // Binds the files, folders and caches that arrays are read from.
+#include "binding/gil.hpp"
 #include "binding/views.hpp"
 #include "io/program_locks.hpp"
+#include "io/publishing.hpp"
 #include "read/cache.hpp"
 
 namespace fastchunk::binding {
@@ -16,6 +18,16 @@ std::unique_ptr<File> open_keeping_locks(const std::string& path) {
     if (!file->exists()) file->report_absence();
     return file;
   });
+}
+
+bool rename_path(const std::string& from, const std::string& to, bool exchanges) {
+  const Renaming how = exchanges ? Renaming::exchanging : Renaming::to_free_name;
+  return with_os_errors([&] { return rename_atomically(from, to, how); });
+}
+
+void sync_without_gil(const std::string& path) {
+  Runtime runtime;
+  with_os_errors([&] { without_gil(runtime, [&] { sync_path(path); }); });
 }
 
 }  // namespace
@@ -36,6 +48,9 @@ void define_storage(py::module_& module) {
       .def("clear", &Cache::clear)
       .def_property_readonly("bytes", [](Cache& self) { return self.counts().bytes; })
       .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });
+  module.def("rename_atomically", rename_path, py::arg("old"), py::arg("new"),
+             py::arg("exchanges"));
+  module.def("sync_path", sync_without_gil);
   module.def("version_of", [](int descriptor) { return as_tuple(version_of(descriptor)); });
   module.def("version_at",
              [](const std::string& path) { return as_tuple(version_at(path.c_str())); });

@@ -152,6 +152,8 @@ void define_targets(py::module_& module) {
           "blobs", [](const HeldTargets& self) { return array_of(self.targets->blobs()); })
       .def("wanted_blocks", wanted_blocks);
   py::class_<FileIndex, std::shared_ptr<FileIndex>>(module, "FileIndex")
+      .def_property_readonly("positions",
+                             [](const FileIndex& self) { return array_of(self.positions()); })
       .def("find", [](const FileIndex& self, const HeldTargets& held) {
         const std::vector<Extent> found = self.find(*held.targets);
         return py::array_t<Extent>(std::ssize(found), found.data());

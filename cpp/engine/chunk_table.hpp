@@ -74,6 +74,7 @@ class FileIndex {
   void add(Position position, const Extent& extent);
   // Returns an extent for each of the targets' chunks. It is either in blob 0, or absent.
   std::vector<Extent> find(const Targets& targets) const;
+  const Positions& positions() const { return positions_.positions(); }
   size_t bytes() const { return positions_.bytes() + extents_.capacity() * sizeof(Extent); }
 
  private:

@@ -27,11 +27,13 @@ void run_on(const File& file, Job& job) {
 
 }  // namespace
 
+bool StoredFile::is_same_version() const {
+  return descriptor < 0 ? version_at(path.c_str()) == version
+                        : has_same_contents(version_of(descriptor).value_or(Version{}), version);
+}
+
 void StoredFile::require_same_version() const {
-  const bool is_same = descriptor < 0
-                           ? version_at(path.c_str()) == version
-                           : has_same_contents(version_of(descriptor).value_or(Version{}), version);
-  if (!is_same) refuse_other_version();
+  if (!is_same_version()) refuse_other_version();
 }
 
 void StoredFile::read(Job job) const {

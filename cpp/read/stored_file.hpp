@@ -13,6 +13,7 @@ struct StoredFile {
   int descriptor = -1;
   Version version{};
 
+  bool is_same_version() const;
   void require_same_version() const;
   // Runs a job whose extents all lie in this file. The caller must have just checked the version.
   void read(Job job) const;

@@ -86,6 +86,7 @@ class Targets:
     def wanted_blocks(self, chunk: int, element_size: int, block_size: int, /) -> list[int]: ...
 
 class FileIndex:
+    positions: _Indices  # of the stored chunks
     def find(self, targets: Targets, /) -> _Extents: ...
 
 class File:
@@ -123,6 +124,9 @@ class Array:
     ) -> None: ...
     def lies_in_file(self, descriptor_or_path: int | bytes, version: _Version, /) -> None:
         """Reads then fail with ESTALE if the file has another version."""
+
+    def is_current(self) -> bool:
+        """False if its file has another version now."""
 
     def read(
         self,
@@ -189,6 +193,10 @@ class BlobLock:
 def real_paths(paths: list[bytes], /) -> list[bytes]:
     """Resolves the folders of each path, which need not exist, but not its last component."""
 
+def rename_atomically(old: bytes, new: bytes, exchanges: bool) -> bool:
+    """Swaps the two, or else refuses a name that is taken. Returns False if the system cannot."""
+
+def sync_path(path: bytes, /) -> None: ...
 def read_together(located: list[Reading], /) -> None: ...
 def decode_small(chain: Chain, chunks: Any, out: Any, threads: int | None, /) -> bool:
     """Decodes buffers end to end, or returns False if that takes a job or fails."""

@@ -2,13 +2,6 @@ import numpy as np
 import pytest
 import xarray
 
-from fastchunk._convert import files
-
-
-@pytest.fixture
-def all_are_large(monkeypatch):
-    monkeypatch.setattr(files, "_LARGEST_SMALL", 0)
-
 
 @pytest.fixture
 def days(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from itertools import count
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 import zarr
@@ -17,8 +18,10 @@ from zarr.storage import MemoryStore, WrapperStore
 import fastchunk
 from fastchunk import _core
 from fastchunk._copy import plan, running
+from fastchunk._copy.destinations import ArrayDestination
 from fastchunk._copy.plan import Budget, Chunking, plan_copy
-from fastchunk._copy.slabs import boxes_of, visits
+from fastchunk._copy.slabs import visits
+from fastchunk._plan.boxes import boxes_of
 
 KINDS = "zarr", "zarr v2", "shards", "memory", "bz2", "hdf5", "hdf5 raw", "contiguous"
 VALUES = sample((40, 30, 50), "i4")
@@ -189,14 +192,14 @@ def test_empty_chunks_of_hdf5_are_not_stored(new_array):
 
 
 @pytest.mark.parametrize("kind", ["zarr", "zarr v2", "shards", "memory", "hdf5"])
-def test_chunks_that_match_are_not_decoded(new_array, monkeypatch, kind):
+def test_chunks_that_match_are_not_encoded_again(new_array, monkeypatch, kind):
     pieces = VALUES[:20], VALUES[20:]
-    sources = [new_array(kind, piece.shape, "i4", (5, 7, 50)) for piece in pieces]
+    sources = [new_array(kind, piece.shape, "i4", (5, 5, 25)) for piece in pieces]
     sources[0][...], sources[1][10:] = pieces[0], pieces[1][10:]
-    target = new_array(kind, VALUES.shape, "i4", (5, 7, 50))
+    target = new_array(kind, VALUES.shape, "i4", (5, 5, 25))
     if kind != "hdf5":
         target[...] = 1
-    monkeypatch.setattr(_core.Array, "read", None)
+    monkeypatch.setattr(ArrayDestination, "write", None)
     fastchunk.copy(sources, target)
     assert_same(target[...], np.concatenate([source[...] for source in sources]))
 
@@ -303,7 +306,7 @@ def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         plan = SimpleNamespace(movers=2)
         try:
-            move_here(SimpleNamespace(boxes=lambda: "ab", move=move, plan=plan), int)
+            move_here(SimpleNamespace(move=move, plan=plan), "ab", int)
         except KeyboardInterrupt:
             print(moved)
     """
@@ -334,3 +337,47 @@ def test_ctrl_c_as_scratch_is_made_or_removed(tmp_path, plans, monkeypatch, call
         fastchunk.copy(source, target, memory="40 kB", scratch=tmp_path)
     assert len(plans[0].passes) == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_chunks_that_match_are_checked_before_they_are_copied(tmp_path):
+    layout = {"chunks": (10, 10, 10), "compressors": zarr.codecs.Crc32cCodec()}
+    source = zarr.create_array(tmp_path, data=VALUES, **layout)
+    (chunk := tmp_path / "c/1/1/1").write_bytes(b"\xff" + chunk.read_bytes()[1:-1] + b"\xff")
+    with pytest.raises(fastchunk.DecodeError, match="c/1/1/1"):
+        fastchunk.copy(source, zarr.from_array({}, data=source, write_data=False))
+
+
+@pytest.mark.parametrize("shards", [None, (10,)])
+def test_values_beyond_a_shrunk_edge_are_not_copied(shards):
+    source = zarr.create_array({}, data=np.arange(1, 21), chunks=(5,), shards=shards)
+    source.resize((12,))
+    fastchunk.copy(source, target := zarr.from_array({}, data=source, write_data=False))
+    target.resize((20,))
+    assert target[...].tolist() == [*range(1, 13), *[0] * 8]
+
+
+def test_zstd_without_a_stated_size_is_encoded_anew_for_hdf5(tmp_path):
+    values = np.arange(100, dtype="u1")
+    # A frame of one raw block, whose header gives a window and no size.
+    frame = bytes.fromhex("28b52ffd0000") + (100 << 3 | 1).to_bytes(3, "little") + values.tobytes()
+    source = zarr.create_array(
+        tmp_path / "a", data=values, compressors=zarr.codecs.ZstdCodec(level=3)
+    )
+    (tmp_path / "a/c/0").write_bytes(frame)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        target = file.create_dataset("v", (100,), "u1", chunks=(100,), **hdf5plugin.Zstd(3))
+        fastchunk.copy(source, target)
+        assert target.id.read_direct_chunk((0,))[1] != frame
+        assert_same(target[...], values)
+
+
+def test_numpy_arrays_and_memory_maps(tmp_path, new_array):
+    mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "f8", (80, 30, 50))
+    target = new_array("hdf5", mapped.shape, "i4", (80, 7, 7))
+    fastchunk.copy([VALUES[::-1], np.asfortranarray(VALUES)], target, memory="300kB")
+    fastchunk.copy(target, mapped, memory="300kB")
+    assert_same(np.asarray(mapped), np.concatenate([VALUES[::-1], VALUES]).astype("f8"))
+    fastchunk.copy(mapped, again := new_array("shards", mapped.shape, "f8", (9, 9, 9)))
+    assert_same(again[...], np.asarray(mapped))
+    with pytest.raises(ValueError, match="share memory"):
+        fastchunk.copy(mapped[::-1], mapped)

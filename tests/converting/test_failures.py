@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -16,9 +18,8 @@ from support.programs import without_sanitizers
 from xarray.testing import assert_identical
 
 import fastchunk
-from fastchunk._convert import job
-
-pytestmark = pytest.mark.usefixtures("all_are_large")
+from fastchunk._copy.destinations import ArrayDestination
+from fastchunk._copy.running import Copier
 
 
 def contents(folder):
@@ -28,13 +29,12 @@ def contents(folder):
 @pytest.mark.parametrize(
     ("cause", "change"),
     [
-        ("scale_factor of t: 0.5 and 2", lambda d: d.assign(t=d.t.assign_attrs(scale_factor=2))),
-        ("_FillValue of t", lambda d: d.assign(t=d.t.assign_attrs(_FillValue=np.int16(2)))),
+        ("units of t: None and K", lambda d: d.assign(t=d.t.assign_attrs(units="K"))),
         (
             "calendar of time",
             lambda d: d.assign_coords(time=d.time.assign_attrs(calendar="noleap")),
         ),
-        ("dtype of t", lambda d: d.assign(t=d.t.astype("i4"))),
+        ("dtype of mask", lambda d: d.assign(mask=d.mask.astype("f4"))),
         ("values of lat", lambda d: d.assign_coords(lat=-d.lat)),
         ("values of mask", lambda d: d.assign(mask=-d.mask)),
         ("length of lon", lambda d: d.isel(lon=slice(1, None))),
@@ -92,15 +92,16 @@ def test_a_target_inside_a_source_or_around_one(tmp_path, days):
 @pytest.mark.parametrize("fault", ["full disk", "interrupt", "changed source"])
 def test_an_old_target_survives(tmp_path, days, monkeypatch, name, fault):
     def fail(*arguments):
-        run_plan(*arguments)
+        blobs = run(*arguments)
         if fault != "changed source":
             raise OSError(28, "full") if fault == "full disk" else KeyboardInterrupt
         os.utime(paths[1], (0, 0))
+        return blobs
 
-    paths, run_plan = days(), job.run_plan
+    paths, run = days(), Copier.run
     fastchunk.convert(paths[0], tmp_path / name)
     before = contents(tmp_path)
-    monkeypatch.setattr(job, "run_plan", fail)
+    monkeypatch.setattr(Copier, "run", fail)
     with pytest.raises((OSError, KeyboardInterrupt)):
         fastchunk.convert(paths, tmp_path / name, overwrite=True)
     assert contents(tmp_path) == before
@@ -110,9 +111,8 @@ def test_what_a_killed_process_leaves_cannot_be_opened(tmp_path, days):
     days()
     program = """if True:
         import os, fastchunk
-        from fastchunk._convert import files, job
-        files._LARGEST_SMALL = 0
-        job.Job._check = lambda _: os.kill(os.getpid(), 9)
+        from fastchunk._convert.job import Job
+        Job._check_sources = lambda _: os.kill(os.getpid(), 9)
         fastchunk.convert("day*.nc", "a.zarr")
     """
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
@@ -127,16 +127,16 @@ def test_what_a_killed_process_leaves_cannot_be_opened(tmp_path, days):
 @pytest.mark.filterwarnings("ignore")
 def test_a_cluster_that_loses_a_worker(tmp_path, days):
     def die_in_the_third_slab(mark):
-        from fastchunk._copy.moving import Move
+        from fastchunk._copy.destinations import ArrayDestination
 
-        def write(*arguments, usual=Move._write, calls=[]):  # noqa: B006
+        def write(*arguments, usual=ArrayDestination.write, calls=[]):  # noqa: B006
             usual(*arguments)
             calls.append(None)
             if len(calls) == 3 and not os.path.exists(mark):
                 open(mark, "w").close()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        Move._write = write
+        ArrayDestination.write = write
 
     paths = days(9)
     options = {
@@ -145,7 +145,7 @@ def test_a_cluster_that_loses_a_worker(tmp_path, days):
         "dashboard_address": None,
         "host": "127.0.0.1",
     }
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         client.run(die_in_the_third_slab, str(tmp_path / "killed"))
         fastchunk.convert(
             paths, tmp_path / "a.zarr", chunks="time=5,lat=2", memory=2500, client=client
@@ -155,23 +155,86 @@ def test_a_cluster_that_loses_a_worker(tmp_path, days):
     assert_identical(xarray.load_dataset(tmp_path / "a.zarr"), expected)
 
 
-def test_a_netcdf3_file_that_is_cut_short(tmp_path):
-    dataset = xarray.Dataset({"v": ("x", np.ones(10_000))})
-    dataset.to_netcdf(source := tmp_path / "a.nc", format="NETCDF3_CLASSIC", engine="netcdf4")
-    os.truncate(source, 70_000)
-    with pytest.raises(OSError, match=r"a\.nc is cut short"):
-        fastchunk.convert(source, tmp_path / "a.zarr")
+@pytest.mark.parametrize("kind", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("records", [[], ["i1"], ["i2", "f8"]])
+def test_a_netcdf3_file_that_is_cut_short(tmp_path, kind, records):
+    with netCDF4.Dataset(source := tmp_path / "a.nc", "w", format=kind) as file:
+        file.history = "long " * 99
+        file.createDimension("time", None)
+        file.createDimension("x", 101)
+        file.createVariable("x", "f8", ("x",))[:] = 1
+        for dtype in records:
+            file.createVariable(f"of_{dtype}", dtype, ("time", "x"))[:4] = 1
+    fastchunk.convert(source, tmp_path / "whole.zarr")
+    for size in os.path.getsize(source) - 1, 60:
+        os.truncate(source, size)
+        with pytest.raises(OSError, match=r"a\.nc .* is cut short"):
+            fastchunk.convert(source, tmp_path / "a.zarr")
 
 
-def test_types_that_xarray_cannot_write_are_named(tmp_path):
+def test_what_cannot_be_kept_is_refused_by_name_unless_it_is_left_out(tmp_path):
     with netCDF4.Dataset(source := tmp_path / "a.nc", "w") as file:
         file.createDimension("x", 2)
         file.createVariable("lists", file.createVLType("i4", "list"), ("x",))
-        pair = file.createCompoundType(np.dtype([("a", "i4"), ("b", "f4")]), "pair")
-        file.createVariable("pairs", pair, ("x",))
-    for name, cause in ("lists", "lists in .* varying length"), ("pairs", "cannot write pairs"):
+        file.createVariable("v", "i4", ("x",))[:] = 5
+    with h5py.File(source, "r+") as file:
+        file["cells"] = np.array([file["v"].ref], h5py.ref_dtype)
+    for names, cause in (
+        ("lists", "lists in .* varying length"),
+        ("cells", "cells in .*a.nc"),
+        (None, "`variables`"),
+    ):
         with pytest.raises(ValueError, match=cause):
-            fastchunk.convert(source, tmp_path / "b.nc", variables=name)
+            fastchunk.convert(source, tmp_path / "b.nc", variables=names)
+    fastchunk.convert(source, tmp_path / "b.nc", variables="v")
+    assert xarray.load_dataset(tmp_path / "b.nc").v.values.tolist() == [5, 5]
+
+
+def test_a_pattern_that_matches_the_same_times_twice(tmp_path, days):
+    shutil.copy(days(1, unlimited_dims=["time"])[0], tmp_path / "day0 (copy).nc")
+    with pytest.raises(ValueError, match="overlap in time"):
+        fastchunk.convert(tmp_path / "day*.nc", tmp_path / "a.zarr")
+
+
+def test_zarr_without_names_for_its_dimensions(tmp_path):
+    zarr.create_group(source := tmp_path / "a.zarr").create_array("v", data=np.arange(3))
+    with pytest.raises(ValueError, match=r"v in .*a\.zarr has no names for its dimensions"):
+        fastchunk.convert(source, tmp_path / "b.nc")
+    with pytest.raises(ValueError, match=r"one Zarr array.*copy"):
+        fastchunk.convert(source / "v", tmp_path / "b.nc")
+
+
+@pytest.mark.parametrize("moved", ["source", "part of source", "target", "chunk", "scratch"])
+def test_what_is_moved_away_in_mid_run_is_an_error(tmp_path, monkeypatch, moved):
+    values = np.arange(1, 64**3 + 1.0).reshape(64, 64, 64)
+    dataset = xarray.Dataset({"v": (("t", "y", "x"), values)})
+    dataset.to_zarr(
+        tmp_path / "a.zarr", encoding={"v": {"chunks": (1, 64, 64)}}, consolidated=False
+    )
+    pattern = {
+        "source": "a.zarr",
+        "part of source": "a.zarr/v/c/63",
+        "target": ".b.zarr.*.partial/v/c/../..",
+        "chunk": ".b.zarr.*.partial/v/c/0/0/0",
+        "scratch": "fastchunk-scratch-*",
+    }[moved]
+
+    def write_and_move(*arguments, usual=ArrayDestination.write):
+        usual(*arguments)
+        for path in [] if (tmp_path / "away").exists() else tmp_path.glob(pattern):
+            path.resolve().rename(tmp_path / "away")
+
+    monkeypatch.setattr(ArrayDestination, "write", write_and_move)
+    monkeypatch.setattr("fastchunk._copy.plan._COST_TO_WRITE_SCRATCH", 0)
+    with pytest.raises(OSError, match=r"has gone|moved"):
+        fastchunk.convert(
+            tmp_path / "a.zarr",
+            tmp_path / "b.zarr",
+            chunks="t=-1,y=4,x=4",
+            memory="300kB",
+            threads=1,
+        )
+    assert {path.name for path in tmp_path.iterdir()} <= {"a.zarr", "away"}
 
 
 def test_the_budget_that_an_error_asks_for_is_enough(tmp_path, days):

@@ -15,7 +15,7 @@ from support.sources import HDF5, stored
 from support.watching import calls_of
 
 import fastchunk
-from fastchunk._api.adapt import source_for
+from fastchunk._sources.adapt import source_for
 from fastchunk._sources.hdf5.dataset import Hdf5Source
 
 VALUES = sample((24, 64, 96), "i4")

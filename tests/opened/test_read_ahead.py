@@ -8,7 +8,7 @@ from support.arrays import assert_same, sample
 from support.sources import stored
 
 import fastchunk
-from fastchunk.xarray import _internals
+from fastchunk._datasets import xarray_internals as _internals
 
 VALUES = sample((40, 30, 50), "i4")
 FRAME = (1, 30, 50)

@@ -12,7 +12,8 @@ from support.arrays import assert_same
 from support.programs import run_program
 
 import fastchunk
-from fastchunk.xarray import _internals, _variables
+from fastchunk._datasets import xarray_internals as _internals
+from fastchunk.xarray import _variables
 
 DIMS = ("time", "y", "x")
 RAW = np.random.default_rng(0).integers(-120, 120, (6, 20, 30))

@@ -10,8 +10,8 @@ import xarray
 from support.arrays import assert_same, sample
 
 import fastchunk
+from fastchunk._datasets import xarray_internals as _internals
 from fastchunk._sources.hdf5 import copied
-from fastchunk.xarray import _internals
 
 VALUES = sample((12, 40, 60), "i4")
 DATASET = xarray.Dataset({"t": (("time", "y", "x"), VALUES)})

@@ -120,8 +120,8 @@ def test_a_missing_private_name_costs_only_speed(tmp_path, name):
                 del names["apply_indexer"]
                 dataset = xarray.open_dataset("a.nc", engine="fastchunk")
         else:
-            import fastchunk.xarray._internals
-            del fastchunk.xarray._internals.{name}
+            import fastchunk._datasets.xarray_internals
+            del fastchunk._datasets.xarray_internals.{name}
             dataset = xarray.open_dataset("a.nc", engine="fastchunk")
         print(dataset.t.sum().item())
     """

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastchunk import _core
-from fastchunk._api.adapt import checked_threads, new_source
 from fastchunk._api.numpy_keys import assign_as_numpy, index_as_numpy
 from fastchunk._api.padding import read_padded
 from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import as_shape, boxes_in, points_in, ranges_in
 from fastchunk._plan.sizes import bytes_in
+from fastchunk._sources.adapt import checked_threads, new_source
 from fastchunk._sources.reader import Reader, destination_of
 from fastchunk._sources.source import LibraryArray
 from fastchunk._sources.writer import evaluated

@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from fastchunk._api.adapt import checked_threads, source_for, with_source
 from fastchunk._core import Selection
 from fastchunk._plan.errors import NotNative
+from fastchunk._sources.adapt import checked_threads, source_for, with_source
 from fastchunk._sources.reader import Reader
 from fastchunk._sources.source import LibraryArray
 

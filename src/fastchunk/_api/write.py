@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from fastchunk._api.adapt import checked_threads, with_source
 from fastchunk._core import Selection
+from fastchunk._sources.adapt import checked_threads, with_source
 from fastchunk._sources.source import LibraryArray
 from fastchunk._sources.writer import evaluated
 from fastchunk._sources.writer import write as write_to

@@ -1,54 +1,82 @@
 """The `fastchunk` command."""
 
 import argparse
-import os
-import re
 import signal
 import sys
 import time
 from typing import Any, NoReturn
 
+from fastchunk._cli.advise import advise
+from fastchunk._cli.demo import demo
+from fastchunk._cli.scaling import scaling
 from fastchunk._plan.sizes import in_words
+from fastchunk._progress import progress_bar
 from fastchunk._storage.forks import imported
 
-_EXAMPLE = """example:
+_EXAMPLES = """examples:
   fastchunk convert 'era5/*.nc' era5.zarr --chunks time=-1,lat=16,lon=16 --memory 2GB
-
-To see what fastchunk gains on your own files, run: python -m fastchunk PATH"""
+  fastchunk convert 'era5/*.nc' europe.zarr --select time=2020-01..2020-06,lat=30..60
+  fastchunk convert 2026-12.nc era5.zarr --append"""
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str) -> None:
+        style = argparse.RawDescriptionHelpFormatter
+        super().__init__(name, description=description, epilog=_EXAMPLES, formatter_class=style)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"fastchunk: {message} (see {self.prog} --help)\n")
 
 
 def main() -> None:
-    options = vars(_parser().parse_args())
-    # Treat SIGTERM and SIGHUP like Ctrl-C, so that the unfinished target and the scratch space are
-    # removed.
-    for request in signal.SIGTERM, signal.SIGHUP:
-        if signal.getsignal(request) != signal.SIG_IGN:  # It is ignored under nohup.
-            signal.signal(request, signal.default_int_handler)
     try:
-        _convert(**options)
-    except KeyboardInterrupt:
-        print("fastchunk: interrupted", file=sys.stderr)
+        if sys.argv[1:2] == ["convert"]:
+            _convert(**vars(_parser_of_convert().parse_intermixed_args(sys.argv[2:])))
+        else:
+            _time(**vars(_parser().parse_args()))
+    except KeyboardInterrupt as interrupt:
+        print(
+            "fastchunk: interrupted",
+            *getattr(interrupt, "__notes__", ()),
+            sep="; ",
+            file=sys.stderr,
+        )
         sys.exit(130)
     except Exception as error:
         sys.exit(f"fastchunk: {' '.join(str(error).split()) or type(error).__name__}")
 
 
 def _parser() -> argparse.ArgumentParser:
-    style: dict[str, Any] = {
-        "epilog": _EXAMPLE,
-        "formatter_class": argparse.RawDescriptionHelpFormatter,
-    }
-    parser = _Parser(prog="fastchunk", **style)
-    purpose = "join, rechunk and convert netCDF files and Zarr stores, in bounded memory"
-    convert = parser.add_subparsers(required=True, metavar="convert").add_parser(
-        "convert", help=purpose, description=purpose, **style
+    parser = _Parser(
+        "fastchunk",
+        "Times fastchunk on sample data, or on yours beside its usual library.\n"
+        "To join, rechunk and convert files, see: fastchunk convert --help",
     )
-    add = convert.add_argument
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("path", nargs="?", help="a Zarr array, group or zip, or an HDF5 or netCDF-4 file")
+    add(
+        "--scaling",
+        dest="scales",
+        action="store_true",
+        help="time a read and a write at 1, 2, 4 ... threads",
+    )
+    add("--version", action="version", version=f"fastchunk {sys.modules['fastchunk'].__version__}")
+    return parser
+
+
+def _time(path: str | None, scales: bool) -> None:
+    if scales:
+        scaling()
+    elif path is None:
+        demo()
+    else:
+        advise(path)
+
+
+def _parser_of_convert() -> argparse.ArgumentParser:
+    purpose = "Joins, rechunks and converts netCDF files and Zarr stores, in bounded memory."
+    parser = _Parser("fastchunk convert", purpose)
+    add = parser.add_argument
     add(
         "sources",
         nargs="+",
@@ -62,6 +90,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--variables", metavar="NAME,...", help="convert only these, and their coordinates")
     add("--along", metavar="DIM", help="the dimension along which the sources are joined")
+    add("--select", metavar="DIM=A..B,...", help="convert only these labels, both ends included")
+    add("--append", action="store_true", help="add to a Zarr target, beyond its last label")
     add("--memory", metavar="SIZE", help="such as 2GB; by default, a quarter of the machine's")
     add("--threads", metavar="N", type=int, help="by default, one for each core")
     add("--scratch", metavar="FOLDER", help="for temporary storage; by default, beside the target")
@@ -71,45 +101,20 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _convert(*, dry_run: bool, **options: Any) -> None:
+    # SIGTERM and SIGHUP act like Ctrl-C, so that the unfinished target and the scratch are removed.
+    for request in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(request) != signal.SIG_IGN:  # It is ignored under nohup.
+            signal.signal(request, signal.default_int_handler)
     start = time.monotonic()
-    _require_target_given(options["sources"], options["target"])
-    job = imported("fastchunk._convert.job", "xarray").Job(**options)
+    with progress_bar(is_wanted=not dry_run) as bar:
+        bar.stage = "starting"
+        jobs = imported("fastchunk._convert.job", "xarray")
+        job = jobs.Job(jobs.Request(**options, is_typed=True), bar)
+        plan = job.run(is_dry=dry_run)
     if dry_run:
-        print(*job.describe(), sep="\n")
+        print(*plan, sep="\n")
         return
-    job.run(progress=True)
-    seconds = time.monotonic() - start
-    before, after = sum(map(_size_at, job.sources)), _size_at(job.target.location)
-    print(f"{options['target']}: {in_words(after)}, from {in_words(before)}, in {seconds:.1f} s")
-
-
-def _require_target_given(sources: list[str], target: str) -> None:
-    """Raises ValueError if the target exists and looks like one of several sources.
-
-    If the user forgets the target, the last file of a shell pattern would be taken for it.
-    """
-    names = [*sources, target]
-    # The shell sorts a pattern's files, with or without regard to case.
-    sorts_last = target in (max(names), max(names, key=str.lower))
-    *of_sources, of_target = (re.sub(r"\d+", "0", name) for name in names)
-    if len(set(of_sources)) == 1:  # The sources differ only in their numbers.
-        has_fewer_digits = len(target) < min(map(len, sources))  # as a year has, beside its months
-        is_like_them = of_target in of_sources and (sorts_last or not has_fewer_digits)
-    else:
-        kinds = {(os.path.dirname(name), os.path.splitext(name)[1]) for name in names}
-        is_like_them = len(kinds) == 1 and sorts_last
-    if len(sources) > 1 and is_like_them and os.path.exists(target):
-        raise ValueError(
-            f"{target} is named like the sources, so it is not replaced; give a target after it, "
-            "or delete it first if it is the target"
-        )
-
-
-def _size_at(location: str) -> int:
-    if "://" in location:
-        system, path = imported("fsspec.core").url_to_fs(location)
-        return int(
-            system.size(path) if location.lower().endswith((".nc", ".nc4")) else system.du(path)
-        )
-    files = (os.path.join(folder, name) for folder, _, names in os.walk(location) for name in names)
-    return sum(map(os.path.getsize, files if os.path.isdir(location) else [location]))
+    seconds, size_at = time.monotonic() - start, imported("fastchunk._convert.sparse").size_at
+    before, after = list(map(size_at, job.sources)), size_at(job.publisher.location) or 0
+    origin = "" if None in before else f", from {in_words(sum(before))}"
+    print(f"{options['target']}: {in_words(after)}{origin}, in {seconds:.1f} s")

@@ -14,6 +14,9 @@ Arrays = dict[str, Any]  # by name
 @contextmanager
 def arrays_in(path: str) -> Iterator[tuple[str, Arrays]]:
     """Gives the name of the library that opens the arrays, and the arrays themselves."""
+    if os.path.isdir(path) and not {"zarr.json", ".zgroup", ".zarray"} & set(os.listdir(path)):
+        advice = imported("fastchunk._sources.zarr.opening", "zarr").advice_for_folder(path)
+        raise ValueError(f"{path} is no Zarr store{f': {advice}' if advice else ''}")
     if not os.path.isfile(path):
         yield "zarr", _zarr_arrays(path)
         return

@@ -1,155 +1,274 @@
-"""A netCDF-4 file as a target. netCDF writes its metadata, and h5py then stores the chunks."""
+"""A new netCDF-4 file. netCDF writes its metadata and text, and h5py then stores the numbers."""
 
 import json
-import os
-import posixpath
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
 import netCDF4
 import numpy as np
-import xarray
+from numpy.typing import NDArray
 
-from fastchunk._convert.files import without_values
-from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
-from fastchunk._sources.hdf5.copied import netcdf_names
+from fastchunk._convert.options import Compression, Layout
+from fastchunk._convert.publishing.publisher import Publisher
+from fastchunk._convert.target import CopyValues, Target, difference
+from fastchunk._copy.destinations import ArrayDestination, Destination
+from fastchunk._datasets import netcdf_calls
+from fastchunk._datasets.agreement import as_dtype
+from fastchunk._datasets.description import (
+    STRING,
+    Attributes,
+    Description,
+    Dimension,
+    Strings,
+    UserType,
+    Variable,
+    group_of,
+    name_of,
+    path_in,
+    scopes_of,
+)
+from fastchunk._datasets.file_parts import dataset_in
+from fastchunk._datasets.files import File
+from fastchunk._datasets.forms import in_netcdf_forms
+from fastchunk._datasets.from_hdf5 import CLASSIC_MARK
+from fastchunk._datasets.from_netcdf import default_fill_of, describe_netcdf
+from fastchunk._datasets.keeper import Keeper
+from fastchunk._datasets.xarray_internals import NETCDF_LOCK
+from fastchunk._parts.composed import Converted
+from fastchunk._plan.boxes import Box
+from fastchunk._plan.conversion import Conversion
+
+USUAL_COMPRESSION = "deflate"
+# Smaller variables get deflate in place of Blosc, whose filter fails on what it cannot shrink.
+_LEAST_FOR_BLOSC = 256 * 1024
+_CLASSIC_TYPES = "S1", "i1", "i2", "i4", "f4", "f8"
+
+
+def fitted_to_netcdf(dataset: Description) -> Description:
+    """Returns what netCDF will hold, or raises ValueError."""
+    for path, variable in dataset.variables.items():
+        if variable.dtype.kind == "S" and len(variable.fill_value() or "") > 1:
+            raise _refusal(path, "it would keep only the first character of its _FillValue")
+        if variable.dtype.str[1:] in ("f2", "f16", "c32") or (
+            variable.dtype.str[1] == "V" and not variable.dtype.names
+        ):
+            raise _refusal(path, f"it has no type for {variable.dtype}")
+    dataset = in_netcdf_forms(dataset)
+    types = {path: _aligned(user_type) for path, user_type in dataset.types.items()}
+    variables = {}
+    for path, variable in dataset.variables.items():
+        if variable.dtype.kind in "cV":
+            variable = _as_records(path, variable, types)
+        attributes = _fitted(variable.attributes)
+        if variable.dtype == STRING and isinstance(fill := attributes.get("_FillValue"), str):
+            attributes["_FillValue"] = Strings([fill])
+        variables[path] = variable.changed(attributes=attributes)
+    used = {path for variable in variables.values() for path in variable.dimensions}
+    # An empty dimension is unlimited, and an unlimited one is as long as its variables are.
+    dimensions = {
+        path: Dimension(0, True)
+        if not one.length or (one.is_unlimited and path not in used)
+        else one
+        for path, one in dataset.dimensions.items()
+    }
+    groups = {path: _fitted(attributes) for path, attributes in dataset.groups.items()}
+    return dataset.changed(groups=groups, dimensions=dimensions, types=types, variables=variables)
 
 
 class NetcdfTarget(Target):
-    usual_compression = "deflate"
+    def __init__(
+        self,
+        publisher: Publisher,
+        dataset: Description,
+        layouts: dict[str, Layout],
+        compression: Compression,
+        overwrite: bool,
+    ) -> None:
+        self._publisher, self._dataset, self._overwrite = publisher, dataset, overwrite
+        self.values = {path: variable.values for path, variable in dataset.variables.items()}
+        self.layouts, self._compression = layouts, compression
+        with self._defined(f"rehearsal of {id(self)}", diskless=True):
+            pass
 
-    def require_fit(self, contents: Contents) -> None:
-        for path, variable in contents.variables.items():
-            if variable.dtype.kind == "V" or variable.dtype == "f2":
-                raise ValueError(
-                    f"xarray cannot write {path[1:]} to netCDF, because it has dtype "
-                    f"{variable.dtype}; choose the others with `variables`"
-                )
-            if variable.dtype.kind == "S" and len(variable.attrs.get("_FillValue") or "") > 1:
-                raise ValueError(
-                    f"netCDF would keep only the first character of the _FillValue of {path[1:]}; "
-                    "choose the others with `variables`"
-                )
+    def fill_of(self, path: str) -> Any:
+        return (
+            default_fill_of(variable)
+            if _is_for_h5py(variable := self._dataset.variables[path])
+            else None
+        )
 
-    def _require_replaceable(self) -> None:
-        if os.path.isdir(self.location):
-            raise FileExistsError(f"{self.location} is a folder, so it is not replaced")
+    def write(self, copy: CopyValues, check_sources: Callable[[], None]) -> None:
+        numbers = [path for path, one in self._dataset.variables.items() if _is_for_h5py(one)]
+        with self._publisher.publishing(overwrite=self._overwrite) as place:
+            with self._defined(place) as variables:
+                for path in self.values.keys() - numbers:
+                    copy(path, _ByNetcdf(variables[path], self._dataset.variables[path]))
+            with h5py.File(place, "r+") as file:
+                if self._dataset.is_classic and _fits_classic_model(self._dataset):
+                    # If netCDF4 made such a file, it would put each _FillValue first.
+                    file.attrs[CLASSIC_MARK] = np.int32(1)
+                for path in numbers:
+                    if (dataset := dataset_in(file, path)).shape != self.values[path].shape:
+                        dataset.resize(self.values[path].shape)  # It has an unlimited dimension.
+                    copy(path, ArrayDestination(dataset))
+            check_sources()
+            if odd := difference(self._dataset, describe_netcdf(File(place), Keeper(0))):
+                raise ValueError(f"netCDF has not kept {odd}")
 
     @contextmanager
-    def building(
-        self, contents: Contents, check: Callable[[], None]
-    ) -> Iterator[Callable[[str], Any]]:
-        place = os.path.join(
-            self.folder or tempfile.gettempdir(), os.path.basename(self._unfinished)
-        )
+    def _defined(self, path: str, *, diskless: bool = False) -> Iterator[dict[str, Any]]:
+        """Yields the variables. The lock is free meanwhile, because a source may need it."""
+        with NETCDF_LOCK:
+            root = netCDF4.Dataset(path, "w", diskless=diskless)
         try:
-            _write_metadata(contents, place)
-            with h5py.File(place, "r+") as file:
-                yield partial(_dataset_in, file, contents)
-            check()
-            if self._system is None:
-                self._keep_permissions(place)
-                os.replace(place, self.location)
-            else:
-                self._system.put_file(place, self._path)
+            with NETCDF_LOCK:
+                variables = self._define(root)
+                root.sync()
+            yield variables
         finally:
-            with suppress(FileNotFoundError):
-                os.remove(place)
+            with NETCDF_LOCK:
+                root.close()
 
+    def _define(self, root: Any) -> dict[str, Any]:
+        dataset, groups = self._dataset, {"/": root}
+        dimensions, types, variables = {}, {}, {}
+        path = "/"
+        try:
+            for path, attributes in dataset.groups.items():
+                if path != "/":
+                    groups[path] = groups[group_of(path)].createGroup(name_of(path))
+                _set_attributes(groups[path], attributes)
+            for path, (length, is_unlimited) in dataset.dimensions.items():
+                create = groups[group_of(path)].createDimension
+                dimensions[path] = create(name_of(path), None if is_unlimited else length)
+            for path, user_type in dataset.types.items():
+                types[path] = _create_type(groups[group_of(path)], name_of(path), user_type)
+            for path, variable in dataset.variables.items():
+                kind = types.get(
+                    variable.user_type or "", str if variable.dtype == STRING else variable.dtype
+                )
+                own = [dimensions[one] for one in variable.dimensions]
+                create = groups[group_of(path)].createVariable
+                variables[path] = create(name_of(path), kind, own, **self._storage_of(path))
+                _set_attributes(variables[path], variable.attributes)
+        except (RuntimeError, OSError, ValueError, TypeError) as error:
+            raise ValueError(f"netCDF cannot keep {path[1:] or 'the dataset'}: {error}") from error
+        return variables
 
-def _dataset_in(file: h5py.File, contents: Contents, path: str) -> h5py.Dataset:
-    dataset = file[next((name for name in netcdf_names(path) if name in file), path)]
-    if dataset.shape != (shape := contents.variables[path].shape):  # It has an unlimited dimension.
-        dataset.resize(shape)
-    return dataset
-
-
-def _write_metadata(contents: Contents, place: str) -> None:
-    with closing(netCDF4.Dataset(place, "w", clobber=False, auto_complex=True)) as root:
-        for group, variables in contents.groups(partial(_encoded, contents)):
-            large = {posixpath.basename(p) for p in contents.fills if posixpath.dirname(p) == group}
-            writer = SmallValuesWriter(lambda array, large=large: array.variable_name in large)  # type: ignore[misc]
-            node = root if group == "/" else root.createGroup(group)
-            dims = {dim for variable in variables.values() for dim in variable.dims}
-            store = xarray.backends.NetCDF4DataStore(node, mode="a")  # type: ignore[no-untyped-call]
-            unlimited = contents.unlimited[group] & dims
-            # Scalar characters, as grid mappings often are, are written without xarray, because it
-            # would add a dimension to them.
-            single = {name for name, one in variables.items() if _is_single_character(one)}
-            others = {name: one for name, one in variables.items() if name not in single}
-            attributes = _for_netcdf(contents.attributes[group])
-            store.store(others, attributes, writer=writer, unlimited_dims=unlimited)  # type: ignore[no-untyped-call]
-            for name in sorted(single):
-                fill = variables[name].attrs.get("_FillValue")
-                node.createVariable(name, "S1", fill_value=fill)[...] = variables[name].values
-            # Add the attributes that xarray omits: those that bounds share with their coordinate.
-            for name, variable in variables.items():
-                for key in variable.attrs.keys() - {"_FillValue", *node[name].ncattrs()}:
-                    node[name].setncattr(key, variable.attrs[key])
-                # This is set as an attribute, because in the encoding it would make netCDF round
-                # the values again.
-                encoding = contents.variables[posixpath.join(group, name)].encoding
-                if (digit := encoding.get("least_significant_digit")) is not None:
-                    node[name].setncattr("least_significant_digit", digit)
-
-
-def _is_single_character(variable: Any) -> bool:
-    return variable.dtype == "S1" and not (variable.dims or "char_dim_name" in variable.encoding)
-
-
-def _for_netcdf(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Returns the attributes, with JSON text in place of any value that netCDF has no type for."""
-
-    def fits(value: Any) -> bool:
-        if not isinstance(value, list):
-            return not isinstance(value, bool | dict | None)
-        kinds = set(map(type, value))
-        return kinds <= {str} or kinds <= {int, float}
-
-    return {name: value if fits(value) else json.dumps(value) for name, value in attributes.items()}
-
-
-def _text(variable: Any, attributes: dict[str, Any], encoding: dict[str, Any]) -> Any:
-    values, old = variable.data, variable.encoding
-    encoding |= {key: old[key] for key in ("dtype", "char_dim_name") if key in old}
-    if np.dtype(old.get("dtype", values.dtype)).kind == "T":
-        # An older xarray cannot write NumPy's StringDType to netCDF.
-        values, encoding["dtype"] = values.astype(object), str
-    if "_Encoding" in old and "char_dim_name" in old:
-        # The strings are encoded and padded here, because xarray would shorten the character
-        # dimension to the longest string.
-        attributes["_Encoding"] = old["_Encoding"]
-        values = np.char.encode(values.astype(str), old["_Encoding"])
-        values = values.astype(f"S{max(values.itemsize, old.get('original_shape', [1])[-1])}")
-    return xarray.Variable(variable.dims, values, attributes, encoding)
-
-
-def _encoded(contents: Contents, path: str) -> Any:
-    variable, (kind, level) = contents.variables[path], contents.compression
-    values, is_large = variable.data, path in contents.fills
-    attributes = _for_netcdf(variable.attrs)
-    encoding: dict[str, Any] = {} if "_FillValue" in attributes else {"_FillValue": None}
-    if variable.dtype.kind in "OSUT":
-        return _text(variable, attributes, encoding)
-
-    # Enums and booleans get their stored dtype here, because xarray would copy all the values to
-    # convert them.
-    dtype = np.dtype(variable.encoding.get("dtype", variable.dtype))
-    dtype = dtype if "enum_name" in (dtype.metadata or ()) else variable.dtype
-    if dtype.kind == "b":
-        dtype, attributes["dtype"] = np.dtype("i1"), "bool"
-    values = without_values(values.shape, dtype) if is_large else values.astype(dtype)
-    # Small variables use deflate, because netCDF's Blosc filter fails on incompressible data.
-    if kind.startswith("blosc") and not is_large:
-        kind = "deflate"
-    if variable.dims:
-        encoding["chunksizes"] = contents.layouts[path].chunks
-    if variable.dims and kind != "none":
+    def _storage_of(self, path: str) -> dict[str, Any]:
+        variable, (kind, level) = self._dataset.variables[path], self._compression
+        if not variable.dimensions:
+            return {}
+        storage: dict[str, Any] = {"chunksizes": self.layouts[path].chunks, "chunk_cache": 2**20}
+        if kind == "none" or variable.dtype == STRING:
+            return storage
+        is_small = variable.values.nbytes <= _LEAST_FOR_BLOSC
+        if kind.startswith("blosc") and (is_small or not _is_for_h5py(variable)):
+            kind = "deflate"
         name = "zlib" if kind == "deflate" else kind.replace("-", "_")
         level = level or (3 if kind == "zstd" else 0)
-        encoding |= {"compression": name, "complevel": level, "shuffle": kind == "deflate"}
-    return xarray.Variable(variable.dims, values, attributes, encoding)
+        return storage | {"compression": name, "complevel": level, "shuffle": kind == "deflate"}
+
+
+class _ByNetcdf(Destination):
+    def __init__(self, stored: Any, variable: Variable) -> None:
+        self._stored, self.shape, self.dtype = stored, variable.values.shape, variable.dtype
+
+    def write(self, box: Box, values: NDArray[Any], threads: int | None) -> None:
+        with NETCDF_LOCK:
+            netcdf_calls.write_box(self._stored, box, values)
+
+
+def _is_for_h5py(variable: Variable) -> bool:
+    return bool(variable.dimensions) and variable.dtype.kind in "iuf"
+
+
+def _fits_classic_model(dataset: Description) -> bool:
+    variables = dataset.variables.values()
+    owners = dataset.groups["/"], *(variable.attributes for variable in variables)
+    values = *variables, *(value for attributes in owners for value in attributes.values())
+    unlimited = [path for path, one in dataset.dimensions.items() if one.is_unlimited]
+    return (
+        len(dataset.groups) == 1
+        and len(unlimited) < 2
+        and not dataset.types
+        and not any(set(unlimited) & set(variable.dimensions[1:]) for variable in variables)
+        and all(
+            isinstance(one, str) or getattr(one, "dtype", "") in _CLASSIC_TYPES for one in values
+        )
+    )
+
+
+def _refusal(path: str, reason: str) -> ValueError:
+    return ValueError(
+        f"netCDF cannot keep {path[1:]}: {reason}; choose the others with `variables`"
+    )
+
+
+def _aligned(user_type: UserType) -> UserType:
+    def aligned(dtype: Any) -> Any:
+        if dtype.subdtype:
+            return np.dtype((aligned(dtype.base), dtype.shape))
+        fields = [(name, aligned(dtype[name])) for name in dtype.names or ()]
+        if dtype.kind == "S" and dtype.itemsize > 1:
+            return np.dtype(("S1", dtype.itemsize))
+        return np.dtype(fields, align=True) if fields else dtype
+
+    return user_type._replace(dtype=aligned(user_type.dtype))
+
+
+def _as_records(path: str, variable: Variable, types: dict[str, UserType]) -> Variable:
+    """Complex numbers become the pairs that netCDF4 reads with `auto_complex`."""
+    if variable.dtype.kind == "c":
+        half = f"f{variable.dtype.itemsize // 2}"
+        pairs = np.dtype([("r", half), ("i", half)])
+        variable = variable.changed(values=Converted(variable.values, Conversion(pairs)))
+    user_type = _aligned(UserType("compound", variable.dtype))
+    if any(user_type.dtype[n].shape != variable.dtype[n].shape for n in variable.dtype.names or ()):
+        raise _refusal(path, "its records hold byte strings")
+    known = (
+        one
+        for one in types
+        if types[one] == user_type and group_of(one) in scopes_of(group_of(path))
+    )
+    name = variable.user_type or next(known, path_in(group_of(path), f"{name_of(path)}_t"))
+    types[name] = user_type
+    return as_dtype(variable, user_type.dtype).changed(user_type=name)
+
+
+def _create_type(group: Any, name: str, user_type: UserType) -> Any:
+    if user_type.kind == "enum":
+        return group.createEnumType(user_type.dtype, name, user_type.labels)
+    create = group.createVLType if user_type.kind == "vlen" else group.createCompoundType
+    return create(user_type.dtype, name)
+
+
+def _set_attributes(owner: Any, attributes: Attributes) -> None:
+    for name, value in attributes.items():
+        try:
+            netcdf_calls.set_attribute(owner, name, value)
+        except OSError as error:
+            raise ValueError(f"its attribute {name!r}: {error}") from error
+
+
+def _fitted(attributes: Attributes) -> Attributes:
+    return {name: _as_netcdf_attribute(value) for name, value in attributes.items()}
+
+
+def _as_netcdf_attribute(value: Any) -> Any:
+    """What netCDF has no type for becomes JSON text."""
+    if isinstance(value, str | Strings):
+        return value.rstrip("\0") if isinstance(value, str) else value
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "iuf":
+            return value.astype("f4") if value.dtype == "f2" else value
+        value = value.tolist()
+    items = value if isinstance(value, list) else [value]
+    kinds = set(map(type, items))
+    if kinds == {str}:
+        return Strings(items)
+    if kinds <= {int, float} and (numbers := np.array(items)).dtype.kind in "iuf":
+        return numbers
+    return json.dumps(value, default=str)

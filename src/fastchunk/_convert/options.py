@@ -3,10 +3,14 @@
 import math
 import operator
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fastchunk._plan.encoding import Shape, contiguous_chunk
+from fastchunk._copy.chunking import element_size_of
+from fastchunk._datasets.description import Description, is_coordinate
+from fastchunk._datasets.names import dimension_named
+from fastchunk._plan.boxes import divide_up, grown
+from fastchunk._plan.encoding import Shape, contiguous_chunk, count_of
 
 Lengths = dict[str, int]  # by dimension, with -1 for the whole
 
@@ -21,6 +25,13 @@ _LEVELS = {
 _OTHER_NAMES = {"zlib": "deflate", "gzip": "deflate"}
 # A variable that had no chunks gets chunks of about this size.
 _USUAL_CHUNK = 4 * 2**20
+# Many chunks that are smaller than the first size, as netCDF makes by default, grow to the second.
+_TINY_CHUNK, _GROWN_CHUNK, _MANY_CHUNKS = 16 * 2**10, 2**20, 100
+
+
+class Layout(NamedTuple):
+    chunks: Shape
+    shards: Shape | None = None
 
 
 class Compression(NamedTuple):
@@ -36,17 +47,6 @@ class Compression(NamedTuple):
         if has_level and not (re.fullmatch(r"[-+]?\d+", level) and least <= int(level) <= most):
             raise ValueError(f"the level of {kind} must be from {least} to {most}, not {level!r}")
         return cls(kind, int(level) if has_level else usual)
-
-
-def dimension_named(argument: str, name: str, dimensions: Collection[str]) -> str:
-    """Returns the dimension with this name. Case is ignored if only one dimension then matches."""
-    if (name := str(name).strip()) in dimensions:
-        return name
-    if len(found := [one for one in dimensions if one.casefold() == name.casefold()]) == 1:
-        return found[0]
-    raise ValueError(
-        f"{argument} names {name!r}, but the dimensions are {', '.join(dimensions) or 'none'}"
-    )
 
 
 def lengths_in(
@@ -80,39 +80,52 @@ def lengths_in(
 
 
 def layout_of(
-    name: str, variable: Any, chunks: Lengths, shards: Lengths, *, may_keep_shards: bool
-) -> tuple[Shape, Shape | None]:
-    """Returns a variable's chunk shape, and its shard shape or None.
-
-    Dimensions that are not named keep the source's lengths, if it has chunks. A dimension
-    coordinate ignores both options, and gets chunks of up to `_USUAL_CHUNK` bytes and no shards.
-    """
-    dims, encoding = variable.dims, variable.encoding
-    shape, element_size = tuple(max(n, 1) for n in variable.shape), max(variable.dtype.itemsize, 1)
-    if dims == (name,):  # xarray reads all of such a coordinate whenever it opens the dataset.
-        return contiguous_chunk(shape, element_size, _USUAL_CHUNK), None
+    dataset: Description, path: str, chunks: Lengths, shards: Lengths, *, is_zarr: bool
+) -> Layout:
+    """Dimensions that are not named keep the source's lengths, if it has chunks."""
+    variable = dataset.variables[path]
+    dims, old = variable.dims, variable.values.chunks
+    shape, size = tuple(max(n, 1) for n in variable.values.shape), element_size_of(variable.values)
+    if is_coordinate(path, variable):  # xarray reads all of it whenever it opens the dataset.
+        least = (
+            _TINY_CHUNK // size
+            if is_zarr and dataset.dimensions[variable.dimensions[0]].is_unlimited
+            else 1
+        )
+        return Layout(contiguous_chunk((max(shape[0], least),), size, _USUAL_CHUNK))
     asked = {
         dim: n if chunks[dim] == -1 else min(chunks[dim], n)
         for dim, n in zip(dims, shape, strict=True)
         if dim in chunks
     }
-    old = encoding.get("chunksizes") or encoding.get("chunks")
-    if old is None or len(old) < len(dims):
-        rest = tuple(1 if dim in asked else n for dim, n in zip(dims, shape, strict=True))
-        old = contiguous_chunk(rest, element_size * math.prod(asked.values()), _USUAL_CHUNK)
     chunk = tuple(
-        asked.get(dim, min(length, n)) for dim, length, n in zip(dims, old, shape, strict=False)
+        asked.get(dim, min(length, n))
+        for dim, length, n in zip(dims, old or shape, shape, strict=True)
     )
-    old_shard = encoding.get("shards")
-    if not shards.keys() & set(dims) and (asked or not (old_shard and may_keep_shards)):
-        return chunk, None
+    is_tiny = math.prod(chunk) * size < _TINY_CHUNK and not variable.shards
+    is_tiny &= count_of(shape, chunk) > _MANY_CHUNKS or math.prod(chunk) <= 2
+    if old is None or (is_tiny and not shards.keys() & set(dims)):
+        room = tuple(asked.get(dim, n) for dim, n in zip(dims, shape, strict=True))
+        unit = tuple(asked.get(dim, n if old else 1) for dim, n in zip(dims, chunk, strict=True))
+        chunk = grown(unit, room, (_GROWN_CHUNK if old else _USUAL_CHUNK) // size)
+    if not shards.keys() & set(dims) and (asked or not (variable.shards and is_zarr)):
+        return Layout(chunk)
     shard = []
-    for dim, n, length, kept in zip(dims, shape, chunk, old_shard or chunk, strict=False):
+    for dim, n, length, kept in zip(dims, shape, chunk, variable.shards or chunk, strict=True):
         wanted = n if shards.get(dim) == -1 else shards.get(dim, kept)
         if dim in shards and wanted < n and wanted % length:
             raise ValueError(
-                f"shards of {wanted} along {dim} do not hold whole chunks of {name}, "
+                f"shards of {wanted} along {dim} do not hold whole chunks of {path[1:]}, "
                 f"which are {length} long"
             )
-        shard.append(-(-min(wanted, n) // length) * length)
-    return chunk, tuple(shard)
+        shard.append(divide_up(min(wanted, n), length) * length)
+    return Layout(chunk, tuple(shard))
+
+
+def names_in(variables: Iterable[str] | str | None) -> list[str] | None:
+    if variables is None:
+        return None
+    given = variables.split(",") if isinstance(variables, str) else variables
+    if not (names := [name.strip() for name in given if name.strip()]):
+        raise ValueError("variables names none")
+    return names

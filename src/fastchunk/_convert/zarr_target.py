@@ -1,115 +1,139 @@
-"""A Zarr store as a target. Its metadata is written last, so until then it cannot be opened."""
+"""A new Zarr store. Its metadata is written last, so until then it cannot be opened."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import xarray
 import zarr
+from numpy.lib.recfunctions import repack_fields
 from zarr.codecs import BloscCodec, GzipCodec, ZstdCodec
-from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath
+from zarr.storage import MemoryStore, StorePath
 
-from fastchunk._convert.netcdf_notes import with_notes
-from fastchunk._convert.options import Compression
-from fastchunk._convert.targets import Contents, SmallValuesWriter, Target
-from fastchunk._copy.running import remove_folder
+from fastchunk._convert.options import Compression, Layout
+from fastchunk._convert.publishing.publisher import Publisher
+from fastchunk._convert.target import CopyValues, Target, difference
+from fastchunk._copy.destinations import ArrayDestination
+from fastchunk._datasets import notes
+from fastchunk._datasets.agreement import as_dtype
+from fastchunk._datasets.description import Description, path_in
+from fastchunk._datasets.from_zarr import describe_zarr, nodes_at
+from fastchunk._datasets.keeper import Keeper
+from fastchunk._datasets.quiet import quietly
+from fastchunk._plan.conversion import DType
 
-_ROOTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+USUAL_COMPRESSION = "blosc-zstd:1"
+
+
+def fitted_to_zarr(dataset: Description) -> Description:
+    for path in dataset.variables.keys() | dataset.groups.keys():
+        if path.endswith("/zarr.json") or "\\" in path:  # zarr reads a backslash as a slash.
+            raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
+    # Zarr's records have no padding.
+    records = {
+        path: as_dtype(variable, repack_fields(variable.dtype, recurse=True))
+        for path, variable in dataset.variables.items()
+        if variable.dtype.names
+    }
+    return dataset.changed(variables=dataset.variables | records)
 
 
 class ZarrTarget(Target):
-    usual_compression = "zstd"
+    def __init__(
+        self,
+        publisher: Publisher,
+        dataset: Description,
+        layouts: dict[str, Layout],
+        compression: Compression,
+        overwrite: bool,
+    ) -> None:
+        self._publisher, self._dataset, self._overwrite = publisher, dataset, overwrite
+        self.values = {path: variable.values for path, variable in dataset.variables.items()}
+        self.layouts, self.holds_stored_bytes = layouts, publisher.folder is None
+        self._arrays: dict[str, Any] = {}
+        store = MemoryStore(held := dict[str, Any]())
+        with quietly():
+            for group in dataset.groups:
+                self._add_group(store, group, _codecs(compression))
+            zarr.consolidate_metadata(store)
+        if odd := self._difference_in(store):
+            raise ValueError(f"Zarr cannot keep {odd}")
+        keys = sorted(held, key=lambda key: key == "zarr.json")
+        self._documents = {key: held[key].to_bytes() for key in keys}
 
-    def require_fit(self, contents: Contents) -> None:
-        for path in contents.variables.keys() | contents.attributes.keys():
-            if path.endswith("/zarr.json") or "\\" in path:  # zarr reads a backslash as a slash.
-                raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
+    def fill_of(self, path: str) -> Any:
+        return self._arrays[path].fill_value
 
-    def _require_replaceable(self) -> None:
-        # A URL is not checked, because a killed run may have left chunks there without metadata.
-        if self._system is not None:
-            return
-        names = os.listdir(self.location) if os.path.isdir(self.location) else [""]
-        if names and not set(names).intersection(_ROOTS):
-            raise FileExistsError(f"{self.location} is not a Zarr store, so it is not replaced")
+    def write(self, copy: CopyValues, check_sources: Callable[[], None]) -> None:
+        publisher = self._publisher
+        with publisher.publishing(overwrite=self._overwrite) as place, quietly():
+            if publisher.folder is not None:
+                _make_folders(place, self._dataset)
+            store = publisher.zarr_store(place)
+            destinations = {
+                path: ArrayDestination(array_at(store, path, array.metadata), is_checked=True)
+                for path, array in self._arrays.items()
+            }
+            written = {path: copy(path, destination) for path, destination in destinations.items()}
+            check_sources()
+            for path, destination in destinations.items():
+                destination.require_stored(written[path])
+            publisher.put(place, self._documents)
+            if odd := self._difference_in(store.with_read_only(True)):
+                raise OSError(f"{odd} was not read back from {place} as it was written")
 
-    @contextmanager
-    def building(
-        self, contents: Contents, check: Callable[[], None]
-    ) -> Iterator[Callable[[str], Any]]:
-        held: dict[str, Any] = {}
-        group = _write_metadata(contents, MemoryStore(held))
-        # A URL cannot be renamed, so a new target is written in place.
-        is_in_place = self._system is not None and not self.exists()
-        place = self.location if is_in_place else self._unfinished
-        try:
-            if self._system is None:
-                _make_folders(place, contents)
-            store = LocalStore(place) if self._system is None else FsspecStore.from_url(place)
-            yield lambda path: zarr.Array.from_dict(
-                StorePath(store, path), group[path].metadata.to_dict()
-            )
-            check()
-            finish = self._finish_folder if self._system is None else self._finish_url
-            finish(place, {key: buffer.to_bytes() for key, buffer in held.items()})
-        except BaseException:
-            self._remove(place)
-            raise
+    def _add_group(self, store: MemoryStore, group: str, codecs: list[Any]) -> None:
+        stored = notes.group_as_json(self._dataset, group, xarray_reads_fill_of)
+        attributes = stored.pop(notes.GROUP)
+        zarr.create_group(store, path=group.strip("/"), attributes=attributes, zarr_format=3)
+        for name, attributes in stored.items():
+            variable = self._dataset.variables[path := path_in(group, name)]
+            # Chunks that hold only this value are not stored.
+            fill = variable.fill if (own := variable.fill_value()) is None else own
+            try:
+                self._arrays[path] = zarr.create_array(
+                    store,
+                    name=path[1:],
+                    shape=variable.values.shape,
+                    dtype=variable.dtype,
+                    chunks=self.layouts[path].chunks,
+                    shards=self.layouts[path].shards,
+                    compressors=codecs,
+                    fill_value=None if variable.dtype.names else fill,
+                    dimension_names=variable.dims,
+                    attributes=attributes,
+                    zarr_format=3,
+                )
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"Zarr cannot keep {path[1:]}: {error}") from error
 
-    def _finish_folder(self, place: str, rest: dict[str, bytes]) -> None:
-        for left in Path(place).glob("**/c/**/*.partial"):  # left by a killed worker
-            left.unlink()
-        for key in sorted(rest, key=lambda key: key == "zarr.json"):
-            (path := Path(place, key)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(rest[key])
-        self._keep_permissions(place)
-        old = place.removesuffix(".partial") + ".old"
-        try:
-            if self.exists():
-                os.rename(self.location, old)
-            os.rename(place, self.location)
-        finally:
-            if os.path.exists(old) and not self.exists():
-                os.rename(old, self.location)
-            remove_folder(old)
-
-    def _finish_url(self, place: str, rest: dict[str, bytes]) -> None:
-        system, path = self._system, self._path
-        if place != self.location:
-            system.invalidate_cache()
-            prefix = self._path_of(place)
-            chunks = system.find(prefix)
-            for name in _ROOTS:  # From here on, the old target cannot be opened.
-                with suppress(FileNotFoundError):
-                    system.rm_file(f"{path}/{name}")
-            self._remove(self.location)
-            if chunks:
-                system.copy(chunks, [path + chunk.removeprefix(prefix) for chunk in chunks])
-            self._remove(place)
-        root = rest.pop("zarr.json")
-        system.pipe({f"{path}/{key}": stored for key, stored in rest.items()})
-        system.pipe_file(f"{path}/zarr.json", root)
-
-    def _path_of(self, place: str) -> str:
-        return f"{os.path.dirname(self._path)}/{os.path.basename(place)}"
-
-    def _remove(self, place: str) -> None:
-        if self._system is None:
-            remove_folder(place)
-            return
-        self._system.invalidate_cache()
-        with suppress(FileNotFoundError):
-            self._system.rm(self._path_of(place), recursive=True)
+    def _difference_in(self, store: Any) -> str | None:
+        return difference(self._dataset, describe_zarr("", nodes_at(store), Keeper(0)))
 
 
-def _make_folders(place: str, contents: Contents) -> None:
+def array_at(store: Any, path: str, metadata: Any) -> Any:
+    """Returns an array whose metadata need not be in the store yet."""
+    return zarr.Array(zarr.AsyncArray(metadata, StorePath(store, path[1:])))
+
+
+@cache
+def xarray_reads_fill_of(dtype: DType) -> bool:
+    """Some versions cannot open a store in which text has a `_FillValue`."""
+    layout: dict[str, Any] = {"shape": (1,), "dtype": dtype, "dimension_names": ["x"]}
+    group = zarr.create_group(store := MemoryStore(), zarr_format=3)
+    group.create_array("text", attributes={"_FillValue": "a"}, **layout)
+    try:
+        opened = xarray.open_zarr(store, consolidated=False, decode_cf=False, chunks=None)
+    except (ValueError, TypeError):
+        return False
+    return bool(np.asarray(opened["text"].attrs["_FillValue"]).astype(str) == "a")
+
+
+def _make_folders(place: str, dataset: Description) -> None:
     """Makes a folder for each group and variable, and refuses two that would share one."""
-    os.mkdir(place)
-    for path in sorted({*contents.variables, *contents.attributes} - {"/"}):
+    for path in sorted({*dataset.variables, *dataset.groups} - {"/"}):
         try:
             os.mkdir(place + path)
         except FileExistsError:
@@ -117,69 +141,6 @@ def _make_folders(place: str, contents: Contents) -> None:
                 f"this disk ignores letter case, so it cannot tell {path[1:]} from another name in "
                 "the sources; choose one of them with `variables`, or convert to netCDF"
             ) from None
-
-
-def _write_metadata(contents: Contents, store: MemoryStore) -> Any:
-    writer = SmallValuesWriter(lambda array: array.name in contents.fills)
-    unchanged = dict(contents.groups(contents.variables.__getitem__))
-    for group, variables in contents.groups(partial(_encoded, contents)):
-        attributes = with_notes(
-            contents.attributes[group], unchanged[group], contents.unlimited[group]
-        )
-        _opened_by_xarray(store, group).store(variables, attributes, writer=writer)
-        fills = {name: variable.attrs.get("_FillValue") for name, variable in variables.items()}
-        if texts := [name for name, fill in fills.items() if isinstance(fill, bytes | str)]:
-            written = _opened_by_xarray(store, group)  # This reads the metadata of every variable.
-            for name in texts:
-                _keep_fill_of_text(written, name, fills[name])
-    return zarr.consolidate_metadata(store)
-
-
-def _opened_by_xarray(store: MemoryStore, group: str) -> Any:
-    options: dict[str, Any] = {"mode": "a", "zarr_format": 3, "consolidated": False}
-    return xarray.backends.ZarrStore.open_group(store, group=group, **options)
-
-
-def _keep_fill_of_text(opened: Any, name: str, fill: bytes | str) -> None:
-    """Ensures that xarray reads back a text variable's `_FillValue`, or raises ValueError.
-
-    xarray writes such a value, but some versions cannot read it, and some misread its base64.
-    Misread ASCII bytes are stored again as plain text.
-    """
-    refusal = f"xarray {xarray.__version__} cannot keep the _FillValue of {name} in Zarr"
-    try:
-        found = opened.open_store_variable(name).attrs["_FillValue"]
-    except ValueError as error:
-        raise ValueError(f"{refusal}: use a newer xarray, or a netCDF target") from error
-    if found == fill:
-        return
-    if not (isinstance(fill, bytes) and fill.isascii()):
-        raise ValueError(refusal)
-    opened.zarr_group[name].attrs["_FillValue"] = fill.decode()
-
-
-def _encoded(contents: Contents, path: str) -> Any:
-    variable, (chunks, shards) = contents.variables[path], contents.layouts[path]
-    codecs = _codecs(contents.compression)
-    encoding: dict[str, Any] = {"chunks": chunks, "shards": shards, "compressors": codecs}
-    if "_FillValue" not in variable.attrs:
-        encoding["_FillValue"] = None
-    if variable.dtype.kind in "biufc":
-        # Chunks that hold only this value are not stored.
-        fills = (
-            variable.attrs.get("_FillValue"),
-            variable.encoding.get("fill_value"),
-            contents.fills.get(path),
-        )
-        encoding["fill_value"] = next((fill for fill in fills if fill is not None), None)
-    values, attributes = variable.data, dict(variable.attrs)
-    if variable.dtype.kind in "OT" and attributes.get("_FillValue") is not None:
-        # xarray can store a fill value only for strings of fixed length, and of the fill's type.
-        values = values.astype(object).astype(str)
-        if isinstance(attributes["_FillValue"], bytes):
-            attributes["_Encoding"] = variable.encoding.get("_Encoding", "utf-8")
-            values = np.char.encode(values, attributes["_Encoding"])
-    return xarray.Variable(variable.dims, values, attributes, encoding)
 
 
 def _codecs(compression: Compression) -> list[Any]:

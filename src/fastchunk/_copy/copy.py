@@ -1,19 +1,22 @@
 """Defines `copy`, which copies an array into another with other chunks, codecs or storage."""
 
-import math
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._api.adapt import checked_threads
-from fastchunk._copy.moving import move_here
-from fastchunk._copy.parts import ArrayPart, Joined, SourcesInUse
-from fastchunk._copy.plan import Budget, Chunking
-from fastchunk._copy.running import plan_for, progress_bar, run_plan, scratch_folder
-from fastchunk._copy.slabs import Box
-from fastchunk._core import Selection
-from fastchunk._sources.reader import Reader
+from fastchunk._copy.destinations import ArrayDestination, MemoryDestination
+from fastchunk._copy.plan import Budget
+from fastchunk._copy.running import Copier, scratch_folder
+from fastchunk._parts.arrays import part_for
+from fastchunk._parts.calculated import Calculated
+from fastchunk._parts.composed import joined
+from fastchunk._parts.part import Part
+from fastchunk._plan.conversion import DType
+from fastchunk._progress import progress_bar
 
 
 def copy(
@@ -30,8 +33,9 @@ def copy(
     Each chunk or shard of the target is written once. Values convert as in `write`.
 
     Args:
-        source: What `open` takes, or a list of those, which are joined along axis 0.
-        target: A `zarr.Array` or an `h5py.Dataset`.
+        source: What `open` takes, or a NumPy array or memory map. A list of those is joined along
+            axis 0.
+        target: A `zarr.Array`, an `h5py.Dataset`, or a NumPy array or memory map.
         memory: The most that the call adds to the process, in bytes or as text such as "2GB". By
             default it is a quarter of what the machine or the cgroup allows.
         threads: The most threads to use, this one included.
@@ -48,37 +52,30 @@ def copy(
         raise TypeError(
             "the target must be a zarr.Array or an h5py.Dataset; `convert` takes a path"
         )
-    budget, folder = Budget.of(memory, checked_threads(threads)), scratch_folder(scratch)
+    budget, folder = Budget.of(memory, threads), scratch_folder(scratch)
     given = list(source) if isinstance(source, list | tuple) else [source]
     if not given:
         raise ValueError("there is no source")
-    goal = ArrayPart(target)
-    goal.array.require_writable()
-    parts = [ArrayPart(one) for one in given]
-    is_mixed = len({part.dtype for part in parts}) > 1
-    joined = Joined([_Converted(part, goal) for part in parts] if is_mixed else parts)
-    if joined.shape != goal.shape:
-        raise ValueError(f"the source has shape {joined.shape}, and the target {goal.shape}")
-    plan = plan_for(joined, goal.chunking(as_target=True), budget, folder)
-    size = math.prod(joined.shape) * joined.dtype.itemsize
-    with progress_bar(size, is_wanted=progress) as report:
-        run_plan(plan, joined, goal, budget, folder, move_here, report)
+    is_in_memory = isinstance(target, np.ndarray)
+    goal = MemoryDestination(target) if is_in_memory else ArrayDestination(target)
+    if is_in_memory and any(
+        isinstance(one, np.ndarray) and np.may_share_memory(one, target) for one in given
+    ):
+        raise ValueError("the source and the target share memory")
+    parts: list[Part] = list(map(part_for, given))
+    if len({part.dtype for part in parts}) > 1:
+        convert = partial(_converted, goal.convert, goal.dtype)
+        parts = [Calculated(part, goal.dtype, convert) for part in parts]
+    if (whole := joined(parts)).shape != goal.shape:
+        raise ValueError(f"the source has shape {whole.shape}, and the target {goal.shape}")
+    with progress_bar(is_wanted=progress) as bar:
+        bar.stage, bar.total = "copying", whole.nbytes
+        copier = Copier(budget, folder, bar)
+        copier.run(copier.plan(whole, goal.chunking()), whole, goal)
 
 
-class _Converted(ArrayPart):
-    """A part that is converted to the target's dtype, by the target's rules, as it is read.
-
-    It is used when the parts of a source differ in dtype.
-    """
-
-    def __init__(self, part: ArrayPart, target: ArrayPart) -> None:
-        self.array, self.shape, self.dtype = part.array, part.shape, target.dtype
-        self._convert = target.array.convert
-
-    def chunking(self, *, as_target: bool = False) -> Chunking:
-        chunking = super().chunking()
-        size = max(chunking.element_size, self.array.dtype.itemsize)
-        return chunking._replace(element_size=size, copies=chunking.copies + 2)
-
-    def read(self, box: Box, out: NDArray[Any], in_use: SourcesInUse) -> None:
-        self._convert(Reader(self.array, in_use.threads).read(Selection(box, self.shape)), out)
+def _converted(
+    convert: Callable[[NDArray[Any], NDArray[Any]], None], dtype: DType, values: NDArray[Any]
+) -> NDArray[Any]:
+    convert(values, out := np.empty(values.shape, dtype))
+    return out

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from fastchunk import _core
 from fastchunk._copy.slabs import best_slab, visits
+from fastchunk._plan.boxes import divide_up, grown
 from fastchunk._plan.encoding import Shape, count_of
 from fastchunk._plan.sizes import bytes_in, in_words
+from fastchunk._sources.adapt import checked_threads
 
 _MIB = 2**20
 # Costs are times, expressed as the number of bytes that LZ4 would decode in that time.
@@ -16,6 +18,9 @@ _COST_TO_WRITE_SCRATCH = 6  # for each byte, on a fast local disk
 _ENOUGH, _ENOUGH_PER_THREAD, _CHUNKS_PER_THREAD = 16 * _MIB, 4 * _MIB, 4
 _LARGEST_SCRATCH_CHUNK = 4 * _MIB
 _THREADS_THAT_WAIT = 30
+# A slab is read and written in steps. They are small enough for its progress to show, and for what
+# is noted about each chunk to take little memory, but have several chunks for each thread.
+_USUAL_STEP, _FEWEST_CHUNKS_PER_STEP, _MOST_CHUNKS_PER_STEP = 128 * _MIB, 256, 4096
 
 
 class Chunking(NamedTuple):
@@ -24,7 +29,7 @@ class Chunking(NamedTuple):
     chunk: Shape  # what is decoded or encoded at once
     unit: Shape  # what is stored at once: a shard, if there are any, or else a chunk
     element_size: int
-    cost: int = 1  # of decoding one byte
+    cost: int = 1  # of decoding one byte, and 0 for an array in memory
     copies: int = 0  # the extra copies of a slab that it may hold while reading or writing
     file: Shape | None = None  # the shape of one file, if it is joined from several
 
@@ -40,7 +45,9 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, memory: float | str | None, threads: int | None) -> "Budget":
         usual = _core.usable_memory() // 4
-        return cls(usual if memory is None else bytes_in("memory", memory), threads)
+        return cls(
+            usual if memory is None else bytes_in("memory", memory), checked_threads(threads)
+        )
 
     @property
     def for_indexes(self) -> int:
@@ -59,6 +66,8 @@ class Pass(NamedTuple):
     reads: float  # how many times each source chunk is decoded, on average
     memory: int
     cost: float
+    read_step: Shape
+    write_step: Shape
 
 
 class Plan(NamedTuple):
@@ -87,7 +96,7 @@ def plan_copy(
     while math.prod(chunk) > max(largest // source.element_size, 1):
         axis = max(range(len(chunk)), key=lambda n: (chunk[n] / source.chunk[n], chunk[n] % 2 == 0))
         axis = axis if chunk[axis] > 1 else chunk.index(max(chunk))
-        chunk[axis] = -(-chunk[axis] // 2)
+        chunk[axis] = divide_up(chunk[axis], 2)
     scratch = Chunking(tuple(chunk), tuple(chunk), source.element_size)
     passes = _plan_pass(shape, source, scratch, budget), _plan_pass(shape, scratch, target, budget)
     size = count_of(shape, scratch.chunk) * scratch.chunk_size
@@ -165,4 +174,16 @@ def _plan_movers(
     cost += count_of(shape, slab) * _COST_OF_SLAB
     cost += visits(shape, slab, source.file) * _COST_OF_FILE if source.file else 0
     memory = movers * math.prod(slab) * _for_element(source, target) + for_threads
-    return Pass(slab, movers, threads, decoded / count_of(shape, source.chunk), memory, cost)
+    reads = decoded / count_of(shape, source.chunk)
+    return Pass(
+        slab, movers, threads, reads, memory, cost, _step(slab, source), _step(slab, target)
+    )
+
+
+def _step(slab: Shape, side: Chunking) -> Shape:
+    usual, unit = _USUAL_STEP // side.element_size, math.prod(side.unit)
+    if side.cost == 0:
+        return grown(None, slab, usual)
+    most = min(max(usual, _FEWEST_CHUNKS_PER_STEP * unit), _MOST_CHUNKS_PER_STEP * unit)
+    # NumPy may need several temporary arrays to work out values.
+    return grown(side.unit, slab, min(most, math.prod(slab) // 4) if side.copies > 1 else most)

@@ -5,22 +5,9 @@ by one thread or task. A source chunk that straddles several slabs is decoded on
 """
 
 import math
-from collections.abc import Iterator
-from itertools import product
 
+from fastchunk._plan.boxes import divide_up
 from fastchunk._plan.encoding import Shape
-
-Box = tuple[slice, ...]
-
-
-def boxes_of(shape: Shape, slab: Shape) -> Iterator[Box]:
-    for corner in product(*(range(0, n, length) for n, length in zip(shape, slab, strict=True))):
-        ends = map(min, shape, map(sum, zip(corner, slab, strict=True)))
-        yield tuple(map(slice, corner, ends))
-
-
-def lengths_of(box: Box) -> Shape:
-    return tuple(axis.stop - axis.start for axis in box)
 
 
 def visits(shape: Shape, slab: Shape, grid: Shape) -> int:
@@ -52,14 +39,19 @@ def best_slab(shape: Shape, unit: Shape, grid: Shape, most: int, enough: int) ->
     slab = list(front[-1][2])
     for axis in reversed(range(len(slab))):  # Long rows are the fastest to copy.
         factor = max(min(most, enough) // math.prod(slab), 1)
-        slabs = -(-shape[axis] // slab[axis])
-        slab[axis] = min(slab[axis] * -(-slabs // -(-slabs // factor)), shape[axis])
+        factor = _evened(factor, divide_up(shape[axis], slab[axis]))
+        slab[axis] = min(slab[axis] * factor, shape[axis])
     return tuple(slab)
+
+
+def _evened(length: int, whole: int) -> int:
+    """Returns the least length that cuts `whole` into as few stretches as `length` does."""
+    return divide_up(whole, divide_up(whole, length))
 
 
 def _visits_along(n: int, length: int, chunk: int) -> int:
     cuts = (n - 1) // length - (n - 1) // math.lcm(length, chunk)
-    return -(-n // chunk) + cuts
+    return divide_up(n, chunk) + cuts
 
 
 def _lengths_to_try(n: int, step: int, chunk: int, longest: int) -> set[int]:

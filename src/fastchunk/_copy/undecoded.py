@@ -1,51 +1,87 @@
 """Copies stored chunks as they are, where the source's grid and encoding are the target's."""
 
-import numpy as np
+from typing import Any
 
-from fastchunk._copy.parts import Joined, SourcesInUse, encoding_of
-from fastchunk._copy.slabs import Box
-from fastchunk._core import Selection
+import numpy as np
+from numpy.typing import NDArray
+
+from fastchunk import _core
+from fastchunk._copy.destinations import ArrayDestination
+from fastchunk._parts.part import Part, Share
+from fastchunk._parts.reads import Reads, selection_of
+from fastchunk._plan.boxes import Box, corner_of, shifted
+from fastchunk._plan.conversion import Conversion, converting
 from fastchunk._plan.encoding import Encoding, Shape
 from fastchunk._plan.errors import NotNative
-from fastchunk._plan.queries import Indices
-from fastchunk._sources.source import LibraryArray
+from fastchunk._plan.jobs import ChunkTable
 
 
-def copy_undecoded(source: Joined, target: LibraryArray, box: Box, in_use: SourcesInUse) -> bool:
-    """Copies a slab's stored chunks without decoding them, and returns True if that succeeded.
+def whole_blobs_in(box: Box, target: ArrayDestination) -> Box | None:
+    """Returns the slab without the blobs that reach over the array's edge, if it may be copied.
 
-    After False, the caller must decode the slab. Some of it may have been copied already.
+    Those may hold old values beyond the edge, which would show if the target grew.
     """
-    if not box or target.chunks is None or (encoding := encoding_of(target)) is None:
+    if not box or target.array.chunks is None or (encoding := target.part.encoding()) is None:
+        return None
+    # HDF5's zstd filter cannot read a frame that does not state its size.
+    if target.array.reads_only_sized_frames and "zstd" in (step.format for step in encoding.steps):
+        return None
+    stops = [axis.stop - axis.stop % n for axis, n in zip(box, encoding.blob_shape, strict=True)]
+    inner = tuple(map(slice, corner_of(box), stops))
+    return inner if all(axis.start < axis.stop for axis in inner) else None
+
+
+def copy_as_stored(
+    source: Part, target: ArrayDestination, box: Box, out: NDArray[Any], reads: Reads
+) -> bool:
+    """Copies the blobs of the box without encoding them again, and returns True if that succeeded.
+
+    They are decoded into `out` first, so that damage is never copied. After False, the caller must
+    read and write the box. Some of it may have been copied already.
+    """
+    encoding = target.array.encoding()
+    shares = list(source.shares([range(axis.start, axis.stop) for axis in box]))
+    if source.dtype != target.dtype or not all(_is_alike(share, encoding) for share in shares):
         return False
-    unit = encoding.blob_shape
-    for part, in_part, share in source.shares_of(box):
-        goal = tuple(
-            slice(at.start + own.start, at.start + own.stop)
-            for at, own in zip(box, share, strict=True)
-        )
-        array = part.source(in_use)
-        if array is None or part.dtype != source.dtype:
+    conversion = converting(encoding.dtype, out.dtype, Conversion.astype)
+    for share in shares:
+        if (array := reads.source_of(share.leaf)) is None:
             return False
-        fit = _is_whole_units(in_part, unit, part.shape) and _is_whole_units(
-            goal, unit, target.shape
+        own, place = selection_of(share), tuple(slice(a[0], a[-1] + 1) for a in share.positions)
+        goal = _core.Selection(
+            shifted(shifted(place, corner_of(box)), target.start), target.array.shape
         )
-        if not (fit and encoding.is_same_as(encoding_of(array))):
-            return False
         try:
-            stored = array.stored_blobs(_blobs_in(in_part, part.shape, encoding))
-            target.store_blobs(_blobs_in(goal, target.shape, encoding), stored)
-        except NotNative:
+            stored = array.stored_blobs(np.array(own.targets(encoding.core).blobs))
+            decoding = _core.Array(encoding, share.leaf.shape, "C", None)
+            reading = _core.Reading(decoding, own, out[place], conversion, reads.threads, None)
+            reading.decode(ChunkTable(stored))
+            target.array.store_blobs(np.array(goal.targets(encoding.core).blobs), stored)
+        except (NotNative, _core.Failure):  # The read that follows names a damaged chunk.
             return False
     return True
 
 
-def _is_whole_units(box: Box, unit: Shape, shape: Shape) -> bool:
-    return all(
-        axis.start % length == 0 and (axis.stop % length == 0 or axis.stop == n)
-        for axis, length, n in zip(box, unit, shape, strict=True)
+def around(box: Box, inner: Box) -> list[Box]:
+    """Returns the rest of a box, without the one that starts at the same corner."""
+    return [
+        (*inner[:n], slice(inner[n].stop, axis.stop), *box[n + 1 :])
+        for n, axis in enumerate(box)
+        if inner[n].stop < axis.stop
+    ]
+
+
+def _is_alike(share: Share, encoding: Encoding) -> bool:
+    return (
+        share.conversion is None
+        and encoding.is_same_as(share.leaf.encoding())
+        and _are_whole_blobs(share.indices, encoding.blob_shape)
+        and _are_whole_blobs(share.positions, encoding.blob_shape)
     )
 
 
-def _blobs_in(box: Box, shape: Shape, encoding: Encoding) -> Indices:
-    return np.array(Selection(box, shape).targets(encoding.core).blobs)
+def _are_whole_blobs(axes: Any, unit: Shape) -> bool:
+    return all(
+        isinstance(axis, range) and axis.step == 1 and axis.start % n == len(axis) % n == 0
+        for axis, n in zip(axes, unit, strict=True)
+    )

@@ -1,6 +1,7 @@
 """Conversions: what happens to an element between its stored bytes and its final place."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -118,6 +119,24 @@ class Conversion(NamedTuple):
 
 
 Rule = Callable[[Conversion, DType], Conversion]  # `astype` or `saturated`
+
+
+@dataclass(frozen=True, slots=True)
+class Unpacking:
+    """A `Rule` that casts stored values to `packed`, and then applies `conversion`.
+
+    `packed` is the dtype that the array is said to have, before any masking or scaling.
+    """
+
+    packed: DType
+    conversion: Conversion
+
+    @classmethod
+    def none(cls, packed: DType) -> "Unpacking":
+        return cls(packed, Conversion(packed))
+
+    def __call__(self, stored: Conversion, dtype: DType) -> Conversion:
+        return Conversion(dtype, stored.astype(self.packed).operations + self.conversion.operations)
 
 
 @lru_cache(maxsize=256)

@@ -25,6 +25,10 @@ class DecodeError(ValueError):
         self.chunk = chunk
 
 
+class NoArrayError(FileNotFoundError, ValueError):
+    """This has the same bases as zarr's error for a path without an array."""
+
+
 class NotNative(NotImplementedError):
     """fastchunk cannot do this itself, and the message says why.
 

@@ -5,28 +5,39 @@ axes are indexed by a list.
 """
 
 import itertools
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastchunk._core import Selection
 from fastchunk._plan.conversion import DType, are_real
+from fastchunk._plan.encoding import Shape
 from fastchunk._plan.queries import Boxes, Indices, Points, Query
-from fastchunk._sources.source import LibraryArray
+from fastchunk._sources.source import Items, LibraryArray
+
+
+class Indexable(Protocol):
+    shape: Shape
+    dtype: DType
+    most_lists: int
+
+    def read_through_library(self, items: Items) -> NDArray[Any]: ...
+
+    def points_through_library(self, indices: tuple[Indices, ...]) -> NDArray[Any]: ...
 
 
 def read(array: LibraryArray, query: Query, out: NDArray[Any] | None, dtype: DType) -> NDArray[Any]:
     if out is None and dtype == array.dtype:
-        return _read_as_stored(array, query)
+        return read_as_stored(array, query)
     if out is None and are_real(dtype, array.dtype):
         out = np.empty(query.shape, dtype, array.order)
     if out is not None and array.read_into_through_library(query, out):
         return out
-    return array.converted(_read_as_stored(array, query), out, dtype)
+    return array.converted(read_as_stored(array, query), out, dtype)
 
 
-def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
+def read_as_stored(array: Indexable, query: Query) -> NDArray[Any]:
     if 0 in (shape := query.shape):  # h5py fails on some empty selections.
         return np.empty(shape, array.dtype)
     if isinstance(query, Points):
@@ -34,7 +45,7 @@ def _read_as_stored(array: LibraryArray, query: Query) -> NDArray[Any]:
     if isinstance(query, Boxes):
         result = np.empty(shape, array.dtype)
         for box, place in query.one_by_one():
-            result[place] = _read_as_stored(array, Selection(box, array.shape))
+            result[place] = read_as_stored(array, Selection(box, array.shape))
         return result
     # A scalar takes the path below, because the library would return it without its dtype.
     if shape and (key := query.basic_key):

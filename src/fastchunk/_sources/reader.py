@@ -1,6 +1,6 @@
 """The read behind every entry point. It uses the core if it can, or else the array's library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -72,6 +72,24 @@ class Reader(Generic[AnySource]):
             raise NotNative(f"{stored} must be cast to {dtype}")
         values = source.read(query, source.dtype, conversion, self.threads, self.cache)
         return source.converted(values, out, dtype)
+
+
+def read_together(reads: Sequence[tuple[Source, _core.Reading]]) -> None:
+    """Does the reads in one call, so that many small ones can share the cores.
+
+    Each source must be one that `locate` finds.
+    """
+    for source, reading in reads:
+        if not reading.locate(None) and (located := source.locate()):
+            reading.locate(located[1])
+    try:
+        _core.read_together([reading for _, reading in reads])
+    except _core.Failure as failure:
+        source, reading = reads[failure.job]
+        raise source.error_for(failure, reading.targets) from None
+    finally:
+        for source, _ in reads:
+            source.require_still_open()
 
 
 def destination_of(

@@ -97,6 +97,17 @@ class Source(Encoded):
         """
         return None
 
+    def locate(self) -> tuple[_core.Array, _core.FileIndex | None] | None:
+        """Returns what the core needs to fetch every chunk itself, or None if Python must help."""
+        return None
+
+    def require_still_open(self) -> None:
+        """Raises an error if what the core has read since `locate` may be another file's."""
+
+    def stored_positions(self) -> Indices:
+        """Returns the grid position of every blob that is stored."""
+        raise NotNative("its stored chunks cannot be listed")
+
     def stored_blobs(self, positions: Indices) -> list[Any]:
         """Returns the stored bytes at each grid position, or None where a blob is absent."""
         raise NotNative("its stored chunks cannot be had")
@@ -128,6 +139,7 @@ class LibraryArray(Source):
     most_lists = 1  # how many axes the library can select by list at once
     # A call holds this from before it looks at the shape until it ends, which makes it atomic.
     lock: AbstractContextManager[Any] = nullcontext()
+    reads_only_sized_frames = False  # True if its library needs a zstd frame to state its size.
     is_remote = False  # True if `refreshed` waits for a server.
 
     @property

@@ -67,7 +67,7 @@ class RemoteFile:
         """With `room`, which bounds what is kept, this replaces the file's own methods."""
         self._file, self.path, self.size = weakref.ref(file), file.path, int(file.size)
         self._process = getattr(file.fs, "_pid", os.getpid())  # the one that fsspec serves
-        self.mark = _mark_in(file.details)
+        self.mark = mark_in(file.details)
         # Over HTTP, fsspec notes only the size. The bytes that it has cached then stand for the
         # version that was opened, until they have been compared with the server's.
         self._is_compared = self.mark is not None
@@ -296,11 +296,11 @@ def _get_by_own_method(file: Any, start: int, stop: int) -> Tagged:
 
 
 def _tagged(data: bytes, details_afterwards: Any) -> Tagged:
-    mark, size = _mark_in(details_afterwards), details_afterwards["size"]
+    mark, size = mark_in(details_afterwards), details_afterwards["size"]
     return Tagged(np.frombuffer(data, np.uint8), None, mark, size)
 
 
-def _mark_in(details: Any) -> str | None:
+def mark_in(details: Any) -> str | None:
     return next(map(str, filter(None, map(details.get, _MARKS))), None)
 
 

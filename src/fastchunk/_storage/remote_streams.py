@@ -43,9 +43,9 @@ class Stream(io.RawIOBase):
 class RemoteStream(Stream):
     """Reads one version of an fsspec file, also after it has been pickled or the process forked."""
 
-    def __init__(self, file: Any, mark: str | None = None) -> None:
+    def __init__(self, file: Any, mark: str | None = None, room: int = _ROOM) -> None:
         super().__init__(file.size)
-        self._file, self.remote = file, RemoteFile(file, _ROOM)
+        self._file, self.remote = file, RemoteFile(file, room)
         self.remote.mark = mark or self.remote.mark
 
     def __repr__(self) -> str:

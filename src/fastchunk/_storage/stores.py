@@ -1,8 +1,9 @@
 """Reads and writes a Zarr store, and bypasses the store where that gives the same result."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
+from typing import Any
 
 from zarr.abc.store import Store
 from zarr.buffer.cpu import buffer_prototype
@@ -11,6 +12,7 @@ from zarr.storage import LocalStore, MemoryStore
 from fastchunk import _core
 from fastchunk._plan.encoding import Encoding
 from fastchunk._plan.jobs import ChunkTable, Origin
+from fastchunk._storage.folders import files_under
 from fastchunk._storage.forked_stores import require_usable
 from fastchunk._storage.loops import for_each, serving, wait_for
 from fastchunk._storage.place import Place, get, is_stock
@@ -69,6 +71,17 @@ def get_blobs(store: Store, keys: list[str]) -> list[Bytes | None]:
 
     wait_for(event_loop(), for_each(keys, fetch, min(len(keys), concurrency_limit())))
     return list(stored.values())
+
+
+def keys_under(store: Any, prefix: str) -> Iterable[str]:
+    """Lists the keys that start with a prefix, which is left out of them."""
+    if is_local(store):
+        return files_under(os.path.join(store.root, prefix))
+
+    async def listed() -> list[str]:
+        return [key.removeprefix(prefix) async for key in store.list_prefix(prefix)]
+
+    return wait_for(event_loop(), listed())
 
 
 def set_blobs(place: Place, stored: list[Bytes | None]) -> None:

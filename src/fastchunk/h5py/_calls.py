@@ -8,11 +8,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastchunk._api.adapt import source_for
 from fastchunk._core import Selection, is_basic_key
 from fastchunk._plan.conversion import are_real
 from fastchunk._plan.errors import DecodeError, NotNative
 from fastchunk._sources import writer
+from fastchunk._sources.adapt import source_for
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.dataset import Hdf5Source
 from fastchunk._sources.hdf5.index import has_been_written

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastchunk._api.read import description_of
+from fastchunk._datasets.locations import is_pattern
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._storage.forks import imported, required
 
@@ -24,6 +25,7 @@ class Engine(BackendEntrypoint):
 
     It is never chosen unless it is asked for. Other keywords than these go to the backend:
 
+    - `along`: The dimension along which the files of a pattern or a list are joined.
     - `backend`: The engine that reads the metadata. By default, the one that xarray would guess.
     - `threads`: The most threads for one read, the caller's included.
     - `strict`: Raise `NotImplementedError` rather than leave an array of numbers to the backend.
@@ -51,12 +53,16 @@ class Engine(BackendEntrypoint):
             Settings.taken_from(options),
             options | {"drop_variables": drop_variables},
         )
+        if _are_many(filename_or_obj, options):
+            return _open_many(filename_or_obj, settings, options, whole_tree=False)["/"]
         dataset: Dataset = open_with_backend("open_dataset", filename_or_obj, options)
         _take_over(filename_or_obj, [dataset], settings)
         return dataset
 
     def open_groups_as_dict(self, filename_or_obj: Any, **options: Any) -> dict[str, Dataset]:
         settings = Settings.taken_from(options)
+        if _are_many(filename_or_obj, options):
+            return _open_many(filename_or_obj, settings, options, whole_tree=True)
         groups: dict[str, Dataset] = open_with_backend(
             "open_groups_as_dict", filename_or_obj, options
         )
@@ -65,9 +71,31 @@ class Engine(BackendEntrypoint):
 
     def open_datatree(self, filename_or_obj: Any, **options: Any) -> DataTree:
         settings = Settings.taken_from(options)
+        if _are_many(filename_or_obj, options):
+            return DataTree.from_dict(
+                _open_many(filename_or_obj, settings, options, whole_tree=True)
+            )
         tree: DataTree = open_with_backend("open_datatree", filename_or_obj, options)
         _take_over(filename_or_obj, list(tree.subtree), settings)
         return tree
+
+
+def _are_many(source: Any, options: dict[str, Any]) -> bool:
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, list | tuple) or (
+        is_path and is_pattern(source, options.get("storage_options"))
+    ):
+        return True
+    options.pop("along", None)
+    return False
+
+
+def _open_many(
+    source: Any, settings: Settings, options: dict[str, Any], *, whole_tree: bool
+) -> dict[str, Dataset]:
+    open_many = imported("fastchunk.xarray._many_files", "xarray").open_many
+    groups: dict[str, Dataset] = open_many(source, settings, options, whole_tree=whole_tree)
+    return groups
 
 
 def _take_over(source: Any, groups: Iterable[Dataset | DataTree], settings: Settings) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from xarray import backends
@@ -27,8 +28,27 @@ def open_with_backend(method: str, source: Any, options: dict[str, Any]) -> Any:
         return _open_url(method, path, options)
     if path and not os.path.isdir(path) and not path.lower().endswith(".zip"):
         options.pop("storage_options", None)  # They mean nothing for a local file.
+    if os.path.isdir(path) and (reason := _why_no_group(path)):
+        raise ValueError(f"{path} cannot be opened as a dataset: {reason}")
+    if os.path.isfile(path) and _would_crash_netcdf(path):
+        return _open("h5netcdf", method, source, {"phony_dims": "sort"} | options)
     fitting = (name for name in _guesses(source, path) if _takes(name, options))
     return _open(next(fitting, None) or next(_guesses(source, path)), method, source, options)
+
+
+def _why_no_group(folder: str) -> str | None:
+    if not {"zarr.json", ".zgroup", ".zarray", ".zmetadata"}.isdisjoint(os.listdir(folder)):
+        return None
+    advice: str | None = imported("fastchunk._sources.zarr.opening", "xarray").advice_for_folder(
+        folder
+    )
+    return advice
+
+
+def _would_crash_netcdf(path: str) -> bool:
+    if find_spec("h5py") is None:
+        return False
+    return bool(imported("fastchunk._datasets.hdf5_survey").has_odd_floats(path))
 
 
 def _guesses(source: Any, path: str) -> Iterator[str]:

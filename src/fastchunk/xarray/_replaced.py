@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xarray.backends import BackendArray
 
-from fastchunk.xarray import _internals as internals
+from fastchunk._datasets import xarray_internals as internals
 
 Result = TypeVar("Result")
 

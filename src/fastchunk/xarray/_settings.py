@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from fastchunk._api.adapt import checked_threads
 from fastchunk._plan.sizes import bytes_in
+from fastchunk._sources.adapt import checked_threads
 
 
 class Settings(NamedTuple):

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from fastchunk._api.adapt import new_source, source_for
+from fastchunk._datasets import xarray_internals as internals
 from fastchunk._plan.errors import NotNative
+from fastchunk._sources.adapt import new_source, source_for
 from fastchunk._sources.source import Source
 from fastchunk._storage import kept
 from fastchunk._storage.forks import imported
-from fastchunk.xarray import _internals as internals
 from fastchunk.xarray._netcdf_file import file_of
 from fastchunk.xarray._replaced import CheckedArray
 

@@ -9,15 +9,17 @@ from xarray import Variable
 from xarray.backends import BackendArray
 
 from fastchunk._core import Cache, Selection
+from fastchunk._datasets import xarray_internals as internals
+from fastchunk._datasets.unpacking import fused
+from fastchunk._plan.conversion import Unpacking
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.queries import Query, points_in
 from fastchunk._sources.reader import Reader, left_to_caller
 from fastchunk._sources.source import Source
 from fastchunk._storage import kept
-from fastchunk.xarray import _internals as internals
+from fastchunk.xarray._part_arrays import PartArray
 from fastchunk.xarray._replaced import CheckedArray
 from fastchunk.xarray._settings import Settings
-from fastchunk.xarray._unpacking import Unpacking, fused
 from fastchunk.xarray._values import Values, values_of, why_not_worth_it
 
 
@@ -114,7 +116,7 @@ def describe(variable: "Variable[Any, Any]") -> str:
     if not (arrays := internals.backend_arrays_of(variable)):
         raise NotNative("its values are already in memory")
     for array in arrays:
-        if not isinstance(array, LazyArray):
+        if not isinstance(array, LazyArray | PartArray):
             array = array.inner if isinstance(array, CheckedArray) else array
             if not why_not_worth_it(array, variable.encoding, strict=True):
                 values_of(array, variable.encoding)  # This raises if no size would be native.

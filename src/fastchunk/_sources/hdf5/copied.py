@@ -6,8 +6,16 @@ It serves for the parts of a virtual dataset, for netCDF variables and for the s
 import errno
 import os
 import posixpath
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from typing import Any, BinaryIO
 
 import numpy as np
 from h5py import h5d, h5f, h5fd, h5l, h5p
@@ -19,7 +27,7 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Indices, Points, targets_of
 from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5.index import can_copy_index, copy_index
-from fastchunk._sources.hdf5.layout import describe, encoding_of
+from fastchunk._sources.hdf5.layout import Description, describe, encoding_of
 from fastchunk._sources.source import Source
 
 Version = tuple[int, ...]
@@ -55,6 +63,13 @@ class CopiedDataset(Source):
         reading.locate(self._index())
         reading.run()
 
+    def locate(self) -> tuple[_core.Array, _core.FileIndex]:
+        index = self._index()
+        return self.open(), index
+
+    def stored_positions(self) -> Indices:
+        return self._index().positions
+
     def error_for(self, failure: _core.Failure, targets: _core.Targets) -> Exception:
         is_stale = failure.errno == errno.ESTALE
         return NotNative(_CHANGED) if is_stale else super().error_for(failure, targets)
@@ -65,6 +80,22 @@ class CopiedDataset(Source):
 
     def copy_from(self, dataset: h5d.DatasetID) -> _core.FileIndex:
         """The version must have been taken before the dataset's file was opened."""
+        description, encoding = self._examined(dataset)
+        array = self._new_array(encoding)
+        index = array.index = copy_index(dataset, description, encoding)
+        self.require_unchanged()
+        self._array, self._encoding = array, encoding
+        return index
+
+    def describe_from(self, dataset: h5d.DatasetID) -> None:
+        """Works like `copy_from`, but leaves the index for the first read to copy."""
+        encoding = self._examined(dataset)[1]
+        self._array, self._encoding = self._new_array(encoding), encoding
+
+    def forget_index(self) -> None:
+        self._array = self._new_array(self.encoding())
+
+    def _examined(self, dataset: h5d.DatasetID) -> tuple[Description, Encoding]:
         description, dtype = describe(dataset)
         encoding = encoding_of(dataset, description, dtype, divided=False)
         if description.shape != self.shape:
@@ -74,12 +105,12 @@ class CopiedDataset(Source):
         *_, has_user_block = internals.ask("describe_file", dataset, h5fd.SEC2)
         if not can_copy_index(description, has_user_block=has_user_block):
             raise NotNative("HDF5 does not say where the chunks are")
+        return description, encoding
+
+    def _new_array(self, encoding: Encoding) -> _core.Array:
         array = _core.Array(encoding, self.shape, "C", hash(self.version))
         array.lies_in_file(os.fsencode(self.path), self.version)
-        index = array.index = copy_index(dataset, description, encoding)
-        self.require_unchanged()
-        self._array, self._encoding = array, encoding
-        return index
+        return array
 
     def _already_open(self, until: ExitStack) -> Any:
         """Returns the dataset if a library has its file open. Opening a file takes long."""
@@ -103,8 +134,7 @@ class CopiedDataset(Source):
             if (dataset := self._already_open(opened)) is not None:
                 with suppress(NotNative):  # h5py knows more types, such as enums.
                     return self.copy_from(dataset)
-            local = _core.File(os.fsencode(self.path))
-            stream = opened.enter_context(open(local.descriptor, "rb", 0, closefd=False))
+            stream = opened.enter_context(local_stream(self.path))
             try:
                 file = opened.enter_context(closing(open_stream(stream)))
                 dataset = opened.enter_context(closing(_open_first(file, self._names)))
@@ -120,13 +150,12 @@ class CopiedDataset(Source):
         extents = self._index().find(targets_of(Points((len(positions),), corners), encoding, 1))
         if extents["skipped"].any() or (extents["size"] > 2 * encoding.chunk_size + 1024).any():
             raise NotNative("a chunk has skipped a filter, or has an odd size")
-        with open(self.path, "rb") as file:
-            stored = [
-                None
-                if blob == _core.ABSENT
-                else np.fromfile(file, np.uint8, size, offset=offset - file.tell())
-                for _, blob, offset, size, _ in extents.tolist()
-            ]
+        stored: list[Any] = []
+        with local_stream(self.path) as file:
+            for _, blob, offset, size, _ in extents.tolist():
+                file.seek(offset)
+                is_absent = blob == _core.ABSENT
+                stored.append(None if is_absent else np.frombuffer(file.read(size), np.uint8))
         self.require_unchanged()
         if any(
             blob is not None and len(blob) != size
@@ -134,18 +163,6 @@ class CopiedDataset(Source):
         ):
             raise NotNative("the file ends early, which a read will report")
         return stored
-
-
-def read_together(reads: list[tuple[CopiedDataset, _core.Reading]]) -> None:
-    """Does the reads in one call, so that many small ones can share the cores."""
-    for dataset, reading in reads:
-        if not reading.locate(None):
-            reading.locate(dataset._index())
-    try:
-        _core.read_together([reading for _, reading in reads])
-    except _core.Failure as failure:
-        dataset, reading = reads[failure.job]
-        raise dataset.error_for(failure, reading.targets) from None
 
 
 class CopiedParts(dict[tuple[str, str], CopiedDataset]):
@@ -162,6 +179,14 @@ def netcdf_names(path: str) -> list[str]:
     """
     group, name = posixpath.split(path)
     return [posixpath.join(group, f"_nc4_non_coord_{name}"), path]
+
+
+@contextmanager
+def local_stream(path: str) -> Iterator[BinaryIO]:
+    """Opens a file to read. Closing it does not drop the locks that the program holds on it."""
+    local = _core.File(os.fsencode(path))
+    with open(local.descriptor, "rb", 0, closefd=False) as stream:
+        yield stream
 
 
 def open_stream(stream: Any) -> h5f.FileID:

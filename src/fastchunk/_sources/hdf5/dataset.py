@@ -20,7 +20,7 @@ from fastchunk._sources.hdf5 import h5py_internals as internals
 from fastchunk._sources.hdf5 import through_h5py
 from fastchunk._sources.hdf5.copied import CopiedDataset, Version
 from fastchunk._sources.hdf5.h5py_internals import require_open
-from fastchunk._sources.hdf5.index import has_no_index, read_stored
+from fastchunk._sources.hdf5.index import copy_index, has_no_index, read_stored
 from fastchunk._sources.hdf5.layout import require_filters_set_up
 from fastchunk._sources.hdf5.pickling import recipe_for
 from fastchunk._sources.hdf5.stored import stored_behind
@@ -35,6 +35,7 @@ _MOST_SOUND_CHUNKS = 16384
 class Hdf5Source(LibraryArray):
     rule = staticmethod(Conversion.saturated)
     convert = staticmethod(through_h5py.convert)
+    reads_only_sized_frames = True
     _empty = Empty.NONE
 
     def __init__(self, dataset: h5py.Dataset, *, is_part: bool = False) -> None:
@@ -143,6 +144,21 @@ class Hdf5Source(LibraryArray):
         finally:
             # This raises if the file is closed. Its descriptor may then have been another file's.
             self.file.descriptor(self._id)
+
+    def locate(self) -> tuple[_core.Array, _core.FileIndex] | None:
+        file, routing = self.file, self.routing
+        if routing.is_virtual or file.may_change or not file.has_descriptor:
+            return None
+        if not routing.can_copy_index:
+            return None
+        if not (array := self.open()).is_current():  # Another program has changed the file.
+            array = self.stored.open(self._id)
+        index = array.index or copy_index(self._id, self.stored.description, self.encoding())
+        array.index = index
+        return array, index
+
+    def require_still_open(self) -> None:
+        self.file.descriptor(self._id)
 
     def require_sound(self, query: Query) -> None:
         """Raises DecodeError if a chunk of the query is damaged. Each is decoded only once."""

@@ -13,9 +13,10 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._plan.jobs import ChunkTable
 from fastchunk._plan.queries import Query, for_core
 from fastchunk._sources import libraries
-from fastchunk._sources.hdf5.copied import CopiedDataset, read_together
+from fastchunk._sources.hdf5.copied import CopiedDataset
 from fastchunk._sources.hdf5.parts import OpenParts
 from fastchunk._sources.mosaic.mosaic import Afterwards
+from fastchunk._sources.reader import read_together
 from fastchunk._sources.source import Source
 
 # Only this many of the most recently read parts keep a chunk cache. In HDF5, every part has one.

@@ -1,1 +1,1 @@
-"""An array that is made of others: a virtual dataset, joined files, or a list given to `copy`."""
+"""Works out which elements of an array that is made of others lie in which of those."""

@@ -31,7 +31,7 @@ class Stripes(NamedTuple):
     def locate(self, indices: Indices) -> tuple[Any, Indices]:
         """Returns a mask of the `indices` that are in the stripes, and the rank of each index.
 
-        An index's rank is its position among the stripes's indices, counting from 0.
+        An index's rank is its position among the stripes' indices, counting from 0.
         """
         blocks, within = np.divmod(indices - self.start, self.stride)
         is_held = (blocks >= 0) & (blocks < self.count_) & (within < self.block)
@@ -93,11 +93,11 @@ def taken_from(
     if len(ranks) == 1 and isinstance(nths := ranks[0], range) and stripes.count_ == 1:
         return range(nths.start + stripes.start, nths.stop + stripes.start, nths.step)
     flat = np.ravel_multi_index(np.ix_(*map(np.asarray, ranks)), lengths).ravel()
-    return _as_range_if_even(stripes.at(flat))
+    return as_range_if_even(stripes.at(flat))
 
 
 def share_of(item: range | Indices, in_mosaic: Stripes) -> tuple[Any, Any]:
-    """Intersects one axis of a selection with a stripes.
+    """Intersects one axis of a selection with the stripes.
 
     Returns the positions of the shared indices in the result, and their ranks in the stripes.
     """
@@ -110,7 +110,7 @@ def share_of(item: range | Indices, in_mosaic: Stripes) -> tuple[Any, Any]:
         return range(first, first + len(held)), ranks
     is_held, nths = in_mosaic.locate(np.asarray(item))
     places = np.flatnonzero(is_held)
-    return _as_range_if_even(places), nths[places]
+    return as_range_if_even(places), nths[places]
 
 
 def covers(places: list[Any], shape: Shape) -> bool:
@@ -129,10 +129,12 @@ def covers(places: list[Any], shape: Shape) -> bool:
 
 
 def as_index(item: range | Indices) -> slice | Indices:
-    return slice(item.start, item.stop, item.step) if isinstance(item, range) else item
+    if not isinstance(item, range):
+        return item
+    return slice(item.start, item.stop if item.stop >= 0 else None, item.step)
 
 
-def _as_range_if_even(indices: Indices) -> range | Indices:
+def as_range_if_even(indices: Indices) -> range | Indices:
     if len(indices) == 0:
         return range(0)
     step = indices[1] - indices[0] if len(indices) > 1 else 1

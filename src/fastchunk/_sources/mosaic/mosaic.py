@@ -76,7 +76,7 @@ class Mosaic:
         reads.finish()
 
     def overlaps(self, selection: Selection) -> Iterator[Overlap]:
-        items = _ranges_of(selection)
+        items = ranges_of(selection)
         for tile in self._tiles_near(items):
             along = map(hyperslabs.share_of, items, self.tiles[tile].in_mosaic)
             if len(found := list(takewhile(lambda share: len(share[0]), along))) == len(items):
@@ -98,7 +98,7 @@ class Mosaic:
     def _select(
         self, selection: Selection, result: NDArray[Any], reads: PartReads, must_fill: bool = False
     ) -> None:
-        out = result.reshape([len(item) for item in _ranges_of(selection)])
+        out = result.reshape([len(item) for item in ranges_of(selection)])
         overlaps = list(self.overlaps(selection))
         covered = [overlap.in_result for overlap in overlaps]
         if must_fill := must_fill or not hyperslabs.covers(covered, out.shape):
@@ -163,7 +163,7 @@ class Mosaic:
         return _Part(source, in_part, folds)
 
 
-def _ranges_of(selection: Selection) -> list[Any]:
+def ranges_of(selection: Selection) -> list[Any]:
     return [range(i, i + 1) if isinstance(i, int) else i for i in selection.items]
 
 

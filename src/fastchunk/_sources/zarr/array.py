@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -156,6 +157,18 @@ class ZarrSource(LibraryArray):
             )
             self._in_folder = array
         return array
+
+    def locate(self) -> tuple[_core.Array, None] | None:
+        return (array, None) if (array := self.open()) is self._in_folder else None
+
+    def stored_positions(self) -> Indices:
+        if (pattern := internals.key_pattern(self._metadata)) is None:
+            raise NotNative("the keys of its chunks follow no known pattern")
+        (start, separator), rank = pattern, len(self.shape)
+        form = re.compile(re.escape(start) + re.escape(separator).join([r"(\d+)"] * rank))
+        keys = stores.keys_under(self._inner.store_path.store, self._prefix)
+        numbers = (int(n) for match in map(form.fullmatch, keys) if match for n in match.groups())
+        return np.fromiter(numbers, np.int64).reshape(-1, rank)
 
     def supply(self, reading: _core.Reading) -> None:
         place = self._place(reading.targets)

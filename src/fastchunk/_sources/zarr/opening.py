@@ -9,6 +9,7 @@ from typing import Any
 import zarr
 from zarr.storage import LocalStore, StorePath
 
+from fastchunk._plan.errors import NoArrayError
 from fastchunk._storage.forks import imported, may_be_forked
 from fastchunk._storage.tagged_gets import UrlStore
 
@@ -23,7 +24,21 @@ def open_array(location: str) -> "zarr.Array[Any]":
             if metadata.get("node_type", "array") == "array":
                 store = LocalStore(Path(location).absolute(), read_only=True)
                 return zarr.Array.from_dict(StorePath(store), metadata)
-    return zarr.open_array(location, mode="r")
+    try:
+        return zarr.open_array(location, mode="r")
+    except (ValueError, FileNotFoundError) as error:
+        if advice := _why_no_array(location):
+            raise NoArrayError(f"{location} is no Zarr array: {advice}") from error
+        raise
+
+
+def _why_no_array(location: str) -> str | None:
+    try:
+        names = sorted(zarr.open_group(location, mode="r").array_keys())
+    except (ValueError, OSError):
+        return advice_for_folder(location) if os.path.isdir(location) else None
+    example = f", such as {location.rstrip('/')}/{names[0]}" if names else ""
+    return f"it is a group; give one of the arrays in it{example}"
 
 
 def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
@@ -44,3 +59,27 @@ def open_through_obstore(location: str) -> "zarr.Array[Any] | None":
     except Exception:
         # Fall back to fsspec, which works with more servers and will report any real error.
         return None
+
+
+def why_no_group(location: str) -> str | None:
+    """Says what to do with a local folder that is not a Zarr group."""
+    if not os.path.isdir(location):
+        return None
+    if os.path.isfile(path := os.path.join(location, "zarr.json")):
+        is_array = json.loads(Path(path).read_bytes()).get("node_type") == "array"
+    elif not (is_array := os.path.isfile(os.path.join(location, ".zarray"))):
+        if os.path.isfile(os.path.join(location, ".zgroup")):
+            return None
+        return advice_for_folder(location) or "it is a folder, but no Zarr store"
+    return "it is one Zarr array, not a group; `fastchunk.copy` takes those" if is_array else None
+
+
+def advice_for_folder(folder: str) -> str | None:
+    suffixes = {Path(name).suffix for name in os.listdir(folder)}
+    if suffix := next((one for one in (".nc", ".nc4", ".zarr", ".h5") if one in suffixes), None):
+        pattern = os.path.join(folder, f"*{suffix}")
+        return (
+            f"it is a folder of {suffix} files; give one of them, or give the pattern '{pattern}' "
+            "to `fastchunk convert` or to xarray.open_dataset with engine='fastchunk'"
+        )
+    return None

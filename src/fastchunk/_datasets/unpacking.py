@@ -1,32 +1,13 @@
 """Translates xarray's masking, scaling and casts into conversions with bit-identical results."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastchunk._plan.conversion import Conversion, DType
+from fastchunk._datasets import xarray_internals as internals
+from fastchunk._plan.conversion import Conversion, Unpacking
 from fastchunk._plan.errors import NotNative
-from fastchunk.xarray import _internals as internals
-
-
-@dataclass(frozen=True, slots=True)
-class Unpacking:
-    """A conversion `Rule` that casts stored values to `packed`, then applies `conversion`.
-
-    `packed` is the dtype that xarray's backend reports, before any masking or scaling.
-    """
-
-    packed: DType
-    conversion: Conversion
-
-    @classmethod
-    def none(cls, packed: DType) -> "Unpacking":
-        return cls(packed, Conversion(packed))
-
-    def __call__(self, stored: Conversion, dtype: DType) -> Conversion:
-        return Conversion(dtype, stored.astype(self.packed).operations + self.conversion.operations)
 
 
 def fused(unpacking: Unpacking, layer: Any) -> Unpacking | None:

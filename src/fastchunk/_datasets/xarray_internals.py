@@ -7,25 +7,38 @@ from typing import Any
 from xarray import Variable
 from xarray.backends import BackendArray, CachingFileManager
 from xarray.backends.h5netcdf_ import H5NetCDFArrayWrapper
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK as NETCDF_LOCK
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 from xarray.backends.scipy_ import ScipyArrayWrapper
 from xarray.backends.zarr import ZarrArrayWrapper
 from xarray.coding import variables as coding
+from xarray.conventions import cf_encoder, decode_cf_variable, encode_dataset_coordinates
 from xarray.core.indexing import (
+    CopyOnWriteArray,
     ExplicitlyIndexedNDArrayMixin,
     ImplicitToExplicitIndexingAdapter,
     LazilyIndexedArray,
+    LazilyVectorizedIndexedArray,
+    MemoryCachedArray,
     VectorizedIndexer,
+    _arrayize_vectorized_indexer,
     apply_indexer,
 )
 
 __all__ = [
+    "NETCDF_LOCK",
+    "CopyOnWriteArray",
     "H5NetCDFArrayWrapper",
     "LazilyIndexedArray",
+    "LazilyVectorizedIndexedArray",
+    "MemoryCachedArray",
     "NetCDF4ArrayWrapper",
     "VectorizedIndexer",
     "ZarrArrayWrapper",
     "apply_indexer",
+    "cf_encoder",
+    "decode_cf_variable",
+    "encode_dataset_coordinates",
 ]
 
 # If this version of xarray lacks one of these functions, xarray does that step itself.
@@ -109,3 +122,8 @@ def h5py_place(array: H5NetCDFArrayWrapper) -> tuple[Any, str]:
     with array.datastore.lock:
         variable = stored_variable(array)
         return variable._root._h5file, variable._h5path
+
+
+def as_arrays(key: VectorizedIndexer, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """Returns an array of indices for each axis, also for those that the key slices."""
+    return _arrayize_vectorized_indexer(key, shape).tuple

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from fastchunk._plan.errors import NoArrayError
 from fastchunk._sources.source import LibraryArray
 from fastchunk._storage.forks import imported
 
@@ -23,10 +24,6 @@ _HOW_TO_READ_A_FILE = (
 )
 
 
-class _NotZarr(FileNotFoundError, ValueError):
-    """This has the same bases as zarr's error for a path without an array."""
-
-
 def new_source(given: Any) -> LibraryArray:
     if isinstance(given, getattr(sys.modules.get("h5py"), "Dataset", ())):
         source = imported("fastchunk._sources.hdf5.dataset").Hdf5Source(given)
@@ -34,7 +31,9 @@ def new_source(given: Any) -> LibraryArray:
         source = imported("fastchunk._sources.zarr.array").ZarrSource(given)
     elif isinstance(given, str | os.PathLike):
         if os.path.isfile(path := os.fspath(given)) and not path.lower().endswith(".zip"):
-            raise _NotZarr(f"{path} is no Zarr array; for HDF5 or netCDF, {_HOW_TO_READ_A_FILE}")
+            raise NoArrayError(
+                f"{path} is no Zarr array; for HDF5 or netCDF, {_HOW_TO_READ_A_FILE}"
+            )
         source = imported("fastchunk._sources.zarr.array", "zarr").LocatedSource(path)
     else:
         raise TypeError(

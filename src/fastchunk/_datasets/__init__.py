@@ -1,0 +1,1 @@
+"""Plain descriptions of what datasets store, which `convert` and the xarray engine share."""

@@ -1,0 +1,135 @@
+"""Describes a file as netCDF sees it."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import netCDF4
+import numpy as np
+from h5py import h5d
+
+from fastchunk._datasets import netcdf_calls
+from fastchunk._datasets.description import (
+    STRING,
+    Description,
+    Dimension,
+    UserType,
+    Variable,
+    group_of,
+    name_of,
+    path_in,
+)
+from fastchunk._datasets.file_parts import FilePart
+from fastchunk._datasets.files import File
+from fastchunk._datasets.hdf5_survey import Survey
+from fastchunk._datasets.keeper import Keeper
+from fastchunk._plan.boxes import box_around
+from fastchunk._plan.encoding import count_of
+from fastchunk._sources.hdf5.copied import netcdf_names
+
+# The short indexes of a file's first variables are copied at once, which takes a tenth of the time
+# of opening the file again.
+_MOST_EARLY_INDEXES, _LONGEST_EARLY_INDEX = 8, 64
+
+
+def describe_netcdf(file: File, keeper: Keeper, survey: Survey | None = None) -> Description:
+    """Only a file that has been surveyed is read natively."""
+    with file.in_netcdf() as root:
+        walk = _Walk(file, keeper, survey)
+        walk.add_group(root)
+        walk.found.is_classic = root.data_model != "NETCDF4"
+    if survey is not None:
+        note_unseen(walk.found, survey)
+    return walk.found
+
+
+def note_unseen(found: Description, survey: Survey) -> None:
+    for path in survey.datasets:
+        own = path_in(group_of(path), name_of(path).removeprefix("_nc4_non_coord_"))
+        if own not in found.variables and own not in found.dimensions:
+            found.obstacles.setdefault(own, "has a type or a shape that netCDF lacks")
+
+
+def default_fill_of(variable: Variable) -> Any:
+    if (fill := variable.fill_value()) is not None or variable.dtype.kind not in "iuf":
+        return fill
+    default = netCDF4.default_fillvals.get(variable.dtype.str[1:])
+    return None if default is None else variable.dtype.type(default)
+
+
+def with_fill(variable: Variable, part: FilePart) -> Variable:
+    if (encoding := part.encoding()) is None:
+        return variable.changed(fill=default_fill_of(variable))
+    stored = np.frombuffer(encoding.fill or bytes(encoding.dtype.itemsize), encoding.dtype)
+    return variable.changed(fill=stored[0])
+
+
+class _Walk:
+    def __init__(self, file: File, keeper: Keeper, survey: Survey | None) -> None:
+        self._file, self._keeper, self._survey = file, keeper, survey
+        self.found = Description(file.location)
+        self._datasets = set(survey.datasets if survey else ())
+        self._dimensions: dict[int, str] = {}
+        self._types: dict[int, str] = {}
+        self._early_indexes = 0
+
+    def add_group(self, group: Any) -> None:
+        found, path = self.found, group.path
+        found.groups[path] = self._attributes_of(group, path)
+        for name, dimension in group.dimensions.items():
+            self._dimensions[dimension._dimid] = own = path_in(path, name)
+            found.dimensions[own] = Dimension(len(dimension), dimension.isunlimited())
+        types = *group.enumtypes.values(), *group.cmptypes.values(), *group.vltypes.values()
+        for one in sorted(types, key=lambda one: one._nc_type):
+            self._types[one._nc_type] = own = path_in(path, one.name)
+            found.types[own] = _user_type(one)
+        for name, variable in group.variables.items():
+            self._add_variable(variable, path_in(path, name))
+        for child in group.groups.values():
+            self.add_group(child)
+
+    def _attributes_of(self, owner: Any, path: str) -> dict[str, Any]:
+        attributes, others = netcdf_calls.attributes_of(owner)
+        if others:
+            self.found.obstacles[path] = f"has the attribute {others[0]} of a user-defined type"
+        return self._keeper.attributes(attributes)
+
+    def _add_variable(self, stored: Any, path: str) -> None:
+        if isinstance(stored.datatype, netCDF4.VLType) and stored.dtype is not str:
+            self.found.obstacles[path] = "holds lists of varying length"
+            return
+        ids = netcdf_calls.dimension_ids_of(stored)
+        if not self._dimensions.keys() >= set(ids):
+            self.found.obstacles[path] = "has a dimension of a group that is not above it"
+            return
+        dimensions = tuple(map(self._dimensions.__getitem__, ids))
+        shape = tuple(self.found.dimensions[one].length for one in dimensions)
+        dtype = STRING if stored.dtype is str else stored.dtype.newbyteorder("=")
+        chunks = tuple(chunking) if isinstance(chunking := stored.chunking(), list) else None
+        part = FilePart(self._file, path, shape, dtype, chunks)
+        is_coordinate = tuple(map(name_of, dimensions)) == (name_of(path),)
+        read = partial(netcdf_calls.read_box, stored, box_around(shape), dtype)
+        if (values := self._keeper.held(part, is_coordinate, read)) is part:
+            self._look_at(part)
+        user_type = self._types.get(getattr(stored.datatype, "_nc_type", -1))
+        variable = Variable(dimensions, values, self._attributes_of(stored, path), None, user_type)
+        self.found.variables[path] = with_fill(variable, part)
+
+    def _look_at(self, part: FilePart) -> None:
+        name = next((one for one in netcdf_names(part.path) if one in self._datasets), None)
+        if self._survey is None or name is None or part.dtype.kind not in "iuf":
+            return
+        is_short = count_of(part.shape, part.chunks or part.shape) <= _LONGEST_EARLY_INDEX
+        is_early = is_short and self._early_indexes < _MOST_EARLY_INDEXES
+        self._early_indexes += is_early
+        with suppress(KeyError):  # Its name is not UTF-8.
+            part.look_at(h5d.open(self._survey.file, name.encode()), with_index=is_early)
+
+
+def _user_type(stored: Any) -> UserType:
+    if isinstance(stored, netCDF4.EnumType):
+        labels = {label: int(value) for label, value in stored.enum_dict.items()}
+        return UserType("enum", stored.dtype, labels)
+    return UserType(
+        "compound" if isinstance(stored, netCDF4.CompoundType) else "vlen", stored.dtype
+    )

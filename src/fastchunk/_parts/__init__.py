@@ -1,0 +1,1 @@
+"""Lazy arrays that are joined, cut and converted without being read."""
