@@ -22,4 +22,5 @@ def test_examples(tmp_path, page):
         if "import torch" in example and not find_spec("torch"):
             continue  # `make test-torch` installs it.
         silent = "distributed" not in example  # It warns when another cluster has its usual port.
+        silent &= "convert(" not in example  # It says when it unpacks.
         assert run_program(example, tmp_path, prelude="", silent=silent) == ""

@@ -64,7 +64,7 @@ def test_refusals_change_nothing(tmp_path, months):
         (paths[2], packed, "t in .* cannot hold the values .* exactly.* new target"),
         (paths[0], floats, "must go on beyond 2020-03-31"),
         (paths[2:], floats, "must go on beyond"),
-        ([paths[3], paths[3]], floats, "never repeat"),
+        (april.isel(time=[0, 1, 1]), floats, "never repeat"),
         (xarray.load_dataset(paths[2]) + 1, floats, "must go on beyond"),
         (april.assign_coords(lon=april.lon + 1), floats, "values of lon"),
         (april.drop_vars("t"), floats, "whether they have t"),

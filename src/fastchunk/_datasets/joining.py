@@ -24,6 +24,7 @@ from fastchunk._datasets.names import data_variables, dimension_named
 from fastchunk._datasets.ordering import dimension_to_join, ordered
 from fastchunk._datasets.packing import LIMITS
 from fastchunk._parts.arrays import MemoryPart
+from fastchunk._parts.calculated import Characters
 from fastchunk._parts.composed import joined
 from fastchunk._parts.part import Part
 from fastchunk._parts.reads import have_same_values, values_of
@@ -160,11 +161,21 @@ def _pad_text(files: list[Description], along: str) -> None:
     """Makes rows of characters as long as the longest, whatever each file calls that dimension."""
     for path, variable in list(files[0].variables.items()):
         each = [file.variables[path] for file in files]
-        if variable.dtype != "S1" or any(not one.dims or one.dims[-1] == along for one in each):
+        if variable.dtype != "S1":
+            continue
+        # Zarr may hold a string of one byte without a dimension for its characters.
+        rank = max(len(one.dimensions) for one in each)
+        each = [
+            one
+            if len(one.dimensions) == rank
+            else one.changed(dimensions=(*one.dimensions, "/"), values=Characters(one.values))
+            for one in each
+        ]
+        if any(not one.dims or one.dims[-1] == along for one in each):
             continue
         if len({(one.dims[-1], one.values.shape[-1]) for one in each}) == 1:
             continue
-        longest = max(each, key=lambda one: one.values.shape[-1])
+        longest = max(each, key=lambda one: (one.values.shape[-1], one.dims[-1]))
         letters, length = longest.dimensions[-1], longest.values.shape[-1]
         if letters in files[0].variables:  # It has labels, so these are flags rather than text.
             continue

@@ -32,7 +32,10 @@ class Keeper:
         largest = min(_LARGEST_COORDINATE if is_coordinate else _LARGEST_OTHER, self._room)
         if not is_label or part.nbytes > largest or part.dtype.hasobject:
             return part
-        values = read() if math.prod(part.shape) else np.empty(part.shape, part.dtype)
+        try:
+            values = read() if math.prod(part.shape) else np.empty(part.shape, part.dtype)
+        except OSError:  # The core may know a filter that the library lacks, or name the damage.
+            return part
         key = values.shape, values.dtype, values.tobytes(), part.chunks
         if key not in self._values:
             self._room -= part.nbytes

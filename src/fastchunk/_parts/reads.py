@@ -112,6 +112,8 @@ class Reads:
 
     def _finish(self) -> None:
         waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
         try:
             read_together([(source, reading) for _, source, reading in waiting])
             for read, _, _ in waiting:
