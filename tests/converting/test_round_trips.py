@@ -118,8 +118,11 @@ def test_tiny_chunks_grow_unless_they_are_asked_for(tmp_path):
         assert zarr.open_array(tmp_path / "a.zarr/v").chunks == expected
 
 
-def test_float16_and_booleans_in_plain_hdf5(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
+@pytest.mark.parametrize("is_netcdf", [False, True])
+def test_float16_and_booleans_in_plain_hdf5(tmp_path, is_netcdf):
+    if is_netcdf:
+        netCDF4.Dataset(tmp_path / "a.h5", "w").close()
+    with h5py.File(tmp_path / "a.h5", "a") as file:
         file["half"], file["flags"] = np.arange(4, dtype="f2"), np.arange(3) > 0
         file["half"].attrs.update({"scale": np.float16(2), "is_raw": True, "units": "m"})
     program = """

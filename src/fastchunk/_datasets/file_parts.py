@@ -50,6 +50,8 @@ class FilePart(SlicedLeaf):
         entries = min(count_of(self.shape, self.chunks or self.shape), most)
         copied = self._copied()
         try:
+            if dataset is None:
+                raise NotNative("it is reached through a link")
             (copied.copy_from if with_index else copied.describe_from)(dataset)
             self._native, self.index_size = copied, _SIZE_OF_ENTRY * entries
         except NotNative as obstacle:

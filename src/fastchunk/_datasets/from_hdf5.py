@@ -22,7 +22,7 @@ from fastchunk._datasets.description import (
 )
 from fastchunk._datasets.file_parts import H5pyPart, dataset_in
 from fastchunk._datasets.files import File, LocalFile
-from fastchunk._datasets.from_netcdf import with_fill
+from fastchunk._datasets.from_netcdf import default_fill_of, fill_of
 from fastchunk._datasets.keeper import Keeper
 from fastchunk._plan.boxes import box_around
 from fastchunk._plan.errors import NotNative
@@ -87,8 +87,8 @@ class _Walk:
                 part.remote_encoding = new_source(dataset).encoding()
         attributes = self._attributes_of(dataset, stored.attrs, path)
         user_type = self._type_named(_user_type(dataset.dtype), path)
-        variable = with_fill(Variable(dimensions, part, attributes, None, user_type), part)
-        part.fill = variable.fill
+        variable = Variable(dimensions, part, attributes, fill_of(part), user_type)
+        part.fill = default_fill_of(variable)
         read = partial(part.read_from, self._root, box_around(shape))
         values = self._keeper.held(part, variable.dims == (name_of(path),), read)
         found.variables[path] = variable.changed(values=values)

@@ -1,12 +1,12 @@
 """Describes a file as netCDF sees it."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import netCDF4
 import numpy as np
-from h5py import h5d
 
 from fastchunk._datasets import netcdf_calls
 from fastchunk._datasets.description import (
@@ -23,6 +23,12 @@ from fastchunk._datasets.file_parts import FilePart
 from fastchunk._datasets.files import File
 from fastchunk._datasets.hdf5_survey import Survey
 from fastchunk._datasets.keeper import Keeper
+from fastchunk._datasets.netcdfs_hdf5 import (
+    can_walk_indexes,
+    count_links,
+    open_dataset,
+    opened_by_netcdf,
+)
 from fastchunk._plan.boxes import box_around
 from fastchunk._plan.encoding import count_of
 from fastchunk._sources.hdf5.copied import netcdf_names
@@ -33,14 +39,36 @@ _MOST_EARLY_INDEXES, _LONGEST_EARLY_INDEX = 8, 64
 
 
 def describe_netcdf(file: File, keeper: Keeper, survey: Survey | None = None) -> Description:
-    """Only a file that has been surveyed is read natively."""
+    """Without a survey, nothing is read natively."""
     with file.in_netcdf() as root:
-        walk = _Walk(file, keeper, survey)
-        walk.add_group(root)
-        walk.found.is_classic = root.data_model != "NETCDF4"
+        found = _Walk(file, keeper, survey.dataset if survey else None).described(root)
     if survey is not None:
-        note_unseen(walk.found, survey)
-    return walk.found
+        note_unseen(found, survey)
+    return found
+
+
+def describe_if_plain(file: File, keeper: Keeper) -> Description | None:
+    """Spares the survey of a local file in which netCDF sees everything, and no strings.
+
+    netCDF takes a number of a type that it lacks for a string.
+    """
+    with file.in_netcdf() as root, ExitStack() as opened:
+        ids = [one for one, is_named, _, _ in opened_by_netcdf(file.location) if is_named]
+        if not (ids and can_walk_indexes()) or not _is_plain(root, max(ids)):
+            return None
+        return _Walk(file, keeper, partial(open_dataset, max(ids), until=opened)).described(root)
+
+
+def _is_plain(group: Any, file_id: int) -> bool:
+    variables, dimensions = group.variables, group.dimensions
+    coordinates = [name for name in dimensions if name in variables and variables[name].ndim == 1]
+    seen = len(variables) + len(dimensions) - len(coordinates) + len(group.groups)
+    return (
+        count_links(file_id, group.path) == seen
+        and not any(name.startswith("phony_dim") for name in dimensions)
+        and all(isinstance(variable.datatype, np.dtype) for variable in variables.values())
+        and all(_is_plain(child, file_id) for child in group.groups.values())
+    )
 
 
 def note_unseen(found: Description, survey: Survey) -> None:
@@ -57,21 +85,26 @@ def default_fill_of(variable: Variable) -> Any:
     return None if default is None else variable.dtype.type(default)
 
 
-def with_fill(variable: Variable, part: FilePart) -> Variable:
+def fill_of(part: FilePart) -> Any:
+    """Returns what its chunks read as if they are not stored, where the core reads them."""
     if (encoding := part.encoding()) is None:
-        return variable.changed(fill=default_fill_of(variable))
-    stored = np.frombuffer(encoding.fill or bytes(encoding.dtype.itemsize), encoding.dtype)
-    return variable.changed(fill=stored[0])
+        return None
+    return np.frombuffer(encoding.fill or bytes(encoding.dtype.itemsize), encoding.dtype)[0]
 
 
 class _Walk:
-    def __init__(self, file: File, keeper: Keeper, survey: Survey | None) -> None:
-        self._file, self._keeper, self._survey = file, keeper, survey
+    def __init__(
+        self, file: File, keeper: Keeper, dataset_named: Callable[[list[str]], Any] | None
+    ) -> None:
+        self._file, self._keeper, self._dataset_named = file, keeper, dataset_named
         self.found = Description(file.location)
-        self._datasets = set(survey.datasets if survey else ())
         self._dimensions: dict[int, str] = {}
         self._types: dict[int, str] = {}
         self._early_indexes = 0
+
+    def described(self, root: Any) -> Description:
+        self.add_group(root)
+        return self.found.changed(is_classic=root.data_model != "NETCDF4")
 
     def add_group(self, group: Any) -> None:
         found, path = self.found, group.path
@@ -112,18 +145,18 @@ class _Walk:
         if (values := self._keeper.held(part, is_coordinate, read)) is part:
             self._look_at(part)
         user_type = self._types.get(getattr(stored.datatype, "_nc_type", -1))
-        variable = Variable(dimensions, values, self._attributes_of(stored, path), None, user_type)
-        self.found.variables[path] = with_fill(variable, part)
+        attributes = self._attributes_of(stored, path)
+        self.found.variables[path] = Variable(
+            dimensions, values, attributes, fill_of(part), user_type
+        )
 
     def _look_at(self, part: FilePart) -> None:
-        name = next((one for one in netcdf_names(part.path) if one in self._datasets), None)
-        if self._survey is None or name is None or part.dtype.kind not in "iuf":
+        if self._dataset_named is None or part.dtype.kind not in "iuf":
             return
         is_short = count_of(part.shape, part.chunks or part.shape) <= _LONGEST_EARLY_INDEX
         is_early = is_short and self._early_indexes < _MOST_EARLY_INDEXES
         self._early_indexes += is_early
-        with suppress(KeyError):  # Its name is not UTF-8.
-            part.look_at(h5d.open(self._survey.file, name.encode()), with_index=is_early)
+        part.look_at(self._dataset_named(netcdf_names(part.path)), with_index=is_early)
 
 
 def _user_type(stored: Any) -> UserType:

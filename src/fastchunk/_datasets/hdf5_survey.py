@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from h5py import h5a, h5d, h5o, h5t
+from h5py import h5a, h5d, h5l, h5o, h5t
 
 from fastchunk._sources.hdf5.copied import local_stream, open_stream
 
@@ -14,18 +14,26 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 class Survey:
     def __init__(self, file: Any) -> None:
         self.file = file
-        self.datasets: list[str] = []
+        self.datasets: dict[str, bytes] = {}  # their paths, and their names as they are stored
         self.has_odd_floats = False  # such as float16
         # This is also true for the booleans and records that h5py writes without naming a type.
         self.has_odd_types = False
         self._is_by_netcdf = h5a.exists(file, b"_NCProperties")
-        self._note_attributes(h5o.open(file, b"/"))
-        h5o.visit(file, self._visit)
+        if not self._is_by_netcdf:
+            self._note_attributes(h5o.open(file, b"/"))
+        file.links.visit(self._visit, info=True)
 
-    def _visit(self, name: bytes) -> None:
+    def dataset(self, names: list[str]) -> h5d.DatasetID | None:
+        """Opens the first of these datasets that exists."""
+        name = next(filter(self.datasets.__contains__, names), None)
+        return None if name is None else h5d.open(self.file, self.datasets[name])
+
+    def _visit(self, name: bytes, link: Any) -> None:
+        if link.type != h5l.TYPE_HARD:
+            return
         found = h5o.open(self.file, name)
         if isinstance(found, h5d.DatasetID):
-            self.datasets.append(f"/{name.decode(errors='replace')}")
+            self.datasets[f"/{name.decode(errors='replace')}"] = name
             self._note(found.get_type())
         self._note_attributes(found)
 

@@ -191,18 +191,12 @@ def _merged(wholes: list[Description]) -> Description:
     for nth, other in enumerate(wholes[1:], 1):
         for first in wholes[:nth]:
             _require_mergeable(first, other)
-        merged = Description(
-            merged.location,
-            *(
-                ours | {key: value for key, value in theirs.items() if key not in ours}
-                for ours, theirs in zip(_contents(merged), _contents(other), strict=True)
-            ),
-        )
+        contents = {
+            kind: (ours := getattr(merged, kind)) | getattr(other, kind) | ours
+            for kind in ("groups", "dimensions", "types", "variables", "obstacles")
+        }
+        merged = merged.changed(**contents)
     return merged
-
-
-def _contents(dataset: Description) -> tuple[dict[str, Any], ...]:
-    return dataset.groups, dataset.dimensions, dataset.types, dataset.variables, dataset.obstacles
 
 
 def _require_mergeable(first: Description, other: Description) -> None:

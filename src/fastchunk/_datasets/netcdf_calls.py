@@ -27,8 +27,9 @@ def attributes_of(owner: Any) -> tuple[Attributes, list[str]]:
     """Returns the attributes of a group or a variable, and the names of those of other types."""
     ids, found, others = _ids_of(owner), Attributes(), []
     code, length = ctypes.c_int(), ctypes.c_size_t()
+    answers = ctypes.byref(code), ctypes.byref(length)
     for name in owner.ncattrs():
-        _call("nc_inq_att", *ids, key := name.encode(), ctypes.byref(code), ctypes.byref(length))
+        _call("nc_inq_att", *ids, key := name.encode(), *answers)
         dtype = _NUMBERS.get(code.value)
         if name == "_FillValue" and code.value > _STRING and np.dtype(owner.dtype).kind in "iu":
             dtype = owner.dtype  # It has the type of its enum.

@@ -9,12 +9,14 @@ from fastchunk._datasets import netcdf3
 from fastchunk._datasets.description import Description
 from fastchunk._datasets.files import File, LocalFile, UrlFile
 from fastchunk._datasets.from_hdf5 import describe_hdf5
-from fastchunk._datasets.from_netcdf import describe_netcdf
+from fastchunk._datasets.from_netcdf import describe_if_plain, describe_netcdf
 from fastchunk._datasets.from_zarr import describe_zarr, nodes_at
 from fastchunk._datasets.hdf5_survey import is_hdf5, surveyed
 from fastchunk._datasets.keeper import Keeper
 from fastchunk._datasets.locations import is_url
 from fastchunk._sources.zarr.opening import why_no_group
+
+_USUAL_HEADER = 2**15
 
 
 class Opened(NamedTuple):
@@ -90,6 +92,10 @@ def _open_file(file: File, keeper: Keeper) -> Opened:
 
 def _describe_netcdf4(file: File, stream: Any, keeper: Keeper) -> Description:
     if isinstance(file, LocalFile):
+        stream.seek(0)
+        is_by_netcdf = b"_NCProperties" in stream.read(_USUAL_HEADER)
+        if is_by_netcdf and (found := describe_if_plain(file, keeper)):
+            return found
         with surveyed(stream) as survey:
             if not survey.has_odd_types:
                 return describe_netcdf(file, keeper, survey)

@@ -1,18 +1,16 @@
 """A variable of a local netCDF-4 file as a source."""
 
-import ctypes
 import math
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 from fastchunk import _core
+from fastchunk._datasets.netcdfs_hdf5 import open_dataset
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Encoding, Shape, count_of
 from fastchunk._plan.queries import Query
 from fastchunk._sources.hdf5.copied import CopiedDataset, netcdf_names
-from fastchunk._sources.hdf5.h5py_internals import ForeignDataset, ask, direct_calls_into
-from fastchunk.xarray._netcdf_file import NetcdfFile, netcdfs_hdf5
+from fastchunk.xarray._netcdf_file import NetcdfFile
 
 # A chunk index of up to this many entries is always copied, however small the read.
 _SHORT_INDEX = 32768
@@ -51,22 +49,6 @@ class NetcdfVariable(CopiedDataset):
         return touched < (self._entries - _SHORT_INDEX) * _BYTES_PER_ENTRY
 
     def _already_open(self, until: ExitStack) -> Any:
-        hdf5, (library, can_walk) = netcdfs_hdf5(), _direct_calls()
-        if not (can_walk and self._file.is_open()):
-            return None
-        file, default = ctypes.c_int64(self._file.hdf5_id), ctypes.c_int64(0)
-        for name in map(str.encode, self._names):
-            if hdf5.H5Lexists(file, name, default) > 0:
-                if (opened := hdf5.H5Dopen2(file, name, default)) < 0:
-                    break
-                until.callback(hdf5.H5Dclose, ctypes.c_int64(opened))
-                dataset, root = ForeignDataset(library, opened), ForeignDataset(library, file.value)
-                # A link may lead to another file.
-                return dataset if ask("identity", dataset)[0] == ask("identity", root)[0] else None
-        return None
-
-
-@cache
-def _direct_calls() -> tuple[_core.Hdf5, bool]:
-    netcdfs_hdf5().H5Dopen2.restype = ctypes.c_int64
-    return direct_calls_into(netcdfs_hdf5())
+        return (
+            open_dataset(self._file.hdf5_id, self._names, until) if self._file.is_open() else None
+        )
