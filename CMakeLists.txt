@@ -20,7 +20,7 @@ else()
 endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/io/*.cpp cpp/codecs/*.cpp
-     cpp/geometry/*.cpp cpp/engine/*.cpp cpp/read/*.cpp cpp/write/*.cpp cpp/hdf5/*.cpp)
+     cpp/geometry/*.cpp cpp/engine/*.cpp cpp/read/*.cpp cpp/reduce/*.cpp cpp/write/*.cpp cpp/hdf5/*.cpp)
 add_library(core STATIC ${core_sources} cpp/kernels/dispatch.cpp cpp/kernels/portable.cpp)
 target_include_directories(core PUBLIC cpp)
 target_link_libraries(core PUBLIC upstream Threads::Threads)

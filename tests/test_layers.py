@@ -12,7 +12,7 @@ PYTHON = (
     "__main__, _cli __init__, _convert, _copy xarray zarr h5py, numcodecs _datasets, _api,"
     " _reduce, _parts _cluster _progress, _sources, _storage, _plan, _core"
 )
-CPP = "binding, hdf5, read write, engine, geometry codecs, kernels io, base"
+CPP = "binding, hdf5 reduce, read write, engine, geometry codecs, kernels io, base"
 PRIVATE_NAMES = {
     r"zarr\.(core|codecs\._)": "zarr_internals.py",
     r"xarray\.(core|coding|backends\.[a-z])": "xarray_internals.py",

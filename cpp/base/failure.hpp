@@ -6,6 +6,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace fastchunk {
 
@@ -22,7 +23,8 @@ struct Failure : std::exception {
   // The engine sets these, because formats do not know which chunk they decode.
   size_t chunk = 0;
   size_t blob = 0;
-  size_t job = 0;  // the job's index in a `run_together` call
+  size_t job = 0;                 // the job's index in a `run_together` call
+  std::vector<int64_t> position;  // of the chunk in its grid, if the job is a part of a reduction
 };
 
 template <class... Parts>

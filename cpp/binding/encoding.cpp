@@ -34,15 +34,13 @@ HeldChain chain_of(const py::tuple& steps) {
 Operation operation_of(py::handle described) {
   constexpr auto kKinds = std::to_array<std::string_view>(
       {"cast", "saturate", "clamp", "replace", "add", "multiply", "divide", "running_sum"});
-  constexpr auto kNumbers = std::to_array<std::string_view>(
-      {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"});
   if (py::hasattr(described, "places")) {
     return Operation(field<"places">(described).cast<std::vector<size_t>>());
   }
   return Operation(Arithmetic{
       named<Arithmetic::Kind>(kKinds, field<"kind">(described).cast<std::string>()),
-      named<Number>(kNumbers, field<"takes">(described).cast<std::string>()),
-      named<Number>(kNumbers, field<"gives">(described).cast<std::string>()),
+      number_named(field<"takes">(described).cast<std::string>()),
+      number_named(field<"gives">(described).cast<std::string>()),
       field<"first">(described).cast<uint64_t>(), field<"second">(described).cast<uint64_t>()});
 }
 
@@ -118,6 +116,12 @@ Encoding encoding_of(const std::vector<int64_t>& chunk_shape, const std::vector<
 }
 
 }  // namespace
+
+Number number_named(const std::string& name) {
+  constexpr auto kNumbers = std::to_array<std::string_view>(
+      {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"});
+  return named<Number>(kNumbers, name);
+}
 
 std::vector<Step> HeldChain::steps_for(size_t element_size) const {
   std::vector<Step> settled = steps;

@@ -29,6 +29,7 @@ void register_failure(py::module_& module) {
       raised.attr("chunk") = failure.chunk;
       raised.attr("blob") = failure.blob;
       raised.attr("job") = failure.job;
+      raised.attr("position") = failure.position;
       raised.attr("unsupported") = failure.kind == Failure::Kind::unsupported;
       raised.attr("errno") = failure.error_number;
       py::set_error(type, raised);
@@ -50,6 +51,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   define_storage(module);
   define_array(module);
   define_reading(module);
+  define_reduction(module);
   define_small(module);
   define_hdf5(module);
   define_write(module);

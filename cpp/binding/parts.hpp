@@ -17,6 +17,7 @@ void define_targets(py::module_& module);
 void define_storage(py::module_& module);
 void define_array(py::module_& module);
 void define_reading(py::module_& module);
+void define_reduction(py::module_& module);
 void define_small(py::module_& module);
 void define_hdf5(py::module_& module);
 void define_write(py::module_& module);
@@ -48,6 +49,8 @@ struct HeldChain {
 struct HeldConversion {
   Conversion operations;
 };
+
+Number number_named(const std::string& name);
 
 struct HeldSelection : Selection {
   explicit HeldSelection(Selection plain = {}) : Selection(std::move(plain)) {}

@@ -9,12 +9,12 @@ namespace {
 
 constexpr size_t kLargestNumber = 8;
 
+}  // namespace
+
 size_t size_of(Number type) {
   constexpr std::array<size_t, 12> kSizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};
   return kSizes[static_cast<size_t>(type)];
 }
-
-}  // namespace
 
 Operation::Operation(const Arithmetic& arithmetic) : arithmetic_(arithmetic) {}
 

@@ -8,6 +8,8 @@
 
 namespace fastchunk {
 
+size_t size_of(Number type);
+
 // An Operation makes one pass over the elements. It either does arithmetic on each element or
 // reorders each element's bytes.
 class Operation {

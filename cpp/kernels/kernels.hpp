@@ -55,6 +55,46 @@ struct Arithmetic {
   uint64_t second = 0;
 };
 
+// What a reduction keeps for each element of its result. Unless noted, it is one float64.
+enum class Statistic : uint8_t {
+  exact_sum,    // of integers, in 64 bits that wrap
+  sum,          // of floats
+  missing,      // the number of NaNs
+  weight,       // the sum of the weights of the values that count
+  spread,       // four planes: the weight, a shift, and the sums of (x - shift) and of its square
+  least,        // in the values' own type, as is the next
+  greatest,     //
+  bins,         // a plane of uint64 for each bin between the edges
+  occurrences,  // a plane of uint64 for each bit pattern of an 8-bit or a 16-bit integer
+};
+
+// Adds `rows` rows of `count` numbers to their totals. Strides are in elements.
+struct Tally {
+  Statistic statistic;
+  Number type;
+  bool skips_nan = false;
+  const uint8_t* from = nullptr;
+  ptrdiff_t from_stride = 0;
+  size_t rows = 1;
+  size_t count = 0;
+
+  uint8_t* totals = nullptr;
+  ptrdiff_t totals_stride = 0;
+  size_t plane = 0;        // the distance between the planes of the totals
+  bool folds_row = false;  // If true, a row goes to one total. Otherwise each number has its own.
+
+  // The weights are float64. For an exact sum they are int64, as the numbers then are, or a mask of
+  // bytes. With `is_mask`, a number whose weight is 0 does not count even if it is NaN.
+  const uint8_t* weights = nullptr;
+  ptrdiff_t weights_stride = 0;
+  bool weights_vary = false;  // along a row
+  bool is_mask = false;
+  uint64_t times = 1;  // how often each number counts; it must be 1 if the weights vary
+
+  const double* edges = nullptr;
+  size_t bins = 0;
+};
+
 struct Kernels {
   const char* name;
 
@@ -90,6 +130,10 @@ struct Kernels {
   // Applies `step` to `count` numbers. `total` carries a running sum from call to call.
   void (*calculate)(const Arithmetic& step, const uint8_t* from, size_t count, uint8_t* to,
                     uint64_t& total);
+
+  // The order of the additions depends on the Tally's sizes alone, and not on its addresses.
+  void (*tally)(const Tally& tally);
+  bool (*has_nan)(Number type, const uint8_t* from, size_t count);
 
   // Reverses each `unit` (2, 4 or 8) bytes.
   void (*swap_bytes)(const uint8_t* from, size_t size, size_t unit, uint8_t* to);

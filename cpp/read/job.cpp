@@ -65,6 +65,7 @@ std::vector<size_t> strips_of(const Job& job, size_t lanes) {
 
 std::vector<int64_t> run_once(const Job& job) {
   if (job.rows() == 0 || job.out_size() == 0) return {};
+  if (job.consumer != nullptr) job.consumer->start_job();
   const Schedule schedule(job);
   if (const size_t lanes = lanes_of_strip(job, schedule); lanes > 1) {
     const std::vector<size_t> starts = strips_of(job, lanes);

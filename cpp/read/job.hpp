@@ -7,6 +7,21 @@
 
 namespace fastchunk {
 
+struct Block;
+
+// A destination beside the scatter, which uses each block and keeps none of it.
+class Consumer {
+ public:
+  // Forgets the blocks so far, because the job starts again.
+  virtual void start_job() = 0;
+  virtual void start_chunk(Position position) = 0;
+  // The ranges of a chunk come in order. Together they cover what is selected of it.
+  virtual void take(const Placement& placement, const Block& block, Range range) = 0;
+
+ protected:
+  ~Consumer() = default;
+};
+
 // The caller promises that `out` has the shape of the Targets, and that no two of its elements
 // overlap each other or a blob. Nothing is assumed about the stored bytes.
 struct Job {
@@ -21,6 +36,8 @@ struct Job {
   bool out_is_zeroed = false;  // if true, blocks known to be zero need not be written
   Cache* cache = nullptr;      // of decoded chunks
   Runtime runtime{};
+  // If this is set, `out` has no memory and strides of 0, and the runtime must have one thread.
+  Consumer* consumer = nullptr;
 
   size_t rows() const { return table.rows(targets); }
   Extent row(size_t nth) const { return table.row(targets, nth); }

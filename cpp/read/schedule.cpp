@@ -20,7 +20,7 @@ Schedule::Schedule(const Job& job, std::optional<size_t> given_work)
     : job_(job),
       cached_(job),
       work_(given_work ? *given_work : estimate_work()),
-      streaming_(job.out_size() >= tuning().streaming_from) {
+      streaming_(job.consumer == nullptr && job.out_size() >= tuning().streaming_from) {
   const auto blobs = job.table.blobs;
   const bool opens_files = job.table.folder != nullptr || (!blobs.empty() && blobs[0].path);
   // Allow two descriptors per thread. A file stays open from its first task to its last, and those

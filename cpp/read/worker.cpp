@@ -142,6 +142,7 @@ void Worker::start(size_t row, Range stretch) {
     selected_ = {std::min(selected_.begin, selected.begin), std::max(selected_.end, selected.end)};
     space_->pending.push_back({selected.begin, target});
   }
+  if (job_.consumer != nullptr) return job_.consumer->start_chunk(job_.targets.chunks()[chunk_]);
   direct_ = targets == 1 ? space_->placement.contiguous(stretch) : nullptr;
 }
 
@@ -258,6 +259,11 @@ void Worker::advance(size_t lane, Range wanted) {
   }
 }
 
+void Worker::use(const Placement& placement, Range range) {
+  if (job_.consumer == nullptr) return scatter_.write(placement, space_->blocks, range);
+  job_.consumer->take(placement, space_->blocks[0], range);
+}
+
 // Decodes `range` in one pass and writes it to the targets. A heap yields the target that wants the
 // earliest byte. The block with that byte is decoded, and copied to every target that wants some of
 // it.
@@ -272,9 +278,7 @@ void Worker::pump(Range range) {
       Pending& next = pending.back();
       const Placement& placement = place(next.target);
       const size_t last = placement.selected().end;
-      if (next.offset >= range.begin) {
-        scatter_.write(placement, space_->blocks, {next.offset, std::min(stop, last)});
-      }
+      if (next.offset >= range.begin) use(placement, {next.offset, std::min(stop, last)});
       next.offset = placement.next_selected(stop);
       next.offset < last ? void(std::ranges::push_heap(pending, later)) : pending.pop_back();
     }

@@ -96,6 +96,7 @@ class Worker {
   Range share_of(Portion portion) const;
   Range wanted_from(const Pending& next, size_t end);
   void advance(size_t lane, Range wanted);
+  void use(const Placement& placement, Range range);
   void pump(Range range);
 
   Shared& shared_;

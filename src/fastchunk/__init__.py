@@ -7,6 +7,7 @@ from fastchunk._api.array import open as open
 from fastchunk._api.decode import decode_into
 from fastchunk._api.info import info
 from fastchunk._api.read import explain, read
+from fastchunk._api.reduce import histogram, reduce
 from fastchunk._api.write import write
 from fastchunk._convert.convert import convert
 from fastchunk._copy.copy import copy
@@ -22,8 +23,10 @@ __all__ = [
     "copy",
     "decode_into",
     "explain",
+    "histogram",
     "info",
     "read",
+    "reduce",
     "write",
 ]
 

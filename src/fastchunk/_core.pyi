@@ -20,6 +20,7 @@ class Failure(Exception):
     chunk: int  # its number in the targets
     blob: int  # its number in the table
     job: int  # its number among those that are read together
+    position: list[int]  # of the chunk, in a reduction
     unsupported: bool
     errno: int
 
@@ -169,6 +170,17 @@ class Reading:
     def run(self) -> None: ...
     def decode(self, table: Any, meanwhile: _Meanwhile = None) -> list[int]:
         """Decodes supplied chunks, and returns the numbers of the blobs whose file is missing."""
+
+class Reduction:
+    """Adds values to the totals of a `Tile`."""
+
+    done: int  # the number of elements so far, which another thread may watch
+    def __init__(self, tile: Any, /) -> None: ...
+    def add(self, shares: list[Any], threads: int | None, /) -> None:
+        """A share is `(Array, index or only chunk, Selection, positions, Conversion)`."""
+
+    def join(self, totals: list[NDArray[Any]], /) -> None:
+        """Adds those of another reduction of the same tile."""
 
 class Writing:
     needs_old: list[bool]  # for each blob

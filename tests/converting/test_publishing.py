@@ -5,6 +5,7 @@ import re
 import shutil
 import uuid
 from itertools import count
+from types import SimpleNamespace
 
 import fsspec
 import numpy as np
@@ -12,7 +13,6 @@ import pytest
 import s3fs
 import xarray
 import zarr
-from support.s3 import ENVIRONMENT, serving_s3
 
 import fastchunk
 from fastchunk import _core
@@ -28,20 +28,11 @@ def sources(tmp_path):
     return tmp_path / "old.nc", tmp_path / "new.nc"
 
 
-@pytest.fixture(scope="module")
-def s3_server():
-    with serving_s3() as url:
-        yield url
-
-
 @pytest.fixture
-def bucket(s3_server, monkeypatch):
-    for name, value in (ENVIRONMENT | {"AWS_ENDPOINT_URL": s3_server}).items():
-        monkeypatch.setenv(name, value)
+def bucket(bucket, s3_server, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": s3_server})
-    monkeypatch.setattr("time.sleep", lambda _: None)
-    fsspec.filesystem("s3").mkdir(name := uuid.uuid4().hex)
-    return f"s3://{name}"
+    monkeypatch.setattr("fastchunk._convert.publishing.at_url.time", SimpleNamespace(sleep=id))
+    return bucket
 
 
 def values_at(location, folder=None):

@@ -132,3 +132,12 @@ def test_of_two_appends_at_once_one_is_refused(tmp_path, months, monkeypatch):
     monkeypatch.setattr(ArrayDestination, "write", meanwhile)
     fastchunk.convert(paths[2], target, append=True)
     assert_identical(xarray.load_dataset(target), concatenated(paths[:3]))
+
+
+def test_times_that_are_floats_and_count_from_each_midnight(tmp_path):
+    for day in 1, 2:
+        time = "time", [60.1, 120.37], {"units": f"seconds since 2020-01-0{day}"}
+        xarray.Dataset(coords={"time": time}).to_netcdf(tmp_path / "day.nc")
+        fastchunk.convert(tmp_path / "day.nc", tmp_path / "a.zarr", append=day == 2)
+    found = xarray.load_dataset(tmp_path / "a.zarr", decode_times=False).time
+    np.testing.assert_allclose(found, [60.1, 120.37, 86460.1, 86520.37], rtol=1e-15)

@@ -266,3 +266,67 @@ def test_more_files_than_descriptors(tmp_path):
         print(xarray.open_dataset("*.nc", engine="fastchunk").v[:, 1].values.tolist())
     """
     assert run_program(program, tmp_path) == str(list(range(100)))
+
+
+def test_dask_tells_two_openings_of_one_pattern_apart(tmp_path):
+    def written(value):
+        for nth in range(2):
+            xarray.Dataset({"v": ("t", [value])}, {"t": [nth]}).to_netcdf(tmp_path / f"{nth}.nc")
+        return opened(f"{tmp_path}/*.nc", chunks={}).v.persist()
+
+    old, new = written(1), written(5)
+    assert (new - old).values.tolist() == [4, 4]
+    assert type(new.variable) is xarray.Variable
+
+
+def test_files_with_strings_that_netcdf_has_open(tmp_path):
+    for nth in range(2):
+        xarray.Dataset(
+            {"v": ("t", [1.0])}, {"t": [nth], "expver": ("t", ["0001"]), "of": "x"}
+        ).to_netcdf(tmp_path / f"{nth}.nc")
+    program = """
+        import xarray
+        early = xarray.open_dataset("*.nc", engine="fastchunk", cache=False)
+        kept = xarray.open_dataset("0.nc")
+        for _ in range(3):
+            for dataset in early, xarray.open_dataset("*.nc", engine="fastchunk"):
+                assert dataset.compute().expver.values.tolist() == ["0001"] * 2
+        print(kept.load().of.item())
+    """
+    assert run_program(program, tmp_path) == "x"
+
+
+def test_valid_limits_are_unpacked_with_the_values(tmp_path):
+    for nth, scale in enumerate([0.5, -0.25]):
+        attributes = {"scale_factor": scale, "valid_range": np.int16([0, 100])}
+        xarray.Dataset(
+            {"v": ("t", np.int16([2, 32000]), attributes)}, {"t": [2 * nth, 2 * nth + 1]}
+        ).to_netcdf(tmp_path / f"{nth}.nc")
+    fastchunk.convert(tmp_path / "*.nc", tmp_path / "all.nc4")
+    with netCDF4.Dataset(tmp_path / "all.nc4") as file:
+        assert file["v"][:].tolist() == [1, None, -0.5, None]
+
+
+@pytest.mark.parametrize("kind", ["snapshots", "no coordinate", "a constant coordinate"])
+def test_files_that_are_labelled_otherwise(tmp_path, kind):
+    paths = [tmp_path / f"{name}.nc" for name in "bac"]
+    for day, path in enumerate(paths):
+        clock, values = {"units": f"seconds since 2020-01-0{day + 1}"}, np.full((1, 3), day)
+        dataset = xarray.Dataset({"v": (("step", "x"), values)}, {"time": ("step", [60.5], clock)})
+        dataset = dataset.assign_coords(step=[0]) if kind == "a constant coordinate" else dataset
+        if kind == "snapshots":
+            dataset.isel(step=0).to_netcdf(path)
+        else:
+            dataset.to_netcdf(path, unlimited_dims=["step"])
+    expected = xarray.concat(
+        map(xarray.load_dataset, paths), "time" if kind == "snapshots" else "step"
+    )
+    assert_identical(opened(tmp_path / "*.nc"), expected)
+    fastchunk.convert(tmp_path / "[ab].nc", tmp_path / "all.zarr")
+    fastchunk.convert(paths[2], tmp_path / "all.zarr", append=True)
+    assert_identical(xarray.load_dataset(tmp_path / "all.zarr"), expected)
+
+
+def test_the_files_of_a_dropped_variable_need_not_fit(tmp_path, months):
+    expected, _ = concatenated(months(3)), months(2, "u")
+    assert_identical(opened(tmp_path / "*.nc", drop_variables="u"), expected)

@@ -59,3 +59,15 @@ def test_other_calendars_and_only_the_chunks_that_are_needed(tmp_path):
     assert_identical(
         xarray.load_dataset(tmp_path / "b.nc"), dataset.isel(time=slice(31, 60), x=slice(1, 5))
     )
+
+
+def test_rounded_labels_and_longitudes(tmp_path, caplog):
+    labels = {
+        "lat": np.arange(11) * 0.1,
+        "lon": ("lon", range(0, 360, 10), {"units": "degrees_east"}),
+    }
+    fastchunk.convert(
+        xarray.Dataset(coords=labels), tmp_path / "a.nc", select="lat=0.3..0.7,lon=-10..40"
+    )
+    assert xarray.load_dataset(tmp_path / "a.nc").sizes == {"lat": 5, "lon": 5}
+    assert "lon=-10..40 does not wrap around" in caplog.text

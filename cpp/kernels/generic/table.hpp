@@ -5,6 +5,7 @@
 #include "kernels/generic/numbers.hpp"
 #include "kernels/generic/rows.hpp"
 #include "kernels/generic/shuffle.hpp"
+#include "kernels/generic/tally.hpp"
 #include "kernels/generic/unshuffle.hpp"
 #include "kernels/kernels.hpp"
 
@@ -27,6 +28,8 @@ constexpr Kernels make_kernels(const char* name) {
       .fetch_rows = fetch_rows<Vector>,
       .copy_hops = copy_hops<Isa>,
       .calculate = calculate,
+      .tally = tally,
+      .has_nan = has_nan,
       .swap_bytes = swap_bytes<Vector>,
       .crc32c = Isa::crc32c,
   };

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastchunk import _core
+from fastchunk._api.array_reductions import Reducible
 from fastchunk._api.numpy_keys import assign_as_numpy, index_as_numpy
 from fastchunk._api.padding import read_padded
 from fastchunk._plan.errors import NotNative
@@ -21,7 +22,7 @@ from fastchunk._sources.writer import evaluated
 from fastchunk._storage.threads import requested
 
 
-class Array:
+class Array(Reducible):
     """A Zarr array or an HDF5 dataset, opened by `fastchunk.open` for many reads.
 
     It serves many threads at once, survives `fork`, and pickles without its cache. Every method

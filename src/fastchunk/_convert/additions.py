@@ -18,12 +18,14 @@ from fastchunk._datasets.packing import (
     unpacked,
 )
 from fastchunk._datasets.selecting import index_of
+from fastchunk._datasets.snapshots import scalars_of, with_dimension
 from fastchunk._datasets.times import clocks_of, restated
 from fastchunk._parts.calculated import Strings
 from fastchunk._parts.composed import Converted, window
 from fastchunk._parts.reads import have_same_values, scanned, values_of
 from fastchunk._plan.conversion import Conversion
 
+_NANOSECONDS_OF_NOISE = 1000  # in times that are floats
 _ANEW = "convert the target and the new files together into a new target"
 
 
@@ -38,15 +40,18 @@ def additions_to(
         if along is None
         else dimension_named("along", along, old.dims())
     )
-    if (labels := labels_of(old, along)) is None:
+    if scalar := next((path for path in scalars_of(new) if name_of(path) == along), None):
+        new = with_dimension(new, scalar)
+    if labels_of([old], along) is None or along not in new.dims():
         raise ValueError(
-            f"{old.location} has no coordinate for {along}, so nothing could show whether these "
-            f"values have been appended before; {_ANEW}"
+            f"{old.location} or {new.location} has no labels for {along}, so nothing could show "
+            f"whether these values have been appended before; {_ANEW}"
         )
     extended = [path for path, variable in old.variables.items() if along in variable.dims]
     if odd := [path for path in extended if path not in new.variables] + list(old.obstacles):
         raise differ(old, new, f"whether they have {odd[0][1:]}", "append all variables at once")
-    new = _in_form_of(old, new, along, new.variables[labels].values.shape[0])
+    length = next(one.length for path, one in new.dimensions.items() if name_of(path) == along)
+    new = _in_form_of(old, new, along, length)
     for path, variable in new.variables.items():
         require_fit(path, old, new, along)
         if path not in extended and not have_same_values(
@@ -56,7 +61,7 @@ def additions_to(
     additions = {path: new.variables[path] for path in extended}
     if all(_ends_with(old.variables[path], one, along) for path, one in additions.items()):
         return along, {}
-    _require_beyond(old, new, labels)
+    _require_beyond(old, new, labels_of([old, new], along) or "")
     return along, additions
 
 
@@ -89,7 +94,9 @@ def _in_form_of(old: Description, new: Description, along: str, length: int) -> 
             if path in old_clocks and new_clocks.get(path, old_clocks[path]) != old_clocks[path]:
                 if not old_clocks[path].agrees_in_calendar_with(new_clocks[path]):
                     raise differ(old, new, f"the calendar of {path[1:]}", "correct one of them")
-                values = restated(variable, new_clocks[path], old_clocks[path], own.dtype)
+                values = restated(
+                    variable, new_clocks[path], old_clocks[path], own.dtype, _NANOSECONDS_OF_NOISE
+                )
                 attributes = variable.without((*PACKING, *LIMITS, "actual_range", "units"))
                 attributes |= (
                     {"units": own.attributes["units"]} if "units" in own.attributes else {}

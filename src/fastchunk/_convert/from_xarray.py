@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import xarray
 from numpy.typing import NDArray
 
 from fastchunk._convert.from_dask import DaskPart
@@ -36,13 +37,19 @@ LOCATION = "the dataset"
 def describe_xarray(dataset: Any, room: int) -> Description:
     """xarray encodes objects and times in memory. Times larger than `room` become plain counts."""
     variables, attributes = internals.encode_dataset_coordinates(dataset)
+    for name, variable in variables.items():
+        if not isinstance(variable.dtype, np.dtype):  # It is one of pandas' own.
+            variables[name] = xarray.Variable(
+                variable.dims, np.asarray(variable.values), variable.attrs
+            )
     odd = {
         name: variable.compute()
         for name, variable in variables.items()
-        if not isinstance(variable.dtype, np.dtype)
-        or variable.dtype.kind == "O"
-        or (variable.dtype.kind in "mM" and variable.nbytes <= room)
+        if variable.dtype.kind == "O" or (variable.dtype.kind in "mM" and variable.nbytes <= room)
     }
+    for name, variable in odd.items():
+        if variable.size and hasattr(variable.values.flat[0], "left"):
+            raise ValueError(f"{name} holds intervals, which cannot be stored; give it their edges")
     encoded = internals.cf_encoder(odd, {})[0]
     found = Description(LOCATION, {"/": _attributes(attributes, "the dataset")})
     unlimited = dataset.encoding.get("unlimited_dims") or ()

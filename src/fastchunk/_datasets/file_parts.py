@@ -106,7 +106,7 @@ class FilePart(SlicedLeaf):
 
 
 class H5pyPart(FilePart):
-    """It lies at a URL, or in a file that netCDF cannot open. Its dataset may be shorter."""
+    """It lies at a URL, or in a file that netCDF cannot safely open. Its dataset may be shorter."""
 
     fill: Any = None
     remote_encoding: Encoding | None = None
@@ -130,7 +130,7 @@ class H5pyPart(FilePart):
 
     def read_from(self, root: Any, box: Box) -> NDArray[Any]:
         dataset = dataset_in(root, self.path)
-        stored = (dataset.asstr() if self.dtype.kind == "T" else dataset)[box]
+        stored = (dataset.asstr("utf-8") if self.dtype.kind == "T" else dataset)[box]
         values = np.zeros([len(range(a.start, a.stop, a.step or 1)) for a in box], self.dtype)
         if self.fill is not None:
             values[...] = self.fill

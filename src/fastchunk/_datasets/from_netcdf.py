@@ -19,7 +19,7 @@ from fastchunk._datasets.description import (
     name_of,
     path_in,
 )
-from fastchunk._datasets.file_parts import FilePart
+from fastchunk._datasets.file_parts import FilePart, H5pyPart
 from fastchunk._datasets.files import File
 from fastchunk._datasets.hdf5_survey import Survey
 from fastchunk._datasets.keeper import Keeper
@@ -41,7 +41,10 @@ _MOST_EARLY_INDEXES, _LONGEST_EARLY_INDEX = 8, 64
 def describe_netcdf(file: File, keeper: Keeper, survey: Survey | None = None) -> Description:
     """Without a survey, nothing is read natively."""
     with file.in_netcdf() as root:
-        found = _Walk(file, keeper, survey.dataset if survey else None).described(root)
+        walk = _Walk(file, keeper, survey.dataset if survey else None)
+        # By the time of a read, netCDF may have the file open, which is not safe with strings.
+        walk.kind_of_part = H5pyPart if survey and survey.has_strings else FilePart
+        found = walk.described(root)
     if survey is not None:
         note_unseen(found, survey)
     return found
@@ -93,6 +96,8 @@ def fill_of(part: FilePart) -> Any:
 
 
 class _Walk:
+    kind_of_part = FilePart
+
     def __init__(
         self, file: File, keeper: Keeper, dataset_named: Callable[[list[str]], Any] | None
     ) -> None:
@@ -139,16 +144,17 @@ class _Walk:
         shape = tuple(self.found.dimensions[one].length for one in dimensions)
         dtype = STRING if stored.dtype is str else stored.dtype.newbyteorder("=")
         chunks = tuple(chunking) if isinstance(chunking := stored.chunking(), list) else None
-        part = FilePart(self._file, path, shape, dtype, chunks)
+        part = self.kind_of_part(self._file, path, shape, dtype, chunks)
         is_coordinate = tuple(map(name_of, dimensions)) == (name_of(path),)
         read = partial(netcdf_calls.read_box, stored, box_around(shape), dtype)
         if (values := self._keeper.held(part, is_coordinate, read)) is part:
             self._look_at(part)
         user_type = self._types.get(getattr(stored.datatype, "_nc_type", -1))
         attributes = self._attributes_of(stored, path)
-        self.found.variables[path] = Variable(
-            dimensions, values, attributes, fill_of(part), user_type
-        )
+        variable = Variable(dimensions, values, attributes, fill_of(part), user_type)
+        if isinstance(part, H5pyPart):
+            part.fill = default_fill_of(variable)
+        self.found.variables[path] = variable
 
     def _look_at(self, part: FilePart) -> None:
         if self._dataset_named is None or part.dtype.kind not in "iuf":

@@ -18,6 +18,7 @@ class Survey:
         self.has_odd_floats = False  # such as float16
         # This is also true for the booleans and records that h5py writes without naming a type.
         self.has_odd_types = False
+        self.has_strings = False
         self._is_by_netcdf = h5a.exists(file, b"_NCProperties")
         if not self._is_by_netcdf:
             self._note_attributes(h5o.open(file, b"/"))
@@ -34,7 +35,8 @@ class Survey:
         found = h5o.open(self.file, name)
         if isinstance(found, h5d.DatasetID):
             self.datasets[f"/{name.decode(errors='replace')}"] = name
-            self._note(found.get_type())
+            self._note(kind := found.get_type())
+            self.has_strings |= isinstance(kind, h5t.TypeStringID) and kind.is_variable_str()
         self._note_attributes(found)
 
     def _note_attributes(self, owner: Any) -> None:

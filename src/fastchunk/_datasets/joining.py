@@ -23,6 +23,7 @@ from fastchunk._datasets.forms import in_netcdf_forms
 from fastchunk._datasets.names import data_variables, dimension_named
 from fastchunk._datasets.ordering import dimension_to_join, ordered
 from fastchunk._datasets.packing import LIMITS
+from fastchunk._datasets.snapshots import scalar_to_join, scalars_of, with_dimension
 from fastchunk._parts.arrays import MemoryPart
 from fastchunk._parts.calculated import Characters
 from fastchunk._parts.composed import joined
@@ -40,7 +41,8 @@ def combine(matches: Sequence[Sequence[Description]], along: str | None) -> Comb
     """`matches` has the files of each path or pattern. A pattern's are put in order."""
     files = [file for own in matches for file in own]
     if along is not None:
-        along = dimension_named("along", along, {dim: 0 for file in files for dim in file.dims()})
+        names = (name for file in files for name in (*file.dims(), *map(name_of, scalars_of(file))))
+        along = dimension_named("along", along, dict.fromkeys(names))
     if len(files) == 1:
         return Combined(files[0], along, [])
     dtypes: dict[str, set[Any]] = {}
@@ -61,6 +63,9 @@ def combine(matches: Sequence[Sequence[Description]], along: str | None) -> Comb
     for members in series.values():
         own = [file for _, file in members]
         if len(own) > 1:
+            if scalar := scalar_to_join(own, along):
+                own, along = [with_dimension(file, scalar) for file in own], name_of(scalar)
+                members = [(pattern, file) for (pattern, _), file in zip(members, own, strict=True)]
             dim = along = along or dimension_to_join(own)
             runs = groupby(members, key=lambda member: member[0])
             own = [file for _, run in runs for file in ordered([file for _, file in run], dim)]
@@ -201,7 +206,7 @@ def _merged(wholes: list[Description]) -> Description:
 
 def _require_mergeable(first: Description, other: Description) -> None:
     odd = sorted(first.variables.keys() ^ other.variables.keys())
-    remedy = "files with different variables are merged, and must cover the same coordinates"
+    remedy = "files with other variables must cover the same coordinates, or be kept apart"
     try:
         for path in first.dimensions.keys() & other.dimensions.keys():
             if (ours := first.dimensions[path][0]) != (theirs := other.dimensions[path][0]):

@@ -31,6 +31,13 @@ def open_dataset(file_id: int, names: list[str], until: ExitStack) -> Any:
     return None
 
 
+def is_open_in_netcdf(path: str) -> bool:
+    own = os.stat(path)
+    return any(
+        (status := _status_of(one)) and os.path.samestat(status, own) for one in _open_files()
+    )
+
+
 def can_walk_indexes() -> bool:
     return bool(_direct_calls()[1])
 
@@ -56,16 +63,21 @@ def opened_by_netcdf(path: str | None) -> Iterator[OpenedFile]:
 
     Files that neither have this path nor are writable are skipped.
     """
-    hdf5, every_file = netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
-    files = (ctypes.c_int64 * max(hdf5.H5Fget_obj_count(every_file, _FILE_OBJECTS), 0))()
-    count = hdf5.H5Fget_obj_ids(every_file, _FILE_OBJECTS, ctypes.c_size_t(len(files)), files)
+    hdf5 = netcdfs_hdf5()
     name, intent = ctypes.create_string_buffer(_LONGEST_PATH), ctypes.c_uint()
     wanted, room = path and os.fsencode(path), ctypes.c_size_t(_LONGEST_PATH)
-    for file in map(ctypes.c_int64, files[: max(count, 0)]):
+    for file in _open_files():
         writes = hdf5.H5Fget_intent(file, ctypes.byref(intent)) < 0 or intent.value & _WRITABLE
         is_named = wanted and hdf5.H5Fget_name(file, name, room) > 0 and name.value == wanted
         if writes or is_named:
             yield file.value, bool(is_named), bool(writes), _status_of(file)
+
+
+def _open_files() -> list[ctypes.c_int64]:
+    hdf5, every_file = netcdfs_hdf5(), ctypes.c_int64(_ALL_FILES)
+    files = (ctypes.c_int64 * max(hdf5.H5Fget_obj_count(every_file, _FILE_OBJECTS), 0))()
+    count = hdf5.H5Fget_obj_ids(every_file, _FILE_OBJECTS, ctypes.c_size_t(len(files)), files)
+    return list(map(ctypes.c_int64, files[: max(count, 0)]))
 
 
 def _status_of(file: ctypes.c_int64) -> os.stat_result | None:

@@ -14,6 +14,8 @@ from fastchunk._datasets.from_zarr import describe_zarr, nodes_at
 from fastchunk._datasets.hdf5_survey import is_hdf5, surveyed
 from fastchunk._datasets.keeper import Keeper
 from fastchunk._datasets.locations import is_url
+from fastchunk._datasets.netcdfs_hdf5 import is_open_in_netcdf
+from fastchunk._datasets.xarray_internals import NETCDF_LOCK
 from fastchunk._sources.zarr.opening import why_no_group
 
 _USUAL_HEADER = 2**15
@@ -94,9 +96,12 @@ def _describe_netcdf4(file: File, stream: Any, keeper: Keeper) -> Description:
     if isinstance(file, LocalFile):
         stream.seek(0)
         is_by_netcdf = b"_NCProperties" in stream.read(_USUAL_HEADER)
-        if is_by_netcdf and (found := describe_if_plain(file, keeper)):
+        with NETCDF_LOCK:
+            is_shared = is_open_in_netcdf(file.location)
+        if is_by_netcdf and not is_shared and (found := describe_if_plain(file, keeper)):
             return found
         with surveyed(stream) as survey:
-            if not survey.has_odd_types:
+            # netCDF may crash if it opens a file with strings that it has open already.
+            if not (survey.has_odd_types or (is_shared and survey.has_strings)):
                 return describe_netcdf(file, keeper, survey)
     return describe_hdf5(file, stream, keeper)

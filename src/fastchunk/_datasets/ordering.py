@@ -7,6 +7,7 @@ from typing import Any
 from fastchunk._datasets.agreement import differ
 from fastchunk._datasets.description import Description, Variable, name_of
 from fastchunk._datasets.packing import unpacked
+from fastchunk._datasets.times import clocks_of
 from fastchunk._parts.arrays import MemoryPart
 from fastchunk._parts.reads import have_same_values, values_of
 
@@ -30,7 +31,7 @@ def dimension_to_join(files: Sequence[Description]) -> str:
 
 def ordered(files: Sequence[Description], along: str) -> list[Description]:
     """Sorts the files by their labels, and refuses an overlap. Without labels, nothing changes."""
-    if (path := labels_of(files[0], along)) is None or len(files) == 1:
+    if (path := labels_of(files, along)) is None or len(files) == 1:
         return list(files)
     ends = [(ends_of(file.variables[path]), file) for file in files]
     filled = [(own, file) for own, file in ends if own]
@@ -48,9 +49,20 @@ def ordered(files: Sequence[Description], along: str) -> list[Description]:
     return [file for _, file in filled] + [file for own, file in ends if not own]
 
 
-def labels_of(file: Description, along: str) -> str | None:
-    """Returns the path of a dimension's coordinate."""
-    return next((path for path in file.coordinates() if name_of(path) == along), None)
+def labels_of(files: Sequence[Description], along: str) -> str | None:
+    """Returns the path of the dimension's coordinate.
+
+    If it has none, or one that is the same throughout, another variable of times may do instead.
+    """
+    first = files[0]
+    own = [path for path in first.coordinates() if name_of(path) == along]
+    times = [path for path in clocks_of(first) if first.variables[path].dims == (along,)]
+    if not set(times) - set(own):
+        return next(iter(own), None)
+    for path in own + times:
+        if len({end for file in files for end in ends_of(file.variables[path])}) > 1:
+            return path
+    return (own + times)[0]
 
 
 def ends_of(coordinate: Variable) -> tuple[Any, ...]:
@@ -71,7 +83,7 @@ def _differs(files: Sequence[Description], path: str) -> bool:
 
 
 def _differs_or_has_no_labels(files: Sequence[Description], dim: str) -> bool:
-    return (path := labels_of(files[0], dim)) is None or _differs(files, path)
+    return (path := labels_of(files, dim)) is None or _differs(files, path)
 
 
 _AS_A_LIST = "give the files as a list, to join them in that order all the same"

@@ -45,14 +45,30 @@ def difference_in_packing(one: Variable, other: Variable) -> str | None:
 
 
 def unpacked(variable: Variable) -> Variable:
-    """The result has no packing, nor the limits that applied to the packed values."""
+    """The result has no packing, and its valid limits are unpacked too."""
     values, packing = variable.values, packing_of(variable)
-    is_scaled = packing.keys() - set(MARKS)
-    attributes = variable.without(PACKING + (LIMITS if is_scaled else ()))
+    attributes = variable.without(PACKING)
+    if scaling := {key: value for key, value in packing.items() if key not in MARKS}:
+        attributes = variable.without(PACKING + LIMITS) | _unpacked_limits(variable, scaling)
     if packing:
         values = _natively_unpacked(values, packing) or _unpacked_by_xarray(values, packing)
     fill = values.dtype.type("nan") if values.dtype.kind == "f" else None
     return variable.changed(values=values, attributes=attributes, fill=fill, user_type=None)
+
+
+def _unpacked_limits(variable: Variable, scaling: Attributes) -> Attributes:
+    """A limit that is a float, where the variable holds integers, is unpacked already."""
+    limits = {}
+    is_falling = np.ravel(scaling.get("scale_factor", 1))[0] < 0
+    opposite = {"valid_min": "valid_max", "valid_max": "valid_min"}
+    for key in filter(variable.attributes.__contains__, LIMITS):
+        given = np.ravel(variable.attributes[key])
+        if given.dtype.kind in "iu" or given.dtype.kind == variable.dtype.kind:
+            stored = given.astype(variable.dtype) if "_Unsigned" in scaling else given
+            given = np.sort(decoded(stored, scaling))
+            key = opposite.get(key, key) if is_falling else key
+        limits[key] = given[0] if len(given) == 1 else given
+    return limits
 
 
 def packed_exactly(values: Part, dtype: DType, packing: Attributes) -> Part:

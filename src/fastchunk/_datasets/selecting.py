@@ -1,5 +1,6 @@
 """Cuts a dataset down to ranges of its labels."""
 
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -100,10 +101,29 @@ def _indices_of(dataset: Description, path: str, ends: Ends) -> Axis:
                 ]
                 indices = as_range_if_even(np.concatenate([np.zeros(0, int), *found]))
         except (ValueError, TypeError, KeyError) as error:
-            raise ValueError(f"{text} is not understood; {_span_of(coordinate, length)}") from error
+            raise ValueError(
+                f"{text} is not understood ({error}); {_span_of(coordinate, length)}"
+            ) from error
         if len(indices):
+            _note_other_half(text, coordinate, low, high)
             return indices
     raise ValueError(f"{text} selects nothing; {_span_of(coordinate, length)}")
+
+
+def _note_other_half(text: str, coordinate: Variable | None, low: Any, high: Any) -> None:
+    """Longitudes are labels like any other, so a range does not wrap around the globe."""
+    if (
+        coordinate is None
+        or coordinate.attributes.get("units") != "degrees_east"
+        or None in (low, high)
+    ):
+        return
+    labels = np.asarray(index_of(coordinate, values_of(coordinate.values)))
+    is_meant = (labels - float(low)) % 360 <= float(high) - float(low)
+    if (is_meant & ((labels < float(low) - 1) | (labels > float(high) + 1))).any():
+        logging.getLogger("fastchunk").warning(
+            "%s does not wrap around; %s", text, _span_of(coordinate, len(labels))
+        )
 
 
 def _are_within(labels: Any, low: Any, high: Any) -> Any:
@@ -111,6 +131,8 @@ def _are_within(labels: Any, low: Any, high: Any) -> Any:
         # A float32 label of 0.1 must match 0.1, so the ends are rounded as the labels have been.
         kind = labels.dtype.type if labels.dtype.kind == "f" else _number
         low, high = (None if end is None else kind(end) for end in (low, high))
+    if labels.dtype == "f8":  # Such labels are often sums, such as 0.1 * 7, with their rounding.
+        low, high = (end and end + sign * 1e-13 * abs(end) for end, sign in ((low, -1), (high, 1)))
     # pandas knows that a text such as "2020-06" stands for a whole month.
     rising = labels[~labels.isna()].unique().sort_values()
     return labels.isin(rising[rising.slice_indexer(low, high)])

@@ -80,8 +80,11 @@ def in_common_units(times: list[list[tuple[Variable, Clock]]]) -> list[list[Vari
     raise Inexact(f"they cannot be restated exactly in {first.units}, or in a finer unit")
 
 
-def restated(variable: Variable, old: Clock, new: Clock, dtype: DType) -> Part:
-    """Returns the values by another clock, with NaN for missing times, or raises Inexact."""
+def restated(variable: Variable, old: Clock, new: Clock, dtype: DType, noise: int = 0) -> Part:
+    """Returns the values by another clock, with NaN for missing times, or raises Inexact.
+
+    Times that are floats may move by `noise` nanoseconds.
+    """
     values = variable.values
     marks = [np.ravel(variable.attributes[key]) for key in MARKS if key in variable.attributes]
     is_scaled = variable.attributes.keys() & (set(PACKING) - set(MARKS))
@@ -92,7 +95,9 @@ def restated(variable: Variable, old: Clock, new: Clock, dtype: DType) -> Part:
         _parsed(new),
     )
     offset = Fraction((old_date - new_date) // timedelta(microseconds=1) * 1000, new_unit)
-    restate = partial(_restated, Fraction(old_unit, new_unit), offset, dtype, new_unit == 1)
+    restate = partial(
+        _restated, Fraction(old_unit, new_unit), offset, dtype, new_unit == 1, noise / old_unit
+    )
     if isinstance(values, MemoryPart):
         return MemoryPart(restate(values_of(values)))
     for _, some in scanned(values):
@@ -133,7 +138,12 @@ def _with_clock(variable: Variable, values: Part, clock: Clock) -> Variable:
 
 
 def _restated(
-    ratio: Fraction, offset: Fraction, dtype: DType, may_round: bool, values: NDArray[Any]
+    ratio: Fraction,
+    offset: Fraction,
+    dtype: DType,
+    may_round: bool,
+    noise: float,
+    values: NDArray[Any],
 ) -> NDArray[Any]:
     """`may_round` is for nanoseconds, which are as fine as any reader resolves times."""
     if not values.size:
@@ -153,6 +163,8 @@ def _restated(
             result = numbers * ratio.numerator / ratio.denominator + float(offset)
             back = (result - float(offset)) * ratio.denominator / ratio.numerator
             is_exact = float(offset) == offset and _are_same(back, values)
+            if values.dtype.kind == "f" and noise:
+                is_exact = not (np.spacing(np.abs(result)) / float(ratio) > noise).any() or is_exact
             if values.dtype.kind != "f":  # A fraction that does not end in binary would be rounded.
                 step = ratio.denominator // (ratio.denominator & -ratio.denominator)
                 is_exact = is_exact and (step == 1 or not (values.astype("i8") % step).any())

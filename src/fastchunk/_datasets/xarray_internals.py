@@ -14,6 +14,7 @@ from xarray.backends.zarr import ZarrArrayWrapper
 from xarray.coding import variables as coding
 from xarray.conventions import cf_encoder, decode_cf_variable, encode_dataset_coordinates
 from xarray.core.indexing import (
+    BasicIndexer,
     CopyOnWriteArray,
     ExplicitlyIndexedNDArrayMixin,
     ImplicitToExplicitIndexingAdapter,
@@ -27,6 +28,7 @@ from xarray.core.indexing import (
 
 __all__ = [
     "NETCDF_LOCK",
+    "BasicIndexer",
     "CopyOnWriteArray",
     "H5NetCDFArrayWrapper",
     "LazilyIndexedArray",
@@ -53,6 +55,12 @@ def layers_of(variable: "Variable[Any, Any]") -> list[Any]:
     while isinstance(layers[0], ExplicitlyIndexedNDArrayMixin):
         layers.insert(0, getattr(layers[0], "array", None))
     return layers
+
+
+def backend_behind(layer: Any) -> Any:
+    while isinstance(layer, ExplicitlyIndexedNDArrayMixin):
+        layer = getattr(layer, "array", None)
+    return layer
 
 
 def backend_arrays_of(variable: "Variable[Any, Any]") -> list[Any]:

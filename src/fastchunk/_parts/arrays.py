@@ -29,6 +29,9 @@ class ArrayPart(Leaf):
     def __reduce__(self) -> Any:
         return type(self), (self.array.recipe(), self.dtype)
 
+    def __str__(self) -> str:
+        return self.array.name()
+
     def encoding(self) -> Encoding | None:
         try:
             return self.array.encoding()

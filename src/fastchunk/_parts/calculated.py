@@ -62,6 +62,17 @@ class SlicedLeaf(Leaf):
         return values
 
 
+class WithFirstAxis(SlicedLeaf):
+    """A part with a new first axis, of length 1."""
+
+    def __init__(self, part: Part) -> None:
+        self._part, self.shape, self.dtype = part, (1, *part.shape), part.dtype
+        self.chunks = part.chunks and (1, *part.chunks)
+
+    def read_slices(self, box: Box) -> NDArray[Any]:
+        return values_of(self._part, box[1:] or ...)[np.newaxis]
+
+
 class Characters(SlicedLeaf):
     """Byte strings of one length as single characters, along a new last axis."""
 

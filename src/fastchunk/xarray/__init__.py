@@ -11,13 +11,24 @@ from fastchunk._storage.forks import imported, required
 
 required("xarray", "xarray")
 
-from xarray import DataArray, Dataset, DataTree, Variable  # noqa: E402
+from xarray import (  # noqa: E402
+    DataArray,
+    Dataset,
+    DataTree,
+    Variable,
+    register_dataarray_accessor,
+    register_dataset_accessor,
+)
 from xarray.backends import BackendEntrypoint  # noqa: E402
 
+from fastchunk.xarray._accessor import Accessor  # noqa: E402
 from fastchunk.xarray._backends import open_with_backend  # noqa: E402
 from fastchunk.xarray._settings import Settings  # noqa: E402
 
 __all__ = ["Engine"]
+
+register_dataarray_accessor("fastchunk")(Accessor)  # type: ignore[no-untyped-call]
+register_dataset_accessor("fastchunk")(Accessor)  # type: ignore[no-untyped-call]
 
 
 class Engine(BackendEntrypoint):

@@ -1,8 +1,10 @@
 """Opens a pattern or a list of files as one dataset."""
 
+import uuid
 from typing import Any
 
 import numpy as np
+import xarray
 from xarray.backends import AbstractDataStore, StoreBackendEntrypoint
 
 from fastchunk._datasets import xarray_internals as internals
@@ -16,6 +18,7 @@ from fastchunk._datasets.description import (
 from fastchunk._datasets.for_xarray import plain_attributes, stored_variable
 from fastchunk._datasets.joining import combine
 from fastchunk._datasets.locations import expand
+from fastchunk._datasets.names import data_variables
 from fastchunk._datasets.sources import open_all
 from fastchunk.xarray._part_arrays import PartArray, fuse_unpacking
 from fastchunk.xarray._settings import Settings
@@ -60,8 +63,16 @@ def open_many(
                 )
         return file.changed(variables=kept)
 
+    def holds_only_dropped(file: Description) -> bool:
+        return bool(data := data_variables(file)) and set(map(name_of, data)) <= dropped
+
     opened = open_all(expand(sources, storage), _ROOM_FOR_LABELS, storage)
-    dataset = combine([[narrowed(one.description) for one in own] for own in opened], along).dataset
+    files = [
+        [narrowed(file) for file, _ in own if not (dropped and holds_only_dropped(file))]
+        for own in opened
+    ]
+    files = files if any(files) else [[narrowed(file) for file, _ in own] for own in opened]
+    dataset = combine(files, along).dataset
     return {
         "/" + group.removeprefix(top).strip("/"): _decoded(
             _Store(dataset, group, settings), options
@@ -74,7 +85,30 @@ def _decoded(store: "_Store", options: dict[str, Any]) -> Any:
     dataset = StoreBackendEntrypoint().open_dataset(store, **options)
     for variable in dataset.variables.values():
         fuse_unpacking(variable)
+        if type(variable) is xarray.Variable:
+            variable.__class__ = _NamedAnew
     return dataset
+
+
+class _NamedAnew(xarray.Variable):  # type: ignore[type-arg]
+    """Gives each of its dask arrays a name of its own. Once it is read, it is a plain Variable.
+
+    xarray would name the array after the pattern alone, and dask would then take the values of
+    one opening for those of another, after the files or the working directory had changed.
+    """
+
+    __slots__ = ()
+
+    def chunk(self, *arguments: Any, **options: Any) -> Any:
+        if name := (of_dask := options.get("from_array_kwargs") or {}).get("name"):
+            options["from_array_kwargs"] = of_dask | {"name": f"{name}-{uuid.uuid4().hex}"}
+        return super().chunk(*arguments, **options)
+
+    def _replace(self, *arguments: Any, **options: Any) -> Any:
+        made: Any = super()._replace(*arguments, **options)
+        if type(internals.backend_behind(made._data)) is not PartArray:
+            made.__class__ = xarray.Variable
+        return made
 
 
 class _Store(AbstractDataStore):

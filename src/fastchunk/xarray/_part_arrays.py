@@ -1,8 +1,9 @@
 """The lazy array of a variable that lies in many files."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xarray.backends import BackendArray
@@ -19,6 +20,8 @@ from fastchunk._plan.errors import NotNative
 from fastchunk._plan.queries import Points, points_in
 from fastchunk.xarray._settings import Settings
 
+Result = TypeVar("Result")
+
 # As in netCDF, each file has a chunk cache. Only those of the files that were read last are kept.
 _USUAL_CACHE, _MOST_CACHES = 64 * 2**20, 2
 
@@ -31,6 +34,9 @@ class PartArray(BackendArray):
 
     def __reduce__(self) -> Any:
         return PartArray, (self.part, self.settings)
+
+    def use_part(self, use: Callable[[Part], Result]) -> Result:
+        return use(self.part)
 
     def describe(self) -> str:
         leaves = [share.leaf for share in self.part.all_shares()]

@@ -1,9 +1,11 @@
 """Puts fastchunk's lazy array in the place of xarray's, inside a variable."""
 
 import uuid
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from xarray import Variable
 from xarray.backends import BackendArray
@@ -11,7 +13,12 @@ from xarray.backends import BackendArray
 from fastchunk._core import Cache, Selection
 from fastchunk._datasets import xarray_internals as internals
 from fastchunk._datasets.unpacking import fused
+from fastchunk._parts.calculated import SlicedLeaf
+from fastchunk._parts.composed import Converted
+from fastchunk._parts.part import OpenFile, Part
+from fastchunk._plan.boxes import Box
 from fastchunk._plan.conversion import Unpacking
+from fastchunk._plan.encoding import Shape
 from fastchunk._plan.errors import NotNative, fall_back
 from fastchunk._plan.queries import Query, points_in
 from fastchunk._sources.reader import Reader, left_to_caller
@@ -22,10 +29,13 @@ from fastchunk.xarray._replaced import CheckedArray
 from fastchunk.xarray._settings import Settings
 from fastchunk.xarray._values import Values, values_of, why_not_worth_it
 
+Result = TypeVar("Result")
+
 
 class LazyArray(BackendArray):
     _own_cache: Cache | None  # with the budget that the user has set
     _is_copy = False
+    stored_chunks: Shape | None = None
 
     def __init__(
         self, name: str, values: Values, unpacking: Unpacking, usual: Any, settings: Settings
@@ -33,7 +43,7 @@ class LazyArray(BackendArray):
         """`usual` is xarray's own lazy array, which gives the same values as this one."""
         self.shape, self.dtype = usual.shape, usual.dtype
         self._name, self._values, self._unpacking, self._usual = name, values, unpacking, usual
-        self._settings, self._own_cache = settings, None
+        self.settings, self._own_cache = settings, None
         self._identity = uuid.uuid4().int if settings.chunk_cache else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,6 +53,10 @@ class LazyArray(BackendArray):
         source = self._source()
         return source.describe(source.encoding())
 
+    def use_part(self, use: Callable[[Part], Result]) -> Result:
+        """Calls `use` with the same checks around it as a read has."""
+        return self._values.read(lambda: use(Converted(_Stored(self), self._unpacking.conversion)))
+
     def __getitem__(self, key: Any) -> Any:
         query: Query
         if not isinstance(key, internals.VectorizedIndexer):
@@ -51,7 +65,7 @@ class LazyArray(BackendArray):
         elif any(isinstance(item, slice) for item in key.tuple):
             return self._read_through_xarray(key)
         else:
-            query, shape = points_in(self.shape, key.tuple, self._settings.threads)
+            query, shape = points_in(self.shape, key.tuple, self.settings.threads)
         result = self._read_natively(query)
         return self._read_through_xarray(key) if result is None else result.reshape(shape)
 
@@ -65,11 +79,11 @@ class LazyArray(BackendArray):
         try:
             return self._values.read(partial(self._read_source, query))
         except (NotNative, AttributeError) as obstacle:
-            fall_back(lambda: self._name, NotNative(str(obstacle)), self._settings.strict)
+            fall_back(lambda: self._name, NotNative(str(obstacle)), self.settings.strict)
             return None
 
     def _read_source(self, query: Query) -> NDArray[Any] | None:
-        source, (threads, strict, budget) = self._source(), self._settings
+        source, (threads, strict, budget) = self._source(), self.settings
         if budget and self._own_cache is None:
             make = partial(Cache, budget)  # The copies that dask unpickles share one cache.
             self._own_cache = kept.get(Cache, self._identity, make, linger=self._is_copy)
@@ -86,6 +100,23 @@ class LazyArray(BackendArray):
         if source.shape != self.shape:
             raise NotNative(f"{source.shape} elements are stored of {self.shape}")
         return source
+
+
+class _Stored(SlicedLeaf):
+    """A variable's values before they are unpacked."""
+
+    def __init__(self, array: LazyArray) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, array._unpacking.packed
+        self.chunks = array.stored_chunks
+
+    def __str__(self) -> str:
+        return self._array._name
+
+    def source(self, open_file: OpenFile) -> Source:
+        return self._array._source()
+
+    def read_slices(self, box: Box) -> NDArray[Any]:
+        return np.asarray(internals.backend_behind(self._array._usual)[internals.BasicIndexer(box)])
 
 
 def take_over(name: str, variable: "Variable[Any, Any]", settings: Settings) -> None:
@@ -107,8 +138,12 @@ def take_over(name: str, variable: "Variable[Any, Any]", settings: Settings) -> 
     unpacking, usual, outer = Unpacking.none(array.dtype), layers[0], layers[1:]
     while outer and (more := fused(unpacking, outer[0])) is not None:
         unpacking, usual, outer = more, outer[0], outer[1:]
-    ours = internals.LazilyIndexedArray(LazyArray(name, values, unpacking, usual, settings))
-    internals.replace_layer(variable, outer, ours)
+    ours = LazyArray(name, values, unpacking, usual, settings)
+    chunks = variable.encoding.get("chunksizes") or variable.encoding.get("chunks")
+    ours.stored_chunks = (
+        tuple(chunks) if chunks and all(isinstance(n, int) for n in chunks) else None
+    )
+    internals.replace_layer(variable, outer, internals.LazilyIndexedArray(ours))
 
 
 def describe(variable: "Variable[Any, Any]") -> str:
