@@ -32,8 +32,9 @@ HeldChain chain_of(const py::tuple& steps) {
 }
 
 Operation operation_of(py::handle described) {
-  constexpr auto kKinds = std::to_array<std::string_view>(
-      {"cast", "saturate", "clamp", "replace", "add", "multiply", "divide", "running_sum"});
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"cast", "saturate", "clamp", "replace", "add", "multiply",
+                                       "divide", "running_sum", "unpack"});
   if (py::hasattr(described, "places")) {
     return Operation(field<"places">(described).cast<std::vector<size_t>>());
   }
@@ -41,7 +42,8 @@ Operation operation_of(py::handle described) {
       named<Arithmetic::Kind>(kKinds, field<"kind">(described).cast<std::string>()),
       number_named(field<"takes">(described).cast<std::string>()),
       number_named(field<"gives">(described).cast<std::string>()),
-      field<"first">(described).cast<uint64_t>(), field<"second">(described).cast<uint64_t>()});
+      field<"first">(described).cast<uint64_t>(), field<"second">(described).cast<uint64_t>(),
+      field<"scale">(described).cast<uint64_t>(), field<"offset">(described).cast<uint64_t>()});
 }
 
 HeldConversion conversion_of(const py::tuple& operations) {

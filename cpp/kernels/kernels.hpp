@@ -46,6 +46,7 @@ struct Arithmetic {
     multiply,
     divide,
     running_sum,  // a cumulative sum that starts from `first`
+    unpack,  // casts to a float, replaces `first` with `second`, multiplies and adds, in one pass
   };
 
   Kind kind;
@@ -53,6 +54,8 @@ struct Arithmetic {
   Number to;
   uint64_t first = 0;  // these two hold the bytes of a number of type `from`
   uint64_t second = 0;
+  uint64_t scale = 0;  // In `unpack`, all four hold the bytes of a number of type `to`.
+  uint64_t offset = 0;
 };
 
 // What a reduction keeps for each element of its result. Unless noted, it is one float64.

@@ -1,27 +1,36 @@
 #include "reduce/adder.hpp"
 
 #include <cstring>
+#include <optional>
 #include <utility>
 
 namespace fastchunk {
 
 void Adder::add(const Rows& rows, Partial& partial) {
   const size_t spanned = (rows.rows - 1) * rows.from_stride + rows.count;
+  std::optional<bool> found_nan;
+  const auto has_nan = [&] {
+    if (!found_nan) found_nan = kernels_.has_nan(reduction_.type, rows.from, spanned);
+    return *found_nan;
+  };
   Number staged = reduction_.type;
   const uint8_t* numbers = rows.from;
   for (size_t nth = 0; nth < reduction_.measures.size(); ++nth) {
     const Measure& measure = reduction_.measures[nth];
     const Statistic statistic = measure.statistic;
-    if (statistic == Statistic::missing && !kernels_.has_nan(reduction_.type, rows.from, spanned)) {
-      continue;
-    }
+    // Most rows have no NaN, and adding them is faster if none need be looked for.
+    const bool is_extreme = statistic == Statistic::least || statistic == Statistic::greatest;
+    const bool skips_nan =
+        is_extreme ? measure.skips_nan
+                   : (measure.skips_nan || statistic == Statistic::missing) && has_nan();
+    if (statistic == Statistic::missing && !skips_nan) continue;
     if (std::exchange(staged, measure.type) != measure.type) {
       numbers = cast(rows.from, spanned, reduction_.type, measure.type, numbers_);
     }
     const Tally tally{
         .statistic = statistic,
         .type = measure.type,
-        .skips_nan = measure.skips_nan,
+        .skips_nan = skips_nan,
         .from = numbers,
         .from_stride = rows.from_stride,
         .rows = static_cast<size_t>(rows.rows),

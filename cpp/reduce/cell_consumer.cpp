@@ -94,22 +94,42 @@ void CellConsumer::add_level(Level level) {
 }
 
 void CellConsumer::take(const Placement& placement, const Block& block, Range range) {
-  size_t begin = finish_split_number(block, range);
+  const size_t begin = finish_split_number(block, range);
   const size_t end = std::max(begin, round_down(range.end, size_));
-  const size_t most =
-      std::min(round_down(tuning().piece + size_ - 1, size_), Adder::kMostNumbers * size_);
+  const size_t most = std::min(round_up(tuning().piece, size_), Adder::kMostNumbers * size_);
+  // If the block has several turns of the outermost loop, and they all go to the same slots, it is
+  // taken a column at a time. A column's totals then stay in the first-level cache.
+  const Level& outermost = levels_.back();
+  const size_t turn = outermost.offsets.step * size_;
+  const bool shares_slots =
+      outermost.is_even() && outermost.slots.is_constant() && !levels_[0].slots.is_constant();
+  if (shares_slots && turn > most && turn < range.size() && block.form != Block::Form::repeated) {
+    for (size_t column = 0; column < turn; column += most) {
+      const size_t width = std::min(most, turn - column);
+      for (size_t start = round_down(begin, turn) + column; start < end; start += turn) {
+        add_range(placement, block, {std::max(start, begin), std::min(start + width, end)}, most);
+      }
+    }
+  } else {
+    add_range(placement, block, {begin, end}, most);
+  }
+  if (end < range.end) {
+    const Range start{end, range.end};
+    std::copy_n(block.view(start, unshuffled_.data(), kernels_), start.size(), split_.begin());
+  }
+}
+
+void CellConsumer::add_range(const Placement& placement, const Block& block, Range range,
+                             size_t most) {
   const bool is_constant = block.form == Block::Form::repeated && size_ % block.element_size == 0;
-  while (begin < end) {
+  const size_t end = std::min(range.end, placement.selected().end);
+  for (size_t begin = range.begin; begin < end && (begin = placement.next_selected(begin)) < end;) {
     Range piece{begin, std::min(end, begin + most)};
     const uint8_t* numbers = block.view(piece, unshuffled_.data(), kernels_);
     const auto count = static_cast<int64_t>(piece.size() / size_);
     if (is_constant) piece.end = end;
     add_piece(numbers, piece, is_constant ? count : 0);
-    begin = placement.next_selected(piece.end);
-  }
-  if (end < range.end) {
-    const Range start{end, range.end};
-    std::copy_n(block.view(start, unshuffled_.data(), kernels_), start.size(), split_.begin());
+    begin = piece.end;
   }
 }
 

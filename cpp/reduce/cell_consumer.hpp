@@ -49,6 +49,7 @@ class CellConsumer final : public Consumer {
   };
 
   void add_level(Level level);
+  void add_range(const Placement& placement, const Block& block, Range range, size_t most);
   void add_piece(const uint8_t* numbers, Range piece, int64_t constant_count);
   void walk(size_t depth, Place place, uint64_t times);
   void add_row(Place place, uint64_t times);

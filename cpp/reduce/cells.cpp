@@ -13,7 +13,7 @@ constexpr size_t kSmallestCell = 256 * kKiB;
 constexpr size_t kUsualCell = 8 * kMiB;
 // Clearing and joining partial totals takes little time if each gets this many numbers. Cells grow
 // for that only while there are kFewCells.
-constexpr size_t kNumbersPerSlot = 32;
+constexpr size_t kNumbersPerSlot = 128;
 constexpr size_t kFewCells = 32;
 // This many partial totals stay in the second-level cache.
 constexpr size_t kFewSlots = 32 * kKiB;

@@ -133,3 +133,25 @@ def test_anything_else_is_xarrays_work(dataset):
     assert_alike(dataset.fastchunk.mean("lat"), dataset.compute().mean("lat"))
     with pytest.raises(ValueError, match="depth"):
         dataset.t.fastchunk.mean("depth")
+
+
+@pytest.mark.parametrize("skipna", [True, False])
+@pytest.mark.parametrize(
+    "packing",
+    [
+        {"scale_factor": np.float32(-0.1), "add_offset": np.float32(3), "_FillValue": 5},
+        {"scale_factor": 0.3, "_Unsigned": "true", "_FillValue": -1},
+        {"missing_value": [-128, 127]},
+        {"add_offset": 1e17},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*multiple fill values")
+def test_the_extremes_of_packed_values_have_xarrays_bits(tmp_path, packing, skipna):
+    stored = np.random.default_rng(0).choice(np.int8([-128, -1, 0, 5, 127]), (2, 300))
+    xarray.Dataset({"v": (("t", "x"), stored, packing)}).to_netcdf(tmp_path / "a.nc")
+    with xarray.open_dataset(tmp_path / "a.nc", engine="fastchunk", strict=True) as dataset:
+        for how in "min", "max":
+            found = getattr(dataset.v.fastchunk, how)("t", skipna=skipna)
+            xarray.testing.assert_identical(
+                found, getattr(dataset.v.compute(), how)("t", skipna=skipna)
+            )

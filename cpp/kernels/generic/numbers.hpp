@@ -157,6 +157,18 @@ void accumulate(const uint8_t* from, size_t count, uint8_t* to, uint64_t& total)
   store(reinterpret_cast<uint8_t*>(&total), sum);
 }
 
+template <class From, class To>
+void unpack_as(const Arithmetic& step, const uint8_t* from, size_t count, uint8_t* to) {
+  const auto mark = operand<To>(step.first);
+  const auto missing = operand<To>(step.second);
+  const auto scale = operand<To>(step.scale);
+  const auto offset = operand<To>(step.offset);
+  map<From>(from, count, to, [=](From stored) {
+    const auto x = static_cast<To>(stored);
+    return (x == mark ? missing : x) * scale + offset;
+  });
+}
+
 template <class Value>
 void calculate_in(const Arithmetic& step, const uint8_t* from, size_t count, uint8_t* to,
                   uint64_t& total) {
@@ -167,6 +179,10 @@ void calculate_in(const Arithmetic& step, const uint8_t* from, size_t count, uin
   if (step.kind == cast || step.kind == saturate) return cast_from<Value>(step, from, count, to);
   if (step.kind == replace) return each([=](Value x) { return x == a ? b : x; });
   if constexpr (std::is_integral_v<Value>) {
+    if (step.kind == unpack && step.to == Number::f4)
+      unpack_as<Value, float>(step, from, count, to);
+    if (step.kind == unpack && step.to == Number::f8)
+      unpack_as<Value, double>(step, from, count, to);
     if (step.kind == clamp) each([=](Value x) { return x < a ? a : x > b ? b : x; });
     if (step.kind == running_sum) accumulate<std::make_unsigned_t<Value>>(from, count, to, total);
   } else {

@@ -28,7 +28,7 @@ constexpr Kernels make_kernels(const char* name) {
       .fetch_rows = fetch_rows<Vector>,
       .copy_hops = copy_hops<Isa>,
       .calculate = calculate,
-      .tally = tally,
+      .tally = tally<Vector>,
       .has_nan = has_nan,
       .swap_bytes = swap_bytes<Vector>,
       .crc32c = Isa::crc32c,

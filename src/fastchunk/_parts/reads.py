@@ -133,7 +133,7 @@ class Reads:
             is_done = reader.read(query, out) is not None
         if not is_done:
             values = leaf.by_library(query, self.open_file, self.threads)
-            _convert(values, conversion, out, self.threads)
+            convert(values, conversion, out, self.threads)
         _put_in_place(read)
 
 
@@ -203,7 +203,7 @@ def _put_in_place(read: _Read) -> None:
         result[key] = read.out
 
 
-def _convert(
+def convert(
     values: NDArray[Any], conversion: Conversion | None, out: NDArray[Any], threads: int | None
 ) -> None:
     if conversion is None or not conversion.operations:

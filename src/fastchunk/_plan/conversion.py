@@ -1,6 +1,6 @@
 """Conversions: what happens to an element between its stored bytes and its final place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,6 +24,8 @@ class Arithmetic(NamedTuple):
     gives: str
     first: int = 0  # the bits of an operand
     second: int = 0
+    scale: int = 0
+    offset: int = 0
 
 
 class Reordering(NamedTuple):
@@ -107,7 +109,7 @@ class Conversion(NamedTuple):
     def _then(self, kind: str, *operands: Any) -> "Conversion":
         if (name := _name(self.dtype)) in ("b1", "f2"):
             raise NotNative(f"the arithmetic is in {self.dtype}")
-        bits = [int.from_bytes(np.array(x, self.dtype).tobytes(), "little") for x in operands]
+        bits = [_bits_of(operand, name) for operand in operands]
         return self._replace(operations=(*self.operations, Arithmetic(kind, name, name, *bits)))
 
     def _reordered(self, dtype: DType) -> "Conversion":
@@ -160,7 +162,36 @@ def differ_in_byte_order_at_most(stored: DType, wanted: DType) -> bool:
 
 @lru_cache(maxsize=256)
 def _compiled(operations: tuple[Arithmetic | Reordering, ...]) -> _core.Conversion:
-    return _core.Conversion(operations)
+    return _core.Conversion(tuple(_with_unpacking_fused(list(operations))))
+
+
+def _with_unpacking_fused(left: list[Any]) -> Iterator[Arithmetic | Reordering]:
+    """A step that is lacking gets an operand that changes no bit."""
+    while left:
+        step = left.pop(0)
+        is_cast = isinstance(step, Arithmetic) and step.kind == "cast"
+        if not (is_cast and step.takes[0] in "iu" and step.gives in ("f4", "f8")):
+            yield step
+            continue
+        found = {}
+        for kind in "replace", "multiply", "add":
+            if left and getattr(left[0], "kind", None) == kind:
+                found[kind] = left.pop(0)
+        idle = {"replace": np.nan, "multiply": 1, "add": -0.0}
+        mark, scale, offset = (
+            found[kind].first if kind in found else _bits_of(operand, step.gives)
+            for kind, operand in idle.items()
+        )
+        missing = found["replace"].second if "replace" in found else mark
+        yield (
+            Arithmetic("unpack", step.takes, step.gives, mark, missing, scale, offset)
+            if found
+            else step
+        )
+
+
+def _bits_of(number: Any, name: str) -> int:
+    return int.from_bytes(np.array(number, name).tobytes(), "little")
 
 
 def _name(dtype: DType) -> str:

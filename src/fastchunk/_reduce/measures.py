@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastchunk import _core
+from fastchunk._parts.reads import convert
 from fastchunk._plan.conversion import DType
 from fastchunk._plan.encoding import Shape
 from fastchunk._reduce.request import Request
@@ -28,14 +30,22 @@ def new_measures(request: Request, shape: Shape) -> dict[str, Measure]:
     return {name: _new_measure(name, request, shape) for name in names}
 
 
-def answer(how: str, request: Request, measures: dict[str, Measure], counts: Any) -> NDArray[Any]:
+def answer(
+    how: str, request: Request, measures: dict[str, Measure], counts: Any, threads: int | None
+) -> NDArray[Any]:
     """`counts` says how many values each slot has had, NaN included."""
     totals = {name: measure.totals for name, measure in measures.items()}
     first, *_ = needed = _needed_for(how, request) or ["none"]
+    if request.unpacking is not None:
+        extremes = _core.new_result(totals[first].shape, request.unpacking.dtype)
+        convert(totals[first], request.unpacking, extremes, threads)
+        totals[first] = extremes
     if "missing" in needed:
         counts = counts - totals["missing"][0]
     if how in ("count", "min", "max"):
-        return np.asarray(counts if how == "count" else _extreme(totals[first][0], request, counts))
+        return np.asarray(
+            counts if how == "count" else _extreme(totals[first][0, ...], request, counts)
+        )
     with np.errstate(all="ignore"):
         if first == "spread":
             weight, _, linear, square = totals[first]
@@ -91,7 +101,9 @@ def _new_measure(name: str, request: Request, shape: Shape) -> Measure:
     if name in ("least", "greatest"):
         limits = (np.iinfo(own).max, np.iinfo(own).min) if own.kind != "f" else (np.inf, -np.inf)
         start = np.nan if skipna else limits[name == "greatest"]
-        return Measure(name, own, skipna, np.full((1, *shape), start, own))
+        totals = _core.new_result((1, *shape), own)
+        totals.fill(start)
+        return Measure(name, own, skipna, totals)
     if name == "exact_sum":
         is_scaled = request.weights is not None and request.weights.dtype != bool
         return Measure(name, _WHOLE if is_scaled else own, False, np.zeros((1, *shape), "u8"))
@@ -100,7 +112,7 @@ def _new_measure(name: str, request: Request, shape: Shape) -> Measure:
     if request.edges is not None:
         totals = np.zeros((len(request.edges) - 1, *shape), "u8")
         return Measure(name, _DOUBLE, False, totals, request.edges)
-    is_own = own.kind == "f" and name != "spread"
+    is_own = own.kind == "f"
     planes = 4 if name == "spread" else 1
     return Measure(name, own if is_own else _DOUBLE, skipna, np.zeros((planes, *shape)))
 

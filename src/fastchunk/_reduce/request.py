@@ -34,6 +34,7 @@ class Request:
     skipna: bool = False
     ddof: float = 0
     edges: NDArray[np.float64] | None = None  # of a histogram
+    unpacking: Conversion | None = None  # from the extreme of `part` to that of the values
 
     @property
     def slots_shape(self) -> tuple[int, ...]:

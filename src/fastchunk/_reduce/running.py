@@ -15,6 +15,7 @@ from fastchunk._plan.boxes import Box, divide_up
 from fastchunk._progress import Progress
 from fastchunk._reduce.adding import filled_tile
 from fastchunk._reduce.measures import answer, dtype_of
+from fastchunk._reduce.packed import on_stored_integers
 from fastchunk._reduce.request import Request
 from fastchunk._reduce.tiles import Tile, boxes_of_tiles
 
@@ -34,13 +35,16 @@ class Runner:
     def answers(self, request: Request) -> list[Any]:
         """Returns one for each of the request's `hows`. As in NumPy, it may be a scalar."""
         _require_values_for_extremes(request)
+        request = on_stored_integers(request)
         self.progress.stage = "reducing"
         self.progress.total += request.part.nbytes
         shape, dtypes = request.slots_shape, [dtype_of(how, request) for how in request.hows]
-        results = [np.empty(shape, dtype) for dtype in dtypes]
+        if not math.prod(shape):
+            return [np.empty(request.result_shape, dtype) for dtype in dtypes]
+        results: list[Any] = [None] * len(dtypes)
         for box, tile in self.tiles(request):
             for nth, how in enumerate(request.hows):
-                found = answer(how, request, tile.by_name, tile.counts)
+                found = answer(how, request, tile.by_name, tile.counts, self.threads)
                 if (
                     found.shape == shape
                     and found.dtype == dtypes[nth]
@@ -48,6 +52,8 @@ class Runner:
                 ):
                     results[nth] = found
                     continue
+                if results[nth] is None:
+                    results[nth] = _core.new_result(shape, dtypes[nth])
                 with np.errstate(over="ignore"):
                     results[nth][box] = found
             del tile, found
