@@ -77,12 +77,24 @@ def netcdf_load(folder):
     return partial(xarray.load_dataset, folder / "a.nc", engine="fastchunk")
 
 
+def reduction(folder, **asked):
+    layout = {"chunks": (24, 180, 180), "compressors": zarr.codecs.BloscCodec(cname="lz4")}
+    values = np.tile(values_of(field, (24, 360, 720)), (16, 1, 1))
+    array = zarr.create_array(folder / "hourly", shape=values.shape, dtype=values.dtype, **layout)
+    fastchunk.write(array, values)
+    return partial(fastchunk.reduce, array, "mean", skipna=True, **asked)
+
+
 JOBS = {
     "Reading Zarr, field_blosc": partial(whole, "field_blosc"),
     "Reading Zarr, image_small": partial(whole, "image_small"),
     "Reading Zarr, volume_sharded": partial(whole, "volume_sharded"),
     "64 patches": patches,
     "500,000 points": points,
+    "A mean over time": partial(reduction, axis=0),
+    "A series of weighted means": partial(
+        reduction, axis=(1, 2), weights=np.linspace(1, 2, 360)[:, None]
+    ),
     "Writing Zarr, volume_sharded": zarr_write,
     "Loading netCDF-4 with xarray, deflate": netcdf_load,
     "Reading HDF5, deflate": partial(hdf5_read, [...]),

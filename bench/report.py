@@ -15,6 +15,8 @@ JOBS = {
     "hdf5": "Reading HDF5",
     "writing": "Writing",
     "converting": "Converting",
+    "reducing": "Reducing",
+    "whole_jobs": "Whole jobs",
     "storage": "Slow storage (simulated)",
 }
 HABITS = {

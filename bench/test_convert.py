@@ -1,21 +1,16 @@
 """Conversions into a folder in memory. fastchunk has a budget, and its rivals have none."""
 
-import multiprocessing
-import os
 import shutil
 import subprocess
-import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
-import psutil
 import pytest
 import xarray
 import zarr
 from contenders import in_tensorstore, in_turns, with_pipeline
+from memory import peak_bytes
 from workloads import WORKLOADS, field, stored, values_of
 
 import fastchunk
@@ -117,29 +112,6 @@ def reshard(contender, source, target):
         fastchunk.copy(zarr.open_array(source, mode="r"), zarr.open_array(target), memory=BUDGET)
     else:
         in_tensorstore(target, file_io_sync=False).write(in_tensorstore(source)).result()
-
-
-def pid_after_imports():
-    return os.getpid()
-
-
-def resident_bytes(process):
-    with suppress(psutil.NoSuchProcess):
-        return sum(each.memory_info().rss for each in (process, *process.children()))
-    return 0
-
-
-def peak_bytes(run):
-    """How far a new process grows while it runs this, with any program that it starts."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        process = psutil.Process(pool.submit(pid_after_imports).result())
-        before = peak = resident_bytes(process)
-        running = pool.submit(run)
-        while not running.done():
-            peak = max(peak, resident_bytes(process))
-            time.sleep(0.002)
-        running.result()
-    return peak - before
 
 
 @in_turns(JOBS, WAYS)

@@ -10,7 +10,7 @@ namespace fastchunk {
 class Adder {
  public:
   // No call may span more numbers than this.
-  static constexpr int64_t kMostNumbers = 2048;
+  static constexpr int64_t kMostNumbers = 4096;
 
   // Strides are in elements.
   struct Rows {

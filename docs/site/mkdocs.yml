@@ -29,6 +29,6 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Using it: [xarray.md, zarr.md, hdf5.md, converting.md, loading.md, writing.md, decoding.md]
+  - Using it: [xarray.md, zarr.md, hdf5.md, reducing.md, converting.md, loading.md, writing.md, decoding.md]
   - Looking up: [reference.md, performance.md, limits.md]
   - Working on it: [architecture.md, contributing.md]

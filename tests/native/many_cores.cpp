@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <numeric>
 #include <thread>
 
 #include "base/waiting.hpp"
 #include "harness.hpp"
 #include "read/cache.hpp"
+#include "reduce/reduction.hpp"
 #include "write/job.hpp"
 
 namespace fastchunk::testing {
@@ -173,6 +175,33 @@ void check_divided_chunk(const std::filesystem::path& path) {
   REQUIRE(out == values);
 }
 
+// Many cells feed the same slots, and floats of all sizes show any change in their order.
+void check_reduction() {
+  constexpr int64_t kRows = 1024;
+  constexpr int64_t kColumns = 4096;
+  std::vector<double> values(kRows * kColumns);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = 1.0 / double(1 + i * i % 1009);
+  const Encoding encoding{.grid{{kRows, kColumns}, {0, 1}, {}}, .element_size = 8, .chain{}};
+  const Blob blob{Blob::Kind::memory, {reinterpret_cast<uint8_t*>(values.data()), 8 * values.size()}};
+  const Share share{&encoding, {}, whole({kRows, kColumns}), [&](Job job) {
+                      job.table.blobs = {&blob, 1};
+                      run(job);
+                    }};
+  const auto sums_with = [&](unsigned threads) {
+    std::vector<double> sums(kColumns);
+    Reduction reduction{.type = Number::f8, .slots = kColumns, .slot_strides{0, 1}};
+    reduction.measures.push_back({.statistic = Statistic::sum, .type = Number::f8, .totals = reinterpret_cast<uint8_t*>(sums.data())});
+    reduce(reduction, {&share, 1}, {all_kernels()[0], threads});
+    REQUIRE(reduction.done == values.size());
+    return sums;
+  };
+  const std::vector<double> sums = sums_with(kThreads);
+  REQUIRE(sums == sums_with(1));
+  double expected = 0;
+  for (int64_t row = 0; row < kRows; ++row) expected += values[row * kColumns + 7];
+  REQUIRE(std::abs(sums[7] - expected) < 1e-9);
+}
+
 }  // namespace
 
 size_t check_many_cores(const std::filesystem::path& folder) {
@@ -183,8 +212,9 @@ size_t check_many_cores(const std::filesystem::path& folder) {
   check_waiting_holds_no_core();
   check_locks_for_inner_chunks(folder / "shard");
   check_divided_chunk(folder / "divided");
+  check_reduction();
   tuning() = usual;
-  return 5;
+  return 6;
 }
 
 // The mangled names are those of std::condition_variable's notify_one and std::thread's detach.

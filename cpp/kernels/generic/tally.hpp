@@ -425,6 +425,7 @@ template <class Value, class Bits>
 bool has_nan_among(const uint8_t* from, size_t count) {
   Bits found = 0;
   const size_t half = count - count / 2;  // One comparison serves for two numbers.
+#pragma GCC unroll 4
   for (size_t i = 0; i < half; ++i) {
     const auto one = load<Value>(from + i * sizeof(Value));
     const auto other = load<Value>(from + (count - half + i) * sizeof(Value));

@@ -60,7 +60,9 @@ def answer(
             return total
         if "weight" in needed:
             counts = np.where(totals["weight"][0] == 0, np.nan, totals["weight"][0])
-        return np.asarray(total / counts)
+        mean = _core.new_result(total.shape, dtype_of(how, request))
+        np.divide(total, counts, out=mean, dtype=_DOUBLE, casting="same_kind")
+        return mean
 
 
 def dtype_of(how: str, request: Request) -> DType:
@@ -101,12 +103,12 @@ def _new_measure(name: str, request: Request, shape: Shape) -> Measure:
     if name in ("least", "greatest"):
         limits = (np.iinfo(own).max, np.iinfo(own).min) if own.kind != "f" else (np.inf, -np.inf)
         start = np.nan if skipna else limits[name == "greatest"]
-        totals = _core.new_result((1, *shape), own)
-        totals.fill(start)
-        return Measure(name, own, skipna, totals)
+        return Measure(name, own, skipna, _filled((1, *shape), own, start))
     if name == "exact_sum":
         is_scaled = request.weights is not None and request.weights.dtype != bool
-        return Measure(name, _WHOLE if is_scaled else own, False, np.zeros((1, *shape), "u8"))
+        return Measure(
+            name, _WHOLE if is_scaled else own, False, _filled((1, *shape), np.dtype("u8"))
+        )
     if name == "occurrences":
         return Measure(name, own, False, np.zeros((256**own.itemsize, *shape), "u8"))
     if request.edges is not None:
@@ -114,7 +116,14 @@ def _new_measure(name: str, request: Request, shape: Shape) -> Measure:
         return Measure(name, _DOUBLE, False, totals, request.edges)
     is_own = own.kind == "f"
     planes = 4 if name == "spread" else 1
-    return Measure(name, own if is_own else _DOUBLE, skipna, np.zeros((planes, *shape)))
+    return Measure(name, own if is_own else _DOUBLE, skipna, _filled((planes, *shape), _DOUBLE))
+
+
+def _filled(shape: Shape, dtype: DType, start: Any = 0) -> NDArray[Any]:
+    """With `np.zeros`, each page would fault once when it is read and again when it is written."""
+    totals = _core.new_result(shape, dtype)
+    totals.fill(start)
+    return totals
 
 
 def _extreme(found: NDArray[Any], request: Request, counts: Any) -> NDArray[Any]:
