@@ -10,26 +10,28 @@ namespace {
 
 // Joins two spreads, and moves the shift to their mean, so that later joins lose no digits.
 void join_spread(const double* from, size_t from_plane, double* to, size_t to_plane) {
-  const double weight = from[0];
-  const double shift = from[from_plane];
-  const double linear = from[2 * from_plane];
-  const double square = from[3 * from_plane];
-  if (weight == 0) {  // A NaN without weight still shows in the square.
-    to[3 * to_plane] += square;
+  struct Spread {
+    double weight, shift, linear, square;
+  };
+  Spread light{from[0], from[from_plane], from[2 * from_plane], from[3 * from_plane]};
+  Spread heavy{to[0], to[to_plane], to[2 * to_plane], to[3 * to_plane]};
+  if (light.weight == 0) {  // A NaN without weight still shows in the square.
+    to[3 * to_plane] += light.square;
     return;
   }
-  const double old_weight = to[0];
-  const double old_shift = old_weight == 0 ? shift : to[to_plane];
-  const double old_mean = old_weight == 0 ? 0 : to[2 * to_plane] / old_weight;
-  const double mean = linear / weight;
-  const double between = (shift - old_shift) + (mean - old_mean);
-  const double both = old_weight + weight;
-  const double around_means = (to[3 * to_plane] - old_mean * to[2 * to_plane]) +
-                              (square - mean * linear) +
-                              between * (old_weight * weight / both) * between;
-  const double new_mean = old_mean + between * (weight / both);
-  const double new_shift = old_shift + new_mean;
-  const double rest = new_mean - (new_shift - old_shift);
+  if (light.weight > heavy.weight) std::swap(light, heavy);
+  if (light.weight == 0) light.shift = heavy.shift;
+  const double light_mean = light.weight == 0 ? 0 : light.linear / light.weight;
+  const double heavy_mean = heavy.linear / heavy.weight;
+  const double between = (light.shift - heavy.shift) + (light_mean - heavy_mean);
+  const double both = heavy.weight + light.weight;
+  const double share = light.weight / both;
+  const double around_means = (heavy.square - heavy_mean * heavy.linear) +
+                              (light.square - light_mean * light.linear) +
+                              between * (heavy.weight * share) * between;
+  const double new_mean = heavy_mean + between * share;
+  const double new_shift = heavy.shift + new_mean;
+  const double rest = new_mean - (new_shift - heavy.shift);
   to[0] = both;
   to[to_plane] = new_shift;
   to[2 * to_plane] = rest * both;

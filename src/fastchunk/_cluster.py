@@ -20,6 +20,8 @@ def on_cluster(
 
     dask runs a task again if its worker dies, so that must be harmless.
     """
+    if not hasattr(client, "submit"):
+        raise TypeError(f"client must be a dask.distributed.Client, not {client!r}")
     # `shared` is sent once, as a task's result. Unlike scattered data, that survives a worker's
     # loss.
     sent = client.submit(_same, shared, key=f"fastchunk-plan-{uuid4().hex}")

@@ -1,6 +1,7 @@
 """`.fastchunk` before a verb changes nothing but the speed."""
 
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -95,7 +96,7 @@ def test_verbs(dataset, verb, caplog):
     cut = dataset.isel(time=slice(3, None), lon=[4, 0, 0, 2])
     for array in dataset.t, dataset.n, cut.f, cut.t.transpose("lon", "time", "lat")[1:]:
         assert_alike(verb(array.fastchunk), verb(array.compute()))
-    assert "this " not in caplog.text
+    assert not re.search(r"the \w+ of \w+ is left", caplog.text)
     numbers = cut.drop_vars("name")
     assert_alike(verb(numbers.fastchunk), verb(numbers.compute()))
 
@@ -108,6 +109,33 @@ def test_it_reads_no_values_into_memory(dataset, monkeypatch):
     assert_alike(
         array.fastchunk.groupby("time.month").mean(progress=True), expected.reset_coords(drop=True)
     )
+
+
+def test_a_region_with_the_weights_of_the_whole_grid(dataset, monkeypatch):
+    region = dataset.f.reset_coords(drop=True).sel(lat=[3, 1])
+    expected = region.compute().weighted(AREA).mean("lat"), region.compute().mean(dtype="f8")
+    for kind in "_variables.LazyArray", "_part_arrays.PartArray":
+        monkeypatch.setattr(f"fastchunk.xarray.{kind}.__getitem__", None)
+    assert_alike(region.fastchunk.weighted(AREA).mean("lat"), expected[0])
+    assert_alike(region.fastchunk.mean(dtype="f8"), expected[1])
+
+
+def test_anomalies(dataset):
+    groups, plain = dataset.t.fastchunk.groupby("time.month"), dataset.t.groupby("time.month")
+    xarray.testing.assert_allclose(groups - groups.mean(), plain - plain.mean(), atol=1e-3)
+    assert [label for label, _ in groups] == list(plain.groups)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_netcdf_3_is_not_loaded(tmp_path, verb):
+    whole = weather("standard")[["t"]].drop_vars(["zone", "level"])
+    whole = whole.assign_coords(zone=("lat", [0, 1, 0, 1, 0]))
+    whole.to_netcdf(tmp_path / "a.nc", format="NETCDF3_CLASSIC", encoding={"t": PACKING})
+    with xarray.open_dataset(tmp_path / "a.nc", engine="fastchunk") as dataset:
+        array = dataset.t[2:, ::-1].T
+        found = verb(array.fastchunk)
+        assert not array.variable._in_memory
+        assert_alike(found, verb(array.compute()))
 
 
 def test_anything_else_is_xarrays_work(dataset):

@@ -157,3 +157,35 @@ def test_a_cluster_that_loses_a_worker(tmp_path, array):
             found = fastchunk.reduce(array, hows, **asked, client=client)
             np.testing.assert_allclose(found, fastchunk.reduce(VALUES, hows, **asked), rtol=1e-13)
     assert (tmp_path / "killed").exists()
+
+
+@pytest.mark.parametrize("chunks", [(200, 40), (7, 40), (64, 3)])
+@pytest.mark.parametrize("growth", ["gate", "slow", "sudden"])
+def test_an_outlier_of_little_weight_does_not_spoil_a_spread(tmp_path, chunks, growth):
+    values = 100 + np.random.default_rng(0).standard_normal((200, 40))
+    values[0] = 1e12
+    steps = np.arange(200.0)[:, None]
+    weights = {
+        "gate": np.exp(-(((steps - 100) / 7) ** 2)),
+        "slow": 1.5 ** (steps - 200),
+        "sudden": np.where(steps, 1, 1e-40),
+    }[growth] * np.ones(40)
+    for name, order, along in [("a", (0, 1), 0), ("b", (1, 0), 1)]:
+        x, w = values.transpose(order), weights.transpose(order)
+        array = zarr.create_array(tmp_path / name, data=x, chunks=[chunks[n] for n in order])
+        for axis in along, None:
+            mean = np.average(x, axis, w, keepdims=True)
+            expected = np.average((x - mean) ** 2, axis, w)
+            for given in w, w.take([0], 1 - along):
+                found = fastchunk.reduce(array, "var", axis, weights=given)
+                np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+def test_masked_weights_do_not_count(array):
+    weights = np.ma.masked_greater(np.arange(30.0), 20)
+    assert fastchunk.reduce(array, "sum", weights=weights) == (VALUES * weights).sum()
+
+
+def test_weights_that_fit_two_axes_are_refused(array):
+    with pytest.raises(ValueError, match="fit both"):
+        fastchunk.reduce(array, "mean", 0, selection=np.s_[:30], weights=np.arange(30))

@@ -255,7 +255,8 @@ void add_exact_sums(const Tally& tally) {
   });
 }
 
-// The shift is the first number that counts. Being near the mean, it keeps the squares small.
+// The shift must be near the mean, to keep the squares small. Among numbers of equal weight the
+// first one serves. Other weights need `prepare_for`, as the first number may hardly count.
 template <class Pack>
 struct Spread {
   Pack weight;
@@ -276,10 +277,25 @@ struct Spread {
       store(reinterpret_cast<uint8_t*>(totals + nth++ * plane), field);
   }
 
+  template <bool SkipsNan, class Weights>
+  static Pack weight_of(Pack x, const Weights& weights, size_t i) {
+    const Pack one = spread_over<Pack>(1.0);
+    return weights.weighted(SkipsNan ? (x == x ? one : Pack{}) : one, i);
+  }
+
+  // Moves the shift to `x` if that outweighs all before it, and otherwise to their mean.
+  void prepare_for(Pack x, Pack own) {
+    const Pack moved = own > weight ? x : (weight == 0 ? shift : shift + linear / weight);
+    const Pack step = shift - moved;
+    const Pack moved_linear = linear + step * weight;
+    square += step * (linear + moved_linear);
+    linear = moved_linear;
+    shift = moved;
+  }
+
   template <bool SkipsNan, bool MayBeFirst, class Weights>
   void add(Pack x, const Weights& weights, size_t i) {
-    const Pack one = spread_over<Pack>(1.0);
-    const Pack own = weights.weighted(SkipsNan ? (x == x ? one : Pack{}) : one, i);
+    const Pack own = weight_of<SkipsNan>(x, weights, i);
     if constexpr (MayBeFirst) shift = weight == 0 ? (own != 0 ? x : shift) : shift;
     const Pack distance = weights.masked(SkipsNan ? (x == x ? x - shift : Pack{}) : x - shift, i);
     const Pack weighted = weights.weighted(distance, i);
@@ -289,6 +305,24 @@ struct Spread {
   }
 };
 
+template <class Value, bool SkipsNan, class Weights>
+void prepare_for_heaviest(const uint8_t* from, size_t start, size_t end, const Weights& weights,
+                          double* totals, size_t plane) {
+  double heaviest = 0;
+  double most = 0;
+  for (size_t i = start; i < end; ++i) {
+    const auto x = load_as<double, double, Value>(from, i);
+    if (const double own = Spread<double>::weight_of<SkipsNan>(x, weights, i); own > most) {
+      heaviest = x;
+      most = own;
+      if (std::is_base_of_v<Unweighted, Weights>) break;
+    }
+  }
+  auto spread = Spread<double>::at(totals, plane);
+  spread.prepare_for(heaviest, most);
+  spread.put(totals, plane);
+}
+
 template <class Vector, class Value, bool SkipsNan, class Weights>
 void add_spread_row(const Tally& tally, ptrdiff_t row, Weights weights) {
   using Pack = typename Packs<Vector, double>::Pack;
@@ -297,9 +331,12 @@ void add_spread_row(const Tally& tally, ptrdiff_t row, Weights weights) {
   double* totals = totals_of<double>(tally, row);
   const size_t count = tally.count;
   const size_t plane = tally.plane;
+  const bool is_uneven = tally.weights != nullptr && !tally.is_mask;
   const auto add_to = [&]<class Some>(Some /*kind*/, double* own, size_t i) {
     auto spread = Spread<Some>::at(own, plane);
-    spread.template add<SkipsNan, true>(load_as<Some, double, Value>(from, i), weights, i);
+    const auto x = load_as<Some, double, Value>(from, i);
+    if (is_uneven) spread.prepare_for(x, spread.template weight_of<SkipsNan>(x, weights, i));
+    spread.template add<SkipsNan, true>(x, weights, i);
     spread.put(own, plane);
   };
   size_t i = 0;
@@ -310,6 +347,7 @@ void add_spread_row(const Tally& tally, ptrdiff_t row, Weights weights) {
   }
   for (; i < count && *totals == 0; ++i) add_to(0.0, totals, i);
   if (count - i >= 2 * kLanes) {
+    if (is_uneven) prepare_for_heaviest<Value, SkipsNan>(from, i, count, weights, totals, plane);
     Spread<Pack> one{{}, spread_over<Pack>(totals[plane]), {}, {}};
     Spread<Pack> other = one;
     for (; i + 2 * kLanes <= count; i += 2 * kLanes) {

@@ -27,11 +27,15 @@ class Reducible(ABC):
     def mean(self, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
         return self._reduced("mean", axis, out, options | {"dtype": dtype})
 
-    def std(self, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
-        return self._reduced("std", axis, out, options | {"dtype": dtype})
+    def std(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, **options: Any
+    ) -> Any:
+        return self._reduced("std", axis, out, options | {"dtype": dtype, "ddof": ddof})
 
-    def var(self, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any) -> Any:
-        return self._reduced("var", axis, out, options | {"dtype": dtype})
+    def var(
+        self, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, **options: Any
+    ) -> Any:
+        return self._reduced("var", axis, out, options | {"dtype": dtype, "ddof": ddof})
 
     def min(self, axis: Any = None, out: Any = None, **options: Any) -> Any:
         return self._reduced("min", axis, out, options)

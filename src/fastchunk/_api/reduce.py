@@ -44,7 +44,7 @@ def reduce(
         groups: For each index of the first axis that `axis` names, its group's number, or -1 to
             leave it out. That axis stays in the result, with one entry for each group.
         weights: For sums, means and spreads, an array that broadcasts to the selection. Booleans
-            make a mask.
+            make a mask. What a masked array hides has the weight 0.
         skipna: Leave out NaN, as `np.nansum` and its like do.
         ddof: What is taken from the count, or from the sum of the weights, to divide a spread by.
         threads: The most threads to use, this one included.

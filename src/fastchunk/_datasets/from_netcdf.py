@@ -154,6 +154,8 @@ class _Walk:
         variable = Variable(dimensions, values, attributes, fill_of(part), user_type)
         if isinstance(part, H5pyPart):
             part.fill = default_fill_of(variable)
+        if values is not part and chunks and dtype.kind in "iuf":  # HDF5 has not been asked.
+            variable = variable.changed(fill=default_fill_of(variable))
         self.found.variables[path] = variable
 
     def _look_at(self, part: FilePart) -> None:

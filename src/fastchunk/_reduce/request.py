@@ -77,6 +77,8 @@ def request_for(
             raise ValueError("groups need an axis to reduce")
         groups = _checked_groups(groups, part.shape[group_axis := own[axes[0]]])
     if weights is not None:
+        if np.ndim(weights) == 1 and len(axes) == 1 and axes[0] != len(own) - 1:
+            _require_one_meaning(len(weights), chosen.shape, axes[0])
         weights = _checked_weights(weights, chosen.shape, names)
         weights = np.expand_dims(weights, tuple(set(range(len(part.shape))) - set(own)))
     return Request(
@@ -120,16 +122,28 @@ def _checked_groups(given: Any, length: int) -> Indices:
 def _checked_weights(given: Any, shape: tuple[int, ...], hows: tuple[str, ...]) -> NDArray[Any]:
     if others := [how for how in hows if how in ("min", "max", "count")]:
         raise ValueError(f"weights are for sums, means and spreads, and not for {others[0]}")
-    weights = np.asarray(given)
+    weights = np.asarray(given.filled(0) if np.ma.isMaskedArray(given) else given)
     if weights.dtype.kind not in "biuf" or weights.itemsize > 8:
         raise TypeError(f"weights must be booleans, integers or floats, not {weights.dtype}")
     try:
         np.broadcast_to(weights, shape)
     except ValueError:
-        raise ValueError(f"weights of shape {weights.shape} do not broadcast to {shape}") from None
+        raise ValueError(
+            f"weights of shape {weights.shape} do not broadcast to {shape}; give them a length "
+            "of 1 along each later axis that they do not vary on, as in weights[:, None]"
+        ) from None
     # What the user has broadcast is undone, so that no step here takes memory for all of it.
     once: Any = [slice(None) if stride else slice(1) for stride in weights.strides]
     weights = np.require(weights[(*once, ...)], weights.dtype.newbyteorder("="), "A")
     if {"std", "var"}.intersection(hows) and weights.min(initial=0) < 0:
         raise ValueError("the weights of a spread must not be negative")
     return weights.reshape((1,) * (len(shape) - weights.ndim) + weights.shape)
+
+
+def _require_one_meaning(length: int, shape: tuple[int, ...], axis: int) -> None:
+    """Broadcasting lays such weights along the last axis, and `np.average` along `axis`."""
+    if 1 < length == shape[axis] == shape[-1]:
+        raise ValueError(
+            f"the weights fit both axis {axis} and the last axis; give them {len(shape)} "
+            "dimensions, with a length of 1 along the others"
+        )

@@ -76,9 +76,11 @@ def _advice_for(given: Any) -> str:
     library = type(given).__module__.partition(".")[0]
     if library == "xarray" and hasattr(given, "data_vars"):
         return "; `explain` takes one of its variables, and xarray itself does the reading"
+    if library == "xarray":
+        return "; xarray itself does the reading, and `.fastchunk.mean()` and its like reduce"
     if library == "fastchunk":
         return "; pass what you gave to `fastchunk.open`, not the array that it returned"
-    if library in ("netCDF4", "h5netcdf", "tables", "xarray"):
+    if library in ("netCDF4", "h5netcdf", "tables"):
         return f"; {_HOW_TO_READ_A_FILE}"
     is_group = library in ("h5py", "zarr") and hasattr(given, "keys")
     return "; pass one of the arrays in it, as in group['name']" if is_group else ""

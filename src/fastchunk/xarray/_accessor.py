@@ -38,9 +38,20 @@ class _Verbs:
         """Any other verb, such as `median`, is xarray's own."""
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(
-            imported("fastchunk.xarray._rehearsal").stepped(self._data, self._step), name
-        )
+        return getattr(self._plain(), name)
+
+    def __iter__(self) -> Any:
+        return iter(self._plain())
+
+    def __sub__(self, other: Any) -> Any:
+        """Anomalies are `groups - groups.mean()`."""
+        return self._plain() - other
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._plain() / other
+
+    def _plain(self) -> Any:
+        return imported("fastchunk.xarray._rehearsal").stepped(self._data, self._step)
 
     def _reduced(self, how: str, dim: Any, options: dict[str, Any]) -> Any:
         # xarray imports every engine, so this waits until it is needed.

@@ -23,14 +23,19 @@ def reduced(data: Any, step: Step, how: str, dim: Any, options: dict[str, Any]) 
         return getattr(subject, how)(dim, **options)
 
     progress, client = options.pop("progress", False), options.pop("client", None)
-    variables = data.data_vars if isinstance(data, xarray.Dataset) else {None: data}
+    given = step
+    if step is not None and step[0] == "weighted":
+        step = _on_own_labels(data, step[1][0])
+    variables: Any = data.data_vars if isinstance(data, xarray.Dataset) else {None: data}
     native = {
         name: found for name, one in variables.items() if (found := selected_in(one.variable))
     }
     try:
         if not native or not all(data.sizes.values()):
             raise NotNative("the engine has not opened it, or it has been loaded or changed since")
-        if unknown := options.keys() - _KNOWN:
+        are_floats = all(variables[name].dtype.kind == "f" for name in native)
+        is_double = are_floats and np.dtype(options.get("dtype") or "f4") == "f8"
+        if unknown := options.keys() - _KNOWN - ({"dtype"} if is_double else set()):
             raise NotNative(f"{min(unknown)} is left to xarray")
         weights = _weights_in(data, step, how)
         rehearsal = rehearse(data, step, verb)
@@ -38,15 +43,23 @@ def reduced(data: Any, step: Step, how: str, dim: Any, options: dict[str, Any]) 
             job = _Job(data, rehearsal, how, options, weights, Runner(client=client, progress=bar))
             return job.result(native, lambda rest: verb(stepped(rest, step)))
     except NotNative as obstacle:
-        fall_back(lambda: f"this {how}", obstacle)
-    return verb(stepped(data, step))
+        names = list(variables) if isinstance(data, xarray.Dataset) else [data.name]
+        fall_back(lambda: f"the {how} of {', '.join(map(str, names))}", obstacle)
+    return verb(stepped(data, given))
+
+
+def _on_own_labels(data: Any, weights: Any) -> Step:
+    """As in xarray, a region may be weighted with the weights of the whole grid."""
+    data.weighted(weights)  # xarray refuses missing values in them.
+    if xarray.get_options()["arithmetic_join"] == "inner":  # type: ignore[no-untyped-call]
+        weights = xarray.align(data.coords.to_dataset(), weights, join="inner", copy=False)[1]
+    return "weighted", (weights,), {}
 
 
 def _weights_in(data: Any, step: Step, how: str) -> Any:
     if step is None or step[0] != "weighted":
         return None
     weights = step[1][0]
-    data.weighted(weights)  # xarray refuses missing values in them.
     if not set(weights.dims) <= set(data.dims) or weights.dtype.kind not in "biuf":
         raise NotNative("the weights have other dimensions, or are not real numbers")
     try:

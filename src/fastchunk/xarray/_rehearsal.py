@@ -63,7 +63,7 @@ def _grouped_dim(data: Any, step: tuple[str, tuple[Any, ...], dict[str, Any]]) -
         if not isinstance(given, list | tuple | dict) or len(given) != 1:
             raise NotNative("the groups are of several variables")
         (given,) = given
-    if isinstance(given, str) and given in getattr(data, "data_vars", ()):
+    if isinstance(given, str) and given.partition(".")[0] in getattr(data, "data_vars", ()):
         raise NotNative("the groups are of a data variable")
     group = data[given] if isinstance(given, str) else given
     if group.ndim != 1 or group.chunks is not None:
