@@ -19,7 +19,13 @@ else()
   include(cpp/upstream/bundled.cmake)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/io/*.cpp cpp/codecs/*.cpp
+if(WIN32)
+  set(system windows)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN)
+else()
+  set(system posix)
+endif()
+file(GLOB core_sources CONFIGURE_DEPENDS cpp/base/*.cpp cpp/io/*.cpp cpp/*/${system}/*.cpp cpp/codecs/*.cpp
      cpp/geometry/*.cpp cpp/engine/*.cpp cpp/read/*.cpp cpp/reduce/*.cpp cpp/write/*.cpp cpp/hdf5/*.cpp)
 add_library(core STATIC ${core_sources} cpp/kernels/dispatch.cpp cpp/kernels/portable.cpp)
 target_include_directories(core PUBLIC cpp)
@@ -47,11 +53,14 @@ if(SKBUILD)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/binding/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${binding_sources})
   target_link_libraries(_core PRIVATE core)
+  if(WIN32)  # When it is built on another system, pybind11 would give it that one's suffix.
+    set_target_properties(_core PROPERTIES SUFFIX .pyd)
+  endif()
   # Export the entry point alone, or our codecs could displace another library's.
   if(APPLE)
     file(CONFIGURE OUTPUT exports.txt CONTENT "_PyInit__core\n")
     target_link_options(_core PRIVATE "LINKER:-exported_symbols_list,${CMAKE_BINARY_DIR}/exports.txt")
-  else()
+  elseif(NOT WIN32)
     file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };")
     target_link_options(_core PRIVATE "LINKER:--version-script=${CMAKE_BINARY_DIR}/exports.map"
                         "LINKER:--gc-sections")

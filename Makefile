@@ -10,10 +10,14 @@ CPP := $(shell find cpp tests/native -name '*.[ch]pp')
 
 .PHONY: demo build test lint format docs bench bench-cores zarr-tests xarray-tests h5py-tests test-torch test-pythons \
   test-oldest test-clang cross-macos syntax-macos native tsan sanitize fuzz fuzzers brief-fuzz emulate emulate-avx512 \
-  wheel test-wheel test-system test-free-threaded test-aarch64 conda-package
+  wheel test-wheel test-system test-free-threaded test-aarch64 conda-package help windows-wheel test-windows syntax-windows
 
 demo: build
 	$(BIN)/python -m fastchunk
+
+# The manual's tables are the one list of the targets.
+help:
+	@sed -n 's/^| \(`make [^|]*\) | \([^|]*\) *|.*/\1: \2/p' docs/contributing.md | sed 's/`//g; s/\. .*//; s/\[\([^]]*\)\]([^)]*)/\1/g'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -99,15 +103,22 @@ for_macos = MAKEFLAGS= $(BIN)/cmake -S . -B build/$(2) -G Ninja --log-level=WARN
 cross-macos: cross-macos-aarch64 cross-macos-x86_64
 
 # The linker leaves any missing symbol for Python to supply, so the last line checks that it can.
-cross-macos-%: $(VENV)/build.group $(VENV)/macos.group
+cross-macos-%: $(VENV)/build.group $(VENV)/zig.group
 	$(call for_macos,$*,macos-$*,-DCMAKE_BUILD_TYPE=Release)
 	MAKEFLAGS= $(BIN)/cmake --build build/macos-$* -- --quiet
 	llvm-nm -m --undefined-only build/macos-$*/_core.*.so > build/macos-$*/imports.txt
 	! grep -Ev 'from libSystem| __?Py' build/macos-$*/imports.txt
 
-syntax-macos: $(VENV)/build.group $(VENV)/macos.group
+syntax-macos: $(VENV)/build.group $(VENV)/zig.group
 	$(call for_macos,aarch64,$@,-DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-O0 -g0 -fno-sanitize=undefined')
 	cd build/$@ && MAKEFLAGS= $(BIN)/ninja --quiet $$($(BIN)/ninja -t inputs all | grep '/cpp/.*\.cpp\.o$$')
+
+syntax-windows: $(VENV)/zig.group
+	mkdir -p build/$@ && for file in cpp/*/windows/*.cpp; do $(BIN)/python -m ziglang c++ -target x86_64-windows-gnu \
+	  -std=c++20 -Icpp -DNOMINMAX -DWIN32_LEAN_AND_MEAN -Wall -Wextra -Werror -g0 -c $$file -o build/$@/last.o || exit; done
+
+windows-wheel test-windows: $(VENV)/build.group $(VENV)/zig.group
+	.ci/packaging/$@.sh $(TESTS)
 
 # These need micromamba, and take everything from conda-forge.
 wheel test-wheel test-system test-free-threaded test-aarch64 conda-package:

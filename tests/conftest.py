@@ -1,4 +1,5 @@
 import gc
+import sys
 import uuid
 
 # This must come before netCDF4, which would have h5py load netCDF's filters in place of these.
@@ -65,3 +66,7 @@ def remote(request, server):
     from support.server import remote_store
 
     return remote_store(request.param, server.url)
+
+
+if sys.platform == "win32":
+    from support.windows import pytest_runtest_makereport  # noqa: F401

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
-#include <ctime>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -38,17 +37,6 @@ constexpr size_t kMostToRouse = 16;
 
 // Extra threads exit after being idle for this long, which frees their memory.
 constexpr auto kIdleTime = std::chrono::seconds(2);
-
-// This clock advances only every few milliseconds, but is cheap enough to read for every chunk.
-std::chrono::nanoseconds coarse_time() {
-  timespec time{};
-#ifdef __APPLE__
-  clock_gettime(CLOCK_MONOTONIC_RAW_APPROX, &time);
-#else
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-#endif
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 template <class Condition>
 void spin_until(const Condition& condition) {
@@ -215,9 +203,9 @@ class SeatedTasks final : public Tasks {
       if (!call_.waits_for_storage) Pool::instance().invite(call_, true);
       Pool::instance().starts_waiting(per_thread<Role>());
     }
-    if (poll_ == nullptr || !*poll_ || coarse_time() - last_poll_ < kPollInterval) return;
+    if (poll_ == nullptr || !*poll_ || system::coarse_time() - last_poll_ < kPollInterval) return;
     (*poll_)();
-    last_poll_ = coarse_time();
+    last_poll_ = system::coarse_time();
   }
 
   size_t own_start(size_t count) const override { return count * seat_ / call_.seats.size(); }
@@ -229,7 +217,7 @@ class SeatedTasks final : public Tasks {
   Range stretch_;
   const std::function<void()>* poll_;
   const Waits* waits_ = nullptr;  // null unless this thread is watching for storage waits
-  std::chrono::nanoseconds last_poll_ = coarse_time();
+  std::chrono::nanoseconds last_poll_ = system::coarse_time();
 };
 
 void Pool::invite(Call& call, bool waits_for_storage) {

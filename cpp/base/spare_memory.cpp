@@ -1,7 +1,5 @@
 #include "base/spare_memory.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -53,24 +51,18 @@ size_t capacity_for(size_t size) {
 }
 
 void shrink(uint8_t* memory, size_t capacity) {
-  if (munmap(memory + capacity, capacity_of(memory) - capacity) == 0) {
+  if (system::trim(memory + capacity, capacity_of(memory) - capacity)) {
     header_of(memory).capacity = capacity;
   }
 }
 
-void unmap(uint8_t* memory) { munmap(memory - kHeaderRoom, kHeaderRoom + capacity_of(memory)); }
+void unmap(uint8_t* memory) {
+  system::unmap(memory - kHeaderRoom, kHeaderRoom + capacity_of(memory));
+}
 
 uint8_t* map(size_t capacity) {
-  const size_t padded = kHeaderRoom + capacity + kHugePage;
-  void* mapped = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return nullptr;
-  auto* start = static_cast<uint8_t*>(mapped);
-  const size_t skipped = -reinterpret_cast<uintptr_t>(start + kHeaderRoom) % kHugePage;
-  uint8_t* memory = start + skipped + kHeaderRoom;
-  if (skipped != 0) munmap(start, skipped);
-  munmap(memory + capacity, kHugePage - skipped);
-  system::prefer_huge_pages(memory, capacity);
-  header_of(memory) = {capacity, true};
+  uint8_t* memory = system::map(kHeaderRoom, capacity);
+  if (memory != nullptr) header_of(memory) = {capacity, true};
   return memory;
 }
 
@@ -187,8 +179,7 @@ void give_back(void* memory) noexcept {
     const std::optional<size_t> configured = configured_limit();
     const size_t most = configured ? *configured : default_limit();
     Spares& spares = kOnly<Spares>.get();
-    const bool is_kept =
-        capacity_of(freed) <= most && madvise(freed, capacity_of(freed), MADV_FREE) == 0;
+    const bool is_kept = capacity_of(freed) <= most && system::offer(freed, capacity_of(freed));
     const size_t size = is_kept ? capacity_of(freed) : 0;
     // A forked child starts with an empty list of spares, so it must not inherit their memory.
     if (is_kept) system::set_inherited(freed, size, false);

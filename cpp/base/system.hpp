@@ -1,8 +1,7 @@
-// Calls to the operating system, other than for files.
+// Calls to the operating system, other than for files. `posix/` and `windows/` define them.
 #pragma once
 
-#include <pthread.h>
-
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -35,6 +34,19 @@ bool has_address_space_limit();
 std::optional<size_t> cgroup_cpus(const std::string& root);
 std::optional<size_t> cgroup_memory(const std::string& root);
 
+// This clock advances only every few milliseconds, but is cheap enough to read for every chunk.
+std::chrono::nanoseconds coarse_time();
+
+// Returns `size` bytes of zeros with `lead` more before them, or null. Both are multiples of 64
+// KiB. Where the system has huge pages, the address that is returned is aligned to one.
+uint8_t* map(size_t lead, size_t size);
+// Frees all that `map` gave, from the start of the lead, and less what `trim` has freed.
+void unmap(uint8_t* start, size_t size);
+// Frees the end of what `map` gave. Returns false if it cannot.
+bool trim(uint8_t* address, size_t size);
+// Lets the system take the pages back if it needs them. They stay usable, with any contents.
+bool offer(uint8_t* address, size_t size);
+
 // True if the page at `address` is not resident yet. Always false on systems other than Linux.
 bool is_untouched(const void* address);
 
@@ -56,14 +68,14 @@ class ThreadSlot {
   void set(void* value) const;
 
  private:
-  pthread_key_t key_{};
+  uintptr_t key_ = 0;
 };
 
 // Returns how many forks lie between this process and the one that loaded the library.
 unsigned forks();
 
 // Returns the number of this thread's voluntary context switches. On macOS, the count is for the
-// whole process.
+// whole process. Windows has no cheap count, so there it differs on every call.
 long sleeps_of_thread();
 
 }  // namespace fastchunk::system

@@ -57,6 +57,7 @@ PYBIND11_MODULE(_core, module, py::mod_gil_not_used()) {
   define_write(module);
   define_results(module);
   module.def("describe", describe);
+  module.def("most_descriptors", system::most_descriptors);
   module.def("usable_memory", system::usable_memory);
 
   // The rest is only for tests and benchmarks.

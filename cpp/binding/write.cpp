@@ -116,12 +116,12 @@ class HeldLock {
     return is_same;
   }
 
-  bool replace_file(py::handle contents, bool only_if_unchanged) const {
+  bool replace_file(py::handle contents, bool only_if_unchanged) {
     if (!lock_ || !seen_) throw py::value_error("no file is locked");
     const auto buffer = contents.is_none() ? std::nullopt : std::make_optional<Buffer>(contents);
     const Segment segment{buffer ? buffer->bytes() : Bytes()};
     const Precondition only{only_if_unchanged ? std::optional(seen_->version()) : std::nullopt,
-                            !lock_->excludes_all_writers()};
+                            !lock_->excludes_all_writers(), &*seen_};
     bool is_stored = false;
     on_file(
         [&] { is_stored = fastchunk::replace_file(name_, {&segment, buffer ? 1U : 0U}, only); });

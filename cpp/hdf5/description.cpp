@@ -1,5 +1,7 @@
 #include "hdf5/description.hpp"
 
+#include <cstring>
+
 #include "geometry/positions.hpp"
 
 namespace fastchunk::hdf5 {
@@ -74,7 +76,14 @@ void describe_chunks(const Library& library, Id dataset, Id properties, Descript
 std::array<uint64_t, 2> identity_of(const Library& library, Id dataset) {
   std::array<uint64_t, 64> record{};
   checked(library, library.get_object(dataset, record.data(), kBasicFacts));
-  return {record[0], record[1]};
+  // The file's number is a `long`, which has 4 bytes on Windows. A token follows without padding.
+  const auto* bytes = reinterpret_cast<const uint8_t*>(record.data());
+  unsigned long file = 0;
+  uint64_t address = 0;
+  std::memcpy(&file, bytes, sizeof file);
+  std::memcpy(&address, bytes + (library.has_tokens ? sizeof file : sizeof address),
+              sizeof address);
+  return {file, address};
 }
 
 Description describe(const Library& library, Id dataset) {

@@ -71,8 +71,8 @@ struct Library {
   Function<int(Id)> release{find("H5Idec_ref")};
 
   // Both versions of this record begin with the file's number and the object's address.
-  Function<int(Id, void*, unsigned)> get_object{find("H5Oget_info3") != 0 ? find("H5Oget_info3")
-                                                                          : find("H5Oget_info2")};
+  bool has_tokens = find("H5Oget_info3") != 0;
+  Function<int(Id, void*, unsigned)> get_object{find(has_tokens ? "H5Oget_info3" : "H5Oget_info2")};
   Function<int(Id)> get_kind_of_space{find("H5Sget_simple_extent_type")};
   Function<Id(Id)> get_type{find("H5Dget_type")};
   Function<int(Id, Id)> are_same_type{find("H5Tequal")};

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
-#include "base/bytes.hpp"
+#include "io/calls.hpp"
 
 namespace fastchunk {
-
-// A file's inode, its size, and the times of its last modification and change, in nanoseconds. If a
-// file has the same settled version at two times, it had the same bytes at both. A version is
-// settled once no further change can get the same times.
-using Version = std::array<int64_t, 4>;
 
 // Compares two versions of a file that has been open all along. The time of change is ignored,
 // because renaming or removing the file changes that too.
@@ -18,8 +12,8 @@ inline bool has_same_contents(const Version& a, const Version& b) {
   return a[0] == b[0] && a[1] == b[1] && a[2] == b[2];
 }
 
-// A file that is read with pread. It is never mapped, because the process would be killed if a
-// mapped file shrank.
+// A file that is read with system calls. It is never mapped, because the process would be killed if
+// a mapped file shrank.
 class File {
  public:
   // Closing any descriptor of a file drops all of the process's POSIX locks on it. A file that the
@@ -48,6 +42,8 @@ class File {
   // True if the file has been written to in place since it was opened.
   bool has_changed() const;
   void read(size_t offset, size_t size, uint8_t* into) const;
+  // Closes the file early. Its size and version are still known, but it cannot be read.
+  void let_go();
 
  private:
   void measure();

@@ -5,21 +5,12 @@
 // system that is the server's clock, which may differ from ours by any amount.
 #pragma once
 
-#include <sys/stat.h>
-
-#include <chrono>
+#include "io/calls.hpp"
 
 namespace fastchunk {
 
-// True if the file system is of a known local type. Any other is assumed to have a clock of its
-// own, and to be shared with other machines. `path` is used if the descriptor is negative.
-bool is_local(int descriptor, const char* path);
-
-// Returns the time at which the file or its metadata last changed, since the epoch.
-std::chrono::nanoseconds change_time(const struct stat& status);
-
 // True if any further change to the file will give it another change time. `status` has just been
 // read from `descriptor`, or from `path` if the descriptor is negative.
-bool has_settled(const struct stat& status, int descriptor, const char* path);
+bool has_settled(const calls::Status& status, int descriptor, const char* path);
 
 }  // namespace fastchunk

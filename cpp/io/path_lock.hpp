@@ -1,12 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace fastchunk {
 
 // Locks a path against the other processes of this machine, whether or not a file exists there. The
-// lock is on one byte of the path's folder, so it needs no file of its own, and the system releases
-// it if the process is killed.
+// lock needs no file of its own, and the system releases it if the process is killed.
 class PathLock {
  public:
   // Opens the folder, and first makes it if it is missing. This takes no lock yet.
@@ -22,10 +22,21 @@ class PathLock {
   bool excludes_all_writers() const;
 
  private:
+  // This is FNV-1a. Every release must choose the same number for a name.
+  static int64_t number_for(std::string_view name) {
+    uint64_t hash = 0xCBF29CE484222325;
+    for (const char letter : name) hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001B3;
+    return static_cast<int64_t>(hash & 0x3FFFFFFFFFFFFFFF);
+  }
+
   int folder_;
-  int64_t byte_;
+  int64_t number_;
+#ifdef _WIN32
+  void* event_ = nullptr;
+#else
   unsigned forks_;
   bool is_held_ = false;
+#endif
 };
 
 }  // namespace fastchunk

@@ -28,6 +28,8 @@ struct Precondition {
   // True if no lock excludes the other writers. They then take turns at checking and renaming, by
   // creating a file for that moment.
   bool takes_turns = false;
+  // The caller's own open file. Where that could block the rename, it is closed after the check.
+  File* old = nullptr;
 };
 
 // Writes the segments to a temporary file, making any missing folders, and then renames it. If a

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/failure.hpp"
+#include "io/calls.hpp"
 #include "read/job.hpp"
 
 namespace fastchunk {

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/failure.hpp"
+#include "io/calls.hpp"
 #include "read/cached_chunks.hpp"
 
 namespace fastchunk {

@@ -64,9 +64,8 @@ void update(Sink& sink, size_t blob, Tasks& tasks, const Merge& merge) {
       OldBlob old;
       try {
         old = sink.open(blob);
-        if (sink.store(blob, merge(old), {old.version(), lock && !lock->excludes_all_writers()})) {
-          return;
-        }
+        const bool takes_turns = lock && !lock->excludes_all_writers();
+        if (sink.store(blob, merge(old), {old.version(), takes_turns, old.file.get()})) return;
       } catch (const Failure& failure) {
         if (failure.error_number != ESTALE && !(old.file && old.file->has_changed())) throw;
       }

@@ -1,32 +1,21 @@
 #include "write/locks.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <climits>
 #include <condition_variable>
-#include <cstdlib>
 #include <thread>
 #include <unordered_set>
 #include <utility>
 
 #include "base/per_process.hpp"
+#include "io/calls.hpp"
 
 namespace fastchunk {
 namespace {
 
 constexpr auto kBetweenCheckpoints = std::chrono::milliseconds(20);
 constexpr size_t kMostFolders = 4096;
-
-// On macOS, paths may be case-insensitive, so every folder goes through `realpath`, which returns
-// the case that is on disk.
-#ifdef __APPLE__
-constexpr bool kIgnoresCase = true;
-#else
-constexpr bool kIgnoresCase = false;
-#endif
 
 struct alignas(kCacheLine) Locks {
   std::mutex mutex;
@@ -86,9 +75,9 @@ void pause_after(unsigned attempts) {
 }
 
 std::string RealPaths::of(const std::string& path) {
-  const size_t slash = path.rfind('/');
+  const size_t slash = path.find_last_of(calls::kSeparators);
   if (slash == std::string::npos) return of_folder(".") + "/" + path;
-  return of_folder(path.substr(0, slash)) + path.substr(slash);
+  return of_folder(path.substr(0, slash)) + "/" + path.substr(slash + 1);
 }
 
 // Returns the folder's canonical path without a trailing slash, so the root is the empty string.
@@ -99,14 +88,10 @@ std::string RealPaths::of_folder(const std::string& path) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
   }
-  std::string real = path == "." ? path : of(path);
-  struct stat status{};
-  if (kIgnoresCase || real.ends_with('.') ||
-      (lstat(real.c_str(), &status) == 0 && S_ISLNK(status.st_mode))) {
-    std::array<char, PATH_MAX> resolved{};
-    if (realpath(real.c_str(), resolved.data()) != nullptr) real = resolved.data();
-    if (real == "/") real.clear();
-  }
+  const auto resolved = calls::real_folder(path);
+  std::string real = resolved ? *resolved : path == "." ? path : of(path);
+  // The folder may be reached through `..` from one that does not exist yet.
+  if (!resolved && real != path) real = calls::real_folder(real).value_or(real);
   const std::scoped_lock lock(mutex_);
   if (folders_.size() == kMostFolders) folders_.clear();
   folders_.emplace(path, real);

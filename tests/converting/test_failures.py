@@ -44,7 +44,8 @@ def contents(folder):
 )
 def test_files_that_do_not_fit_together(tmp_path, days, cause, change):
     paths = days(change=lambda nth, dataset: change(dataset) if nth == 2 else dataset)
-    with pytest.raises(ValueError, match=f"{paths[0]} and {paths[2]} differ in .*{cause}"):
+    both = re.escape(f"{paths[0]} and {paths[2]}")
+    with pytest.raises(ValueError, match=f"{both} differ in .*{cause}"):
         fastchunk.convert(paths, tmp_path / "a.zarr", along="time")
     assert len(contents(tmp_path)) == 3
 
@@ -115,7 +116,7 @@ def test_what_a_killed_process_leaves_cannot_be_opened(tmp_path, days):
         Job._check_sources = lambda _: os.kill(os.getpid(), 9)
         fastchunk.convert("day*.nc", "a.zarr")
     """
-    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -9
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode in (-9, 9)
     (left,) = (path for path in tmp_path.iterdir() if path.is_dir())
     assert left.name.endswith(".partial")
     assert list(left.glob("t/c/*"))

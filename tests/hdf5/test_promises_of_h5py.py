@@ -19,6 +19,7 @@ from support.arrays import assert_same
 from support.programs import on_linux, run_program, without_sanitizers
 
 import fastchunk
+from fastchunk._storage.linked import library_behind
 
 NOISE = np.random.default_rng(0).integers(1, 4, (64, 2**15), "u1")
 SLOW = {"chunks": (1, 2**15), "compression": 9}
@@ -291,7 +292,8 @@ def test_a_filter_with_more_settings_than_h5py_can_list(tmp_path):
     values = np.ones(10_000, [(f"f{n}", "i2") for n in range(60)])
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_chunk((1000,))
-    assert ctypes.PyDLL(h5py.h5p.__file__).H5Pset_nbit(ctypes.c_int64(properties.id)) == 0
+    hdf5 = library_behind(h5py.h5p.__file__, "H5open", ctypes.PyDLL)
+    assert hdf5.H5Pset_nbit(ctypes.c_int64(properties.id)) == 0
     with h5py.File(tmp_path / "a.h5", "w") as file:
         kind, space = h5py.h5t.py_create(values.dtype), h5py.h5s.create_simple(values.shape)
         h5py.h5d.create(file.id, b"d", kind, space, properties).write(space, space, values)

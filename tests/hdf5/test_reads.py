@@ -13,6 +13,7 @@ from support.arrays import assert_same, destinations, grids, orthogonal, sample,
 from support.programs import run_program
 
 import fastchunk
+from fastchunk._storage.linked import library_behind
 
 FILTERS = [
     hdf5plugin.LZ4(),
@@ -198,7 +199,8 @@ def test_a_small_selection_of_billions_of_chunks_does_not_walk_the_index(path, l
 def unfiltered_edges(file):
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_chunk((8, 8))
-    assert ctypes.PyDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), 2) == 0
+    hdf5 = library_behind(h5py.h5p.__file__, "H5open", ctypes.PyDLL)
+    assert hdf5.H5Pset_chunk_opts(ctypes.c_int64(properties.id), 2) == 0
     properties.set_shuffle()
     h5py.h5d.create(file.id, b"d", h5py.h5t.STD_I32LE, h5py.h5s.create_simple((20, 30)), properties)
     file["d"][...] = VALUES

@@ -26,7 +26,7 @@ def contents(folder):
 )
 @pytest.mark.parametrize("root", ["{}", "memory://{}"])
 def test_month_after_month(tmp_path, months, layout, root, caplog):
-    paths, target = months(5), root.format(tmp_path / "all.zarr")
+    paths, target = months(5), root.format((tmp_path / "all.zarr").as_posix())
     fastchunk.convert(paths[:2], target, **layout)
     for sources in paths[2], paths[3:], paths[4]:
         fastchunk.convert(sources, target, append=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import fcntl
 import json
 import os
 import subprocess
@@ -190,10 +189,10 @@ def test_most_of_a_shard_is_one_plain_request(tmp_path, server, remote, read):
 @on_linux
 def test_a_chunk_under_a_lease_is_waited_for(tmp_path):
     array = zarr.create_array(tmp_path, data=VALUES, chunks=VALUES.shape)
-    holder = f"""
+    holder = """
 import fcntl, signal, sys, time
 signal.signal(signal.SIGIO, lambda *_: (time.sleep(0.1), sys.exit()))
-fcntl.fcntl(file := open(sys.argv[1], "r+b"), {fcntl.F_SETLEASE}, fcntl.F_WRLCK)
+fcntl.fcntl(file := open(sys.argv[1], "r+b"), fcntl.F_SETLEASE, fcntl.F_WRLCK)
 print("held", flush=True)
 time.sleep(20)
 """

@@ -16,6 +16,7 @@ from fastchunk._datasets.description import Attributes, Strings, bytes_of, text_
 from fastchunk._plan.boxes import Box
 from fastchunk._plan.conversion import DType
 from fastchunk._storage.forks import imported
+from fastchunk._storage.linked import library_behind
 
 _GLOBAL, _CHAR, _STRING = -1, 2, 12
 _TYPES = "i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"
@@ -121,7 +122,7 @@ def _call(name: str, *arguments: Any) -> None:
 
 @cache
 def _library() -> ctypes.CDLL:
-    """Looking functions up through netCDF4's extension finds the library that it uses."""
-    library = ctypes.CDLL(imported("netCDF4._netCDF4", "xarray").__file__)
+    extension = imported("netCDF4._netCDF4", "xarray").__file__
+    library = library_behind(extension, "nc_strerror", ctypes.CDLL)
     library.nc_strerror.restype = ctypes.c_char_p
     return library

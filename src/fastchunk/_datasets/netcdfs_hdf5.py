@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from fastchunk._storage.forks import imported
+from fastchunk._storage.linked import library_behind
 
 _ALL_FILES, _FILE_OBJECTS, _WRITABLE = 0x1F, 0x1, 0x1  # HDF5's constants
 _LONGEST_PATH = 4096
@@ -93,5 +94,4 @@ def _status_of(file: ctypes.c_int64) -> os.stat_result | None:
 
 @cache
 def netcdfs_hdf5() -> ctypes.PyDLL:
-    """Returns the HDF5 library that netCDF4 uses, by looking symbols up through its extension."""
-    return ctypes.PyDLL(imported("netCDF4._netCDF4", "xarray").__file__)
+    return library_behind(imported("netCDF4._netCDF4", "xarray").__file__, "H5open", ctypes.PyDLL)

@@ -7,12 +7,12 @@ loop itself, with a copy of the file system.
 
 import asyncio
 import atexit
-import os
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from fastchunk._storage.forks import at_fork
 from fastchunk._storage.threads import settle
 
 _MOST_IDLE = 8
@@ -123,4 +123,4 @@ def _set_aside_in_child() -> None:
     _idle.clear()
 
 
-os.register_at_fork(after_in_child=_set_aside_in_child)
+at_fork(after_in_child=_set_aside_in_child)

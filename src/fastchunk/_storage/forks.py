@@ -6,6 +6,7 @@ import logging  # noqa: F401
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
@@ -43,7 +44,12 @@ def _after_fork() -> None:
         lock.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+def at_fork(**hooks: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):  # Windows cannot fork.
+        os.register_at_fork(**hooks)
+
+
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @cache

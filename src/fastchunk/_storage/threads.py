@@ -1,7 +1,6 @@
 """Runs blocking calls on worker threads, so that an event loop stays free to wait for I/O."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,6 +10,7 @@ from threading import Semaphore, Thread
 from typing import TypeVar
 
 from fastchunk import _core
+from fastchunk._storage.forks import at_fork
 
 Result = TypeVar("Result")
 
@@ -55,8 +55,8 @@ def _requesters() -> _Threads:
     return _Threads(REQUESTS_AT_ONCE)
 
 
-os.register_at_fork(after_in_child=_threads.cache_clear)
-os.register_at_fork(after_in_child=_requesters.cache_clear)
+at_fork(after_in_child=_threads.cache_clear)
+at_fork(after_in_child=_requesters.cache_clear)
 
 
 def requested(request: Callable[[], Result]) -> Future[Result]:

@@ -5,7 +5,6 @@ can tell that some other writer has replaced the blob all the same, it refuses t
 """
 
 import asyncio
-import os
 import random
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -18,7 +17,7 @@ from zarr.buffer.cpu import buffer_prototype
 from zarr.storage import LocalStore, ObjectStore
 
 from fastchunk import _core
-from fastchunk._storage.forks import imported
+from fastchunk._storage.forks import at_fork, imported
 from fastchunk._storage.names import is_in_folder
 from fastchunk._storage.place import file_system_of, is_stock, unwrapped
 from fastchunk._storage.replies import S3, get_from_s3
@@ -29,12 +28,12 @@ from fastchunk._storage.threads import in_thread
 _SECONDS_BETWEEN_TRIES = 0.002
 
 _turns_at_files: set["Turn"] = set()
-os.register_at_fork(after_in_child=_turns_at_files.clear)
+at_fork(after_in_child=_turns_at_files.clear)
 
 
 def most_turns_at_files() -> int:
     """Returns the limit for all calls together. Each turn keeps up to four descriptors open."""
-    return min(max(os.sysconf("SC_OPEN_MAX") // 16, 1), 32)
+    return min(max(_core.most_descriptors() // 16, 1), 32)
 
 
 class Turn:

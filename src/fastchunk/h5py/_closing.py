@@ -1,16 +1,16 @@
 """Makes `File.close` wait for other threads' native reads, as it waits for h5py's own."""
 
-import os
 import time
 from _thread import get_ident
 
 import h5py
 
 from fastchunk._sources.hdf5 import h5py_internals as internals
+from fastchunk._storage.forks import at_fork
 
 # For each read, this has the number of its file and its thread.
 reads_under_way: dict[object, tuple[int, int]] = {}
-os.register_at_fork(after_in_child=reads_under_way.clear)
+at_fork(after_in_child=reads_under_way.clear)
 
 
 def wait_for_reads(file: h5py.File) -> None:

@@ -153,6 +153,11 @@ def _sync(path: str) -> None:
     _core.sync_path(os.fsencode(path))
 
 
+def _changed_at(path: str) -> float:
+    status = os.stat(path)
+    return max(status.st_ctime, status.st_mtime)  # On Windows, the first is the time of creation.
+
+
 def _sync_tree(top: str, changed_after: float | None = None) -> None:
     def paths() -> Iterator[str]:
         for folder, _, names in os.walk(top, topdown=False):
@@ -165,7 +170,7 @@ def _sync_tree(top: str, changed_after: float | None = None) -> None:
 
     left = paths() if os.path.isdir(top) else iter([top])
     if changed_after is not None:  # The margin is for a file server's clock.
-        left = (path for path in left if os.stat(path).st_ctime > changed_after - 600)
+        left = (path for path in left if _changed_at(path) > changed_after - 600)
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
         while batch := list(islice(left, 32 * _SYNCS_AT_ONCE)):
             list(pool.map(_sync, batch))

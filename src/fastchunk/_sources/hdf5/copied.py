@@ -185,7 +185,9 @@ def netcdf_names(path: str) -> list[str]:
 def local_stream(path: str) -> Iterator[BinaryIO]:
     """Opens a file to read. Closing it does not drop the locks that the program holds on it."""
     local = _core.File(os.fsencode(path))
-    with open(local.descriptor, "rb", 0, closefd=False) as stream:
+    # On Windows no lock is dropped, and Python cannot read through the core's descriptor.
+    own = path if os.name == "nt" else local.descriptor
+    with open(own, "rb", 0, closefd=own is path) as stream:
         yield stream
 
 

@@ -278,7 +278,10 @@ class Hdf5Source(LibraryArray):
             raise error_at_position(failure, targets, self.name()) from None
 
     def is_in_local_files(self, to_write: bool) -> bool:
-        return not (to_write or self.file.may_change) and self._dataset.file.driver == "sec2"
+        return (
+            not (to_write or self.file.may_change)
+            and self._dataset.file.driver in internals.USUAL_DRIVERS
+        )
 
     def omit_empty_chunks(self) -> None:
         """Lets later writes skip empty chunks, but only if the dataset has no chunks yet.

@@ -13,13 +13,13 @@ from h5py import h5d, h5f, h5i, h5p
 
 from fastchunk import _core
 from fastchunk._plan.errors import NotNative
+from fastchunk._storage.linked import library_behind
 
 # This is held for every call into HDF5, and for every use of a file object that HDF5 shares.
 _h5pys_lock = getattr(getattr(h5py, "_objects", None), "phil", None)
 lock: Any = _h5pys_lock or RLock()
 
-# Looking functions up through one of h5py's extensions finds the library that h5py is using.
-_HDF5 = ctypes.PyDLL(h5p.__file__)
+_HDF5 = library_behind(h5p.__file__, "H5open", ctypes.PyDLL)
 
 
 def direct_calls_into(hdf5: ctypes.PyDLL) -> tuple[_core.Hdf5, bool]:
@@ -37,6 +37,7 @@ def direct_calls_into(hdf5: ctypes.PyDLL) -> tuple[_core.Hdf5, bool]:
 # The library's methods must be called with the lock held.
 library, CAN_WALK = direct_calls_into(_HDF5)
 
+USUAL_DRIVERS = "sec2", "windows"  # two names of one driver
 _ACCESSORS = ("__getitem__", "__setitem__", "__array__", "read_direct", "write_direct")
 # This maps each of the switch's replacements to the method that it has replaced.
 replaced: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()

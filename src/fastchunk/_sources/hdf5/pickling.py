@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 from h5py import h5p
 
-from fastchunk._sources.hdf5.h5py_internals import file_object_of
+from fastchunk._sources.hdf5.h5py_internals import USUAL_DRIVERS, file_object_of
 from fastchunk._sources.hdf5.stored import stored_behind
 
 _LOCKING = {(0, 0): False, (0, 1): False, (1, 0): True, (1, 1): "best-effort"}
@@ -30,7 +30,7 @@ def recipe_for(dataset: h5py.Dataset, subject: str, *, is_overridden: bool) -> A
     The reopened file stays open for as long as the dataset is in use.
     """
     file, name = dataset.file, dataset.name
-    if is_overridden or name is None or file.driver not in ("sec2", "fileobj"):
+    if is_overridden or name is None or file.driver not in (*USUAL_DRIVERS, "fileobj"):
         raise TypeError(f"cannot pickle {subject}, which could not be opened again")
     if file.get(name) != dataset:
         # `name` belongs to a link in another file, so find the dataset's name in its own file.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/per_process.hpp"
-#include "io/description_locks.hpp"
+#include "io/posix/description_locks.hpp"
 
 namespace fastchunk::program_locks {
 namespace {

@@ -1,5 +1,6 @@
 #include "base/system.hpp"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,6 +11,7 @@
 #endif
 
 #include <algorithm>
+#include <ctime>
 #include <fstream>
 #include <thread>
 
@@ -144,6 +146,35 @@ bool has_address_space_limit() {
   return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
 }
 
+std::chrono::nanoseconds coarse_time() {
+  timespec time{};
+#ifdef __APPLE__
+  clock_gettime(CLOCK_MONOTONIC_RAW_APPROX, &time);
+#else
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+#endif
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+uint8_t* map(size_t lead, size_t size) {
+  const size_t padded = lead + size + kHugePage;
+  void* mapped = mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  auto* start = static_cast<uint8_t*>(mapped);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(start + lead) % kHugePage;
+  uint8_t* memory = start + skipped + lead;
+  if (skipped != 0) munmap(start, skipped);
+  munmap(memory + size, kHugePage - skipped);
+  prefer_huge_pages(memory, size);
+  return memory;
+}
+
+void unmap(uint8_t* start, size_t size) { munmap(start, size); }
+
+bool trim(uint8_t* address, size_t size) { return munmap(address, size) == 0; }
+
+bool offer(uint8_t* address, size_t size) { return madvise(address, size, MADV_FREE) == 0; }
+
 bool is_untouched([[maybe_unused]] const void* address) {
 #ifdef __linux__
   const auto* byte = static_cast<const uint8_t*>(address);
@@ -178,7 +209,9 @@ void set_inherited(uint8_t* address, size_t size, bool is_inherited) {
 }
 
 ThreadSlot::ThreadSlot(void (*destroy)(void*)) {
-  if (pthread_key_create(&key_, destroy) != 0) throw std::bad_alloc();
+  pthread_key_t key{};
+  if (pthread_key_create(&key, destroy) != 0) throw std::bad_alloc();
+  key_ = key;
 }
 
 void* ThreadSlot::get() const { return pthread_getspecific(key_); }

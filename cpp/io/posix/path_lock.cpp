@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "base/waiting.hpp"
-#include "io/description_locks.hpp"
-#include "io/file_clock.hpp"
+#include "io/posix/description_locks.hpp"
 #include "io/replace.hpp"
 
 namespace fastchunk {
@@ -32,13 +31,6 @@ const bool kClosesInChild =
     pthread_atfork([] { open_folders.mutex.lock(); }, [] { open_folders.mutex.unlock(); },
                    close_in_child) == 0;
 
-// This is FNV-1a. Every release must choose the same byte for a name.
-int64_t byte_for(std::string_view name) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const char letter : name) hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001B3;
-  return static_cast<int64_t>(hash & 0x3FFFFFFFFFFFFFFF);
-}
-
 int open_folder_of(const std::string& path) {
   const size_t slash = path.rfind('/');
   const std::string folder = slash == std::string::npos ? "." : path.substr(0, slash + 1);
@@ -53,7 +45,7 @@ int open_folder_of(const std::string& path) {
 
 PathLock::PathLock(const std::string& path)
     : folder_(noting_waits(0, [&] { return open_folder_of(path); })),
-      byte_(byte_for(std::string_view(path).substr(path.rfind('/') + 1))),
+      number_(number_for(std::string_view(path).substr(path.rfind('/') + 1))),
       forks_(system::forks()) {
   // A folder that may be written to but not listed is treated as one without locks. The write
   // reports a folder that cannot be made.
@@ -65,7 +57,7 @@ PathLock::PathLock(const std::string& path)
 
 PathLock::~PathLock() {
   if (folder_ < 0 || forks_ != system::forks()) return;
-  if (is_held_) description_locks::set(folder_, F_UNLCK, byte_, 1);
+  if (is_held_) description_locks::set(folder_, F_UNLCK, number_, 1);
   {
     const std::scoped_lock lock(open_folders.mutex);
     std::erase(open_folders.descriptors, folder_);
@@ -73,16 +65,19 @@ PathLock::~PathLock() {
   close(folder_);
 }
 
+// The lock is on the byte of the folder that has the name's number.
 // A folder cannot be opened for writing, so it takes only shared locks. Each writer takes one, and
 // then looks for those of others. Of two writers that come at once, at least one sees the other.
 bool PathLock::try_lock() {
-  if (folder_ < 0 || !description_locks::set(folder_, F_RDLCK, byte_, 1)) return true;
-  const auto other = description_locks::held_by_another(folder_, byte_, 1);
+  if (folder_ < 0 || !description_locks::set(folder_, F_RDLCK, number_, 1)) return true;
+  const auto other = description_locks::held_by_another(folder_, number_, 1);
   is_held_ = other && other->l_type == F_UNLCK;
-  if (!is_held_) description_locks::set(folder_, F_UNLCK, byte_, 1);
+  if (!is_held_) description_locks::set(folder_, F_UNLCK, number_, 1);
   return is_held_ || !other;
 }
 
-bool PathLock::excludes_all_writers() const { return is_held_ && is_local(folder_, nullptr); }
+bool PathLock::excludes_all_writers() const {
+  return is_held_ && calls::is_local(folder_, nullptr);
+}
 
 }  // namespace fastchunk

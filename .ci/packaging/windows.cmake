@@ -1,0 +1,13 @@
+# Builds for Windows on another system, with the ziglang package of the Python in Python_EXECUTABLE.
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR AMD64)
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES Python_EXECUTABLE)
+set(zig "${Python_EXECUTABLE}" -m ziglang)
+set(CMAKE_C_COMPILER ${zig} cc -target x86_64-windows-gnu)
+set(CMAKE_CXX_COMPILER ${zig} c++ -target x86_64-windows-gnu)
+set(CMAKE_RC_COMPILER true)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+list(JOIN zig " " zig_command)
+foreach(language C CXX)
+  set(CMAKE_${language}_CREATE_STATIC_LIBRARY "${zig_command} ar rcs <TARGET> <OBJECTS>")
+endforeach()
