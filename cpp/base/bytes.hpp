@@ -16,6 +16,7 @@ using Bytes = std::span<const uint8_t>;
 
 inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
+inline constexpr size_t kHugePage = 2 * kMiB;
 #ifdef __aarch64__
 // Apple's CPUs have lines of this size, and most other Arm CPUs have 64 bytes.
 inline constexpr size_t kCacheLine = 128;

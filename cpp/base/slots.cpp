@@ -46,7 +46,7 @@ uint8_t* Slots::cut_new_slot() {
   if (left_in_region_ < stride) {
     regions_.reserve(regions_.size() + 1);
     const size_t wanted = round_up(std::clamp(taken_, kSmallTotal, kUsualRegion), stride);
-    void* region = spare_memory::take(round_up(wanted, spare_memory::kHugePage));
+    void* region = spare_memory::take(round_up(wanted, kHugePage));
     if (region == nullptr) throw std::bad_alloc();
     regions_.push_back(region);
     next_in_region_ = static_cast<uint8_t*>(region);

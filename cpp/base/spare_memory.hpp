@@ -9,8 +9,6 @@
 
 namespace fastchunk::spare_memory {
 
-inline constexpr size_t kHugePage = 2 * kMiB;
-
 // Returns the most bytes that are kept. Throws std::invalid_argument for a malformed setting.
 size_t limit();
 

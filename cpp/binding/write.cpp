@@ -98,6 +98,8 @@ class HeldLock {
     on_file([&] {
       if (!lock->try_lock()) return;
       if (is_path_) seen_.emplace(name_.c_str());
+      // The open file would keep zarr from replacing it.
+      if (seen_ && !calls::kAlwaysReplacesOpenFiles) seen_->let_go();
       lock_ = std::move(lock);
     });
     return lock_ != nullptr;
@@ -116,12 +118,12 @@ class HeldLock {
     return is_same;
   }
 
-  bool replace_file(py::handle contents, bool only_if_unchanged) {
+  bool replace_file(py::handle contents, bool only_if_unchanged) const {
     if (!lock_ || !seen_) throw py::value_error("no file is locked");
     const auto buffer = contents.is_none() ? std::nullopt : std::make_optional<Buffer>(contents);
     const Segment segment{buffer ? buffer->bytes() : Bytes()};
     const Precondition only{only_if_unchanged ? std::optional(seen_->version()) : std::nullopt,
-                            !lock_->excludes_all_writers(), &*seen_};
+                            !lock_->excludes_all_writers()};
     bool is_stored = false;
     on_file(
         [&] { is_stored = fastchunk::replace_file(name_, {&segment, buffer ? 1U : 0U}, only); });

@@ -182,7 +182,8 @@ void check_reduction() {
   std::vector<double> values(kRows * kColumns);
   for (size_t i = 0; i < values.size(); ++i) values[i] = 1.0 / double(1 + i * i % 1009);
   const Encoding encoding{.grid{{kRows, kColumns}, {0, 1}, {}}, .element_size = 8, .chain{}};
-  const Blob blob{Blob::Kind::memory, {reinterpret_cast<uint8_t*>(values.data()), 8 * values.size()}};
+  const Blob blob{Blob::Kind::memory,
+                  {reinterpret_cast<uint8_t*>(values.data()), 8 * values.size()}};
   const Share share{&encoding, {}, whole({kRows, kColumns}), [&](Job job) {
                       job.table.blobs = {&blob, 1};
                       run(job);
@@ -190,7 +191,9 @@ void check_reduction() {
   const auto sums_with = [&](unsigned threads) {
     std::vector<double> sums(kColumns);
     Reduction reduction{.type = Number::f8, .slots = kColumns, .slot_strides{0, 1}};
-    reduction.measures.push_back({.statistic = Statistic::sum, .type = Number::f8, .totals = reinterpret_cast<uint8_t*>(sums.data())});
+    reduction.measures.push_back({.statistic = Statistic::sum,
+                                  .type = Number::f8,
+                                  .totals = reinterpret_cast<uint8_t*>(sums.data())});
     reduce(reduction, {&share, 1}, {all_kernels()[0], threads});
     REQUIRE(reduction.done == values.size());
     return sums;

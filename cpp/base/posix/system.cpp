@@ -196,7 +196,7 @@ void populate([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_t size) {
 
 void prefer_huge_pages([[maybe_unused]] uint8_t* address, [[maybe_unused]] size_t size) {
 #ifdef __linux__
-  if (size >= 2 * kMiB) advise(address, size, MADV_HUGEPAGE);
+  if (size >= kHugePage) advise(address, size, MADV_HUGEPAGE);
 #endif
 }
 
