@@ -3,6 +3,7 @@
 
 #include "kernels/generic/numbers.hpp"
 
+// NOLINTBEGIN(misc-redundant-expression): only `x != x` finds NaN in both vectors and numbers.
 namespace fastchunk {
 namespace {
 
@@ -479,3 +480,4 @@ inline bool has_nan(Number type, const uint8_t* from, size_t count) {
 
 }  // namespace
 }  // namespace fastchunk
+// NOLINTEND(misc-redundant-expression)
