@@ -146,10 +146,9 @@ Cell Cells::operator[](size_t nth) const {
     cell.slot_strides[axis] = static_cast<int64_t>(cell.slots);
     if (axis != reduction_->group_axis) {
       const int64_t* listed = picks.positions.listed;
+      const std::array<int64_t, 2> ends{picks.positions[0], picks.positions[picks.count - 1]};
       const auto [low, high] =
-          listed != nullptr
-              ? std::ranges::minmax(std::span(listed, picks.count))
-              : std::ranges::minmax({picks.positions[0], picks.positions[picks.count - 1]});
+          std::ranges::minmax(listed != nullptr ? std::span(listed, picks.count) : ends);
       cell.bounds[axis] = {low, high};
       cell.slots *= picks.count;
       continue;
