@@ -96,7 +96,8 @@ void CellConsumer::add_level(Level level) {
 void CellConsumer::take(const Placement& placement, const Block& block, Range range) {
   const size_t begin = finish_split_number(block, range);
   const size_t end = std::max(begin, round_down(range.end, size_));
-  const size_t most = std::min(round_up(tuning().piece, size_), Adder::kMostNumbers * size_);
+  const size_t most =
+      std::min<size_t>(round_up(tuning().piece, size_), Adder::kMostNumbers * size_);
   // If the block has several turns of the outermost loop, and they all go to the same slots, it is
   // taken a column at a time. A column's totals then stay in the first-level cache.
   const Level& outermost = levels_.back();
