@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastchunk._convert.options import Compression, Layout
 from fastchunk._convert.publishing.publisher import Publisher
-from fastchunk._convert.target import CopyValues, Target, difference
+from fastchunk._convert.target import CopyValues, NewTarget, difference
 from fastchunk._copy.destinations import ArrayDestination, Destination
 from fastchunk._datasets import netcdf_calls
 from fastchunk._datasets.agreement import as_dtype
@@ -77,7 +77,7 @@ def fitted_to_netcdf(dataset: Description) -> Description:
     return dataset.changed(groups=groups, dimensions=dimensions, types=types, variables=variables)
 
 
-class NetcdfTarget(Target):
+class NetcdfTarget(NewTarget):
     def __init__(
         self,
         publisher: Publisher,
@@ -86,9 +86,8 @@ class NetcdfTarget(Target):
         compression: Compression,
         overwrite: bool,
     ) -> None:
-        self._publisher, self._dataset, self._overwrite = publisher, dataset, overwrite
-        self.values = {path: variable.values for path, variable in dataset.variables.items()}
-        self.layouts, self._compression = layouts, compression
+        super().__init__(publisher, dataset, layouts, overwrite)
+        self._compression = compression
         with self._defined(f"rehearsal of {id(self)}", diskless=True):
             pass
 

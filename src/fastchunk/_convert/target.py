@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastchunk._convert.options import Layout
+from fastchunk._convert.publishing.publisher import Publisher
 from fastchunk._copy.chunking import element_size_of
 from fastchunk._copy.destinations import Destination
 from fastchunk._copy.plan import Chunking
@@ -38,6 +39,21 @@ class Target(ABC):
     @abstractmethod
     def write(self, copy: CopyValues, check_sources: Callable[[], None]) -> None:
         """Writes, checks and publishes the target. `check_sources` is called after the copies."""
+
+
+class NewTarget(Target):
+    """A target that is written whole, rather than appended to."""
+
+    def __init__(
+        self,
+        publisher: Publisher,
+        dataset: Description,
+        layouts: dict[str, Layout],
+        overwrite: bool,
+    ) -> None:
+        self._publisher, self._dataset, self._overwrite = publisher, dataset, overwrite
+        self.values = {path: variable.values for path, variable in dataset.variables.items()}
+        self.layouts = layouts
 
 
 def difference(planned: Description, found: Description) -> str | None:

@@ -14,7 +14,7 @@ from zarr.storage import MemoryStore, StorePath
 
 from fastchunk._convert.options import Compression, Layout
 from fastchunk._convert.publishing.publisher import Publisher
-from fastchunk._convert.target import CopyValues, Target, difference
+from fastchunk._convert.target import CopyValues, NewTarget, difference
 from fastchunk._copy.destinations import ArrayDestination
 from fastchunk._datasets import notes
 from fastchunk._datasets.agreement import as_dtype
@@ -40,7 +40,7 @@ def fitted_to_zarr(dataset: Description) -> Description:
     return dataset.changed(variables=dataset.variables | records)
 
 
-class ZarrTarget(Target):
+class ZarrTarget(NewTarget):
     def __init__(
         self,
         publisher: Publisher,
@@ -49,9 +49,8 @@ class ZarrTarget(Target):
         compression: Compression,
         overwrite: bool,
     ) -> None:
-        self._publisher, self._dataset, self._overwrite = publisher, dataset, overwrite
-        self.values = {path: variable.values for path, variable in dataset.variables.items()}
-        self.layouts, self.holds_stored_bytes = layouts, publisher.folder is None
+        super().__init__(publisher, dataset, layouts, overwrite)
+        self.holds_stored_bytes = publisher.folder is None
         self._arrays: dict[str, Any] = {}
         store = MemoryStore(held := dict[str, Any]())
         with quietly():

@@ -23,9 +23,8 @@ def boxes_of_tiles(request: Request, least_count: int = 1) -> Iterator[Box]:
     size = sum(measure.totals.nbytes for measure in new_measures(request, ()).values()) or 1
     most = max(min(_USUAL_TOTALS // size, math.prod(shape) // least_count), 1)
     unit = list(map(min, request.part.chunks or (1,) * len(shape), shape))
-    if (
-        group_axis is not None
-    ):  # All groups go in one tile if they fit, as a chunk may feed them all.
+    if group_axis is not None:
+        # All groups go in one tile if they fit, as a chunk may feed them all.
         unit[group_axis] = 1
         unit[group_axis] = min(max(most // max(math.prod(unit), 1), 1), shape[group_axis])
     is_too_large = math.prod(unit) * size > _MOST_TOTALS
