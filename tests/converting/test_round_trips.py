@@ -8,6 +8,7 @@ import warnings
 import zipfile
 
 import h5py
+import hdf5plugin
 import netCDF4
 import numpy as np
 import pytest
@@ -135,6 +136,14 @@ def test_float16_and_booleans_in_plain_hdf5(tmp_path, is_netcdf):
     assert run_program(program, tmp_path, silent=False).splitlines() == [expected] * 2
     with pytest.raises(ValueError, match="netCDF cannot keep half"):
         fastchunk.convert(tmp_path / "a.zarr", tmp_path / "a.nc")
+
+
+def test_text_behind_a_filter_that_netcdf_lacks(tmp_path):
+    words = np.array([b"one", b"three"] * 500)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("words", data=words, **hdf5plugin.Bitshuffle())
+    run_program('fastchunk.convert("a.h5", "a.zarr")', tmp_path)
+    assert xarray.load_dataset(tmp_path / "a.zarr").words.values.tolist() == words.tolist()
 
 
 def test_formulas_and_measures_come_along(tmp_path):

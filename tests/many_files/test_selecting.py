@@ -61,13 +61,34 @@ def test_other_calendars_and_only_the_chunks_that_are_needed(tmp_path):
     )
 
 
-def test_rounded_labels_and_longitudes(tmp_path, caplog):
-    labels = {
-        "lat": np.arange(11) * 0.1,
-        "lon": ("lon", range(0, 360, 10), {"units": "degrees_east"}),
-    }
-    fastchunk.convert(
-        xarray.Dataset(coords=labels), tmp_path / "a.nc", select="lat=0.3..0.7,lon=-10..40"
-    )
-    assert xarray.load_dataset(tmp_path / "a.nc").sizes == {"lat": 5, "lon": 5}
-    assert "lon=-10..40 does not wrap around" in caplog.text
+def test_rounded_labels(tmp_path):
+    dataset = xarray.Dataset(coords={"lat": np.arange(11) * 0.1})
+    fastchunk.convert(dataset, tmp_path / "a.nc", select="lat=0.3..0.7")
+    assert xarray.load_dataset(tmp_path / "a.nc").sizes == {"lat": 5}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+@pytest.mark.parametrize(
+    ("stored", "asked", "expected"),
+    [
+        (range(0, 360, 10), "-20..20", range(-20, 21, 10)),
+        (range(0, 361, 10), "20..-20", range(-20, 21, 10)),
+        (range(0, 361, 10), "0..20", range(0, 21, 10)),
+        (range(0, 360, 10), "-120..-100", range(-120, -99, 10)),
+        (range(0, 360, 10), "-180..180", range(-170, 181, 10)),
+        (range(-180, 180, 10), "160..200", range(160, 201, 10)),
+        (range(350, -1, -10), "-20..20", range(20, -21, -10)),
+    ],
+)
+def test_longitudes_go_on_around_the_globe(tmp_path, stored, asked, expected, dtype):
+    def around(lon):
+        lon = np.array(lon, dtype)
+        attributes = {"units": "degrees_east", "bounds": "edges"}
+        return xarray.Dataset(
+            {"v": ("lon", lon % 360), "edges": (("lon", "side"), np.stack([lon - 5, lon + 5], 1))},
+            {"lon": ("lon", lon, attributes)},
+        )
+
+    around(stored).to_netcdf(tmp_path / "a.nc")
+    fastchunk.convert(tmp_path / "a.nc", tmp_path / "b.nc", select=f"lon={asked}")
+    assert_identical(xarray.load_dataset(tmp_path / "b.nc"), around(expected))

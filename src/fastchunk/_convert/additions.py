@@ -6,6 +6,7 @@ from fastchunk._datasets.agreement import as_dtype, differ, require_same_meaning
 from fastchunk._datasets.description import Description, Variable, name_of
 from fastchunk._datasets.forms import in_netcdf_forms
 from fastchunk._datasets.joining import is_scalar, padded, repeated, require_fit
+from fastchunk._datasets.labels import index_of
 from fastchunk._datasets.names import dimension_named
 from fastchunk._datasets.ordering import ends_of, labels_of
 from fastchunk._datasets.packing import (
@@ -17,7 +18,6 @@ from fastchunk._datasets.packing import (
     packing_of,
     unpacked,
 )
-from fastchunk._datasets.selecting import index_of
 from fastchunk._datasets.snapshots import scalars_of, with_dimension
 from fastchunk._datasets.times import clocks_of, restated
 from fastchunk._parts.calculated import Strings

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from h5py import h5a, h5d, h5l, h5o, h5t
+from h5py import h5a, h5d, h5l, h5o, h5t, h5z
 
 from fastchunk._sources.hdf5.copied import local_stream, open_stream
 
@@ -36,7 +36,10 @@ class Survey:
         if isinstance(found, h5d.DatasetID):
             self.datasets[f"/{name.decode(errors='replace')}"] = name
             self._note(kind := found.get_type())
-            self.has_strings |= isinstance(kind, h5t.TypeStringID) and kind.is_variable_str()
+            if isinstance(kind, h5t.TypeStringID):
+                self.has_strings |= kind.is_variable_str()
+                # netCDF would have to read the text itself, and it lacks most filters.
+                self.has_odd_types |= not self._is_by_netcdf and _needs_plugin(found)
         self._note_attributes(found)
 
     def _note_attributes(self, owner: Any) -> None:
@@ -58,6 +61,12 @@ class Survey:
             return info.type == h5o.TYPE_NAMED_DATATYPE or None
 
         return bool(h5o.visit(self.file, is_type, info=True))
+
+
+def _needs_plugin(dataset: h5d.DatasetID) -> bool:
+    settings = dataset.get_create_plist()
+    numbers = (settings.get_filter(nth)[0] for nth in range(settings.get_nfilters()))
+    return any(number >= h5z.FILTER_RESERVED for number in numbers)
 
 
 def is_hdf5(stream: BinaryIO) -> bool:
