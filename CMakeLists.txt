@@ -1,4 +1,8 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.25)
+# Visual Studio cannot compile the kernels' vector types.
+if(CMAKE_HOST_WIN32 AND NOT CMAKE_TOOLCHAIN_FILE)
+  set(CMAKE_TOOLCHAIN_FILE "${CMAKE_CURRENT_SOURCE_DIR}/.ci/packaging/windows.cmake")
+endif()
 project(fastchunk LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)

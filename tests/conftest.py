@@ -14,7 +14,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=300,
+    max_examples=60 if sys.platform == "win32" else 300,  # Files are slow under Wine.
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(

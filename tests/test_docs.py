@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: examples
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if (examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    if (examples := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
 }
 assert EXAMPLES
 

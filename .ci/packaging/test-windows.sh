@@ -6,13 +6,20 @@ packages=$windows/python/Lib/site-packages
 install=(python -m pip install --quiet --no-compile --platform win_amd64 --only-binary=:all: --target "$packages")
 # pip works out for Linux what each package needs, so the last two must be named.
 [ -d "$packages/moto" ] || "${install[@]}" --group test tqdm colorama tzdata
-"${install[@]}" --upgrade --no-deps "$(ls -t dist/*win_amd64.whl | head -n 1)"
 
+export WINEPREFIX=$windows/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml="
+[ -d "$WINEPREFIX" ] || wine winecfg -v win10
 # NumPy needs Microsoft's C runtime, and this module calls a function that Wine lacks.
-export WINEDLLOVERRIDES="ucrtbase=n;mscoree=;mshtml="
+WINEDLLOVERRIDES+=";ucrtbase=n"
 rm -f "$windows/python/DLLs/_wmi.pyd"
+# dask's clock for Windows waits for ever for the coarse ticks that Wine does not have.
+sed -i 's/^if WINDOWS/if False/' "$packages/distributed/metrics.py"
+cp .ci/packaging/wine_wake_ups.py "$packages/sitecustomize.py"
 python -m ziglang cc -target x86_64-windows-gnu -O2 -shared -o "$windows/python/bcryptprimitives.dll" \
   .ci/packaging/process_prng.c
-export WINEPREFIX=$windows/prefix WINEDEBUG=-all WINEPATH="Z:$windows/python;Z:$windows/python/Library/bin"
-[ -d "$WINEPREFIX" ] || wine winecfg -v win10
-wine "$windows/python/python.exe" -m pytest --numprocesses=auto "$@" </dev/null 2>&1 | cat
+export WINEPATH="Z:$windows/python;Z:$windows/python/Library/bin"
+run() { wine "$windows/python/python.exe" -m "$@" </dev/null 2>&1 | cat; }
+# Only Windows' own pip can make the command's .exe.
+run pip install --quiet --no-index --no-deps --force-reinstall --no-warn-script-location \
+  "$(ls -t dist/*-cp"${version/./}"-win_amd64.whl | head -n 1)"
+run pytest --numprocesses=auto "$@"

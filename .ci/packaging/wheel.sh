@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds an sdist, and from it a manylinux_2_28 wheel for each of VERSIONS, into dist/.
+# Builds an sdist, and from it a manylinux_2_28 wheel for each of VERSIONS, into dist/. Each version
+# also gets a wheel for Windows.
 source "$(dirname "$0")/common.sh"
 
 machine=$(uname -m)
@@ -17,5 +18,7 @@ for version in ${VERSIONS:-3.11 3.12 3.13 3.14}; do
     python -m build --outdir build/wheel "$ARCHIVES"
     auditwheel repair --plat "manylinux_2_28_$machine" --wheel-dir dist build/wheel/*.whl
     cp build/wheel/*.tar.gz dist
+    python -m pip install --quiet --group build --group zig
+    env -u LDFLAGS -u CC -u CXX .ci/packaging/windows-wheel.sh
   )
 done

@@ -24,6 +24,17 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make test native
 
+  test-windows:
+    runs-on: windows-2025
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install --upgrade pip
+      - run: python -m pip install . --group test
+      - run: python -m pytest --numprocesses=auto
+
   lint:
     runs-on: ubuntu-24.04
     steps:
@@ -35,10 +46,10 @@ jobs:
 
   wheels:
     if: startsWith(github.ref, 'refs/tags/')
-    needs: [test, lint]
+    needs: [test, test-windows, lint]
     strategy:
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5

@@ -11,8 +11,15 @@ foreach(pin IN LISTS pins)
   set(${CMAKE_MATCH_1}_root "${CMAKE_BINARY_DIR}/upstream/${folder}")
   set(archive "${FASTCHUNK_ARCHIVES}/${folder}.tar.gz")
   if(NOT EXISTS "${archive}")
+    set(backends "${CMAKE_BINARY_DIR}/backends")
+    foreach(module setuptools/__init__ setuptools/build_meta scikit_build_core/__init__
+                   scikit_build_core/build)
+      configure_file("${CMAKE_CURRENT_LIST_DIR}/metadata_only.py" "${backends}/${module}.py" COPYONLY)
+    endforeach()
     execute_process(
-      COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --require-hashes
+      COMMAND "${CMAKE_COMMAND}" -E env --modify "PYTHONPATH=path_list_prepend:${backends}"
+              "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --require-hashes
+              --no-build-isolation --use-pep517
               --no-binary blosc,deflate,zstandard -r "${requirements}"
               --dest "${FASTCHUNK_ARCHIVES}"
       COMMAND_ERROR_IS_FATAL ANY)

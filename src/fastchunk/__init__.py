@@ -14,7 +14,7 @@ from fastchunk._copy.copy import copy
 from fastchunk._plan.errors import DecodeError
 from fastchunk._storage.forks import imported as _imported
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # `open` is left out so that `from fastchunk import *` does not hide the built-in.
 __all__ = [
     "Array",

@@ -1,8 +1,9 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
-import termios
+import sysconfig
 import time
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ import xarray
 import fastchunk
 from fastchunk._cli.command import main
 
-SCRIPT = os.path.join(os.path.dirname(sys.executable), "fastchunk")
+SCRIPT = shutil.which("fastchunk", path=sysconfig.get_path("scripts"))
 
 
 @pytest.fixture
@@ -98,6 +99,7 @@ def test_a_target_beside_its_sources_is_replaced(command, target):
 
 
 def test_the_installed_command_shows_a_bar_on_a_terminal(tmp_path):
+    termios = pytest.importorskip("termios")
     xarray.Dataset({"v": ("x", np.arange(10**5))}).to_netcdf(tmp_path / "a.nc")
     assert "example" in subprocess.check_output([SCRIPT, "convert", "--help"], text=True)
     screen, terminal = os.openpty()

@@ -286,6 +286,7 @@ def test_an_undecoded_copy_keeps_to_zarrs_limit_on_requests():
     assert_same(target[...], VALUES)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot interrupt a wait for a lock")
 def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
     program = """
         import signal
@@ -299,7 +300,7 @@ def test_ctrl_c_waits_for_the_slab_that_another_thread_is_moving(tmp_path):
             for box in boxes:
                 has_begun.set()
                 time.sleep(0.2)
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                press_ctrl_c()
                 time.sleep(0.5)
                 moved.append(box)
 

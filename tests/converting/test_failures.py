@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ import pytest
 import xarray
 import zarr
 from distributed import Client, LocalCluster
+from support.links import make_link
 from support.programs import without_sanitizers
 from xarray.testing import assert_identical
 
@@ -72,7 +72,8 @@ def test_files_that_do_not_fit_together(tmp_path, days, cause, change):
 )
 def test_mistakes(tmp_path, days, cause, target, options):
     paths = days()
-    (tmp_path / "link.nc").symlink_to(paths[0])
+    if target == "link.nc":
+        make_link(tmp_path / target, paths[0])
     (tmp_path / "photos.zarr/2020").mkdir(parents=True)
     before = contents(tmp_path)
     with pytest.raises((ValueError, OSError), match=cause):
@@ -135,7 +136,7 @@ def test_a_cluster_that_loses_a_worker(tmp_path, days):
             calls.append(None)
             if len(calls) == 3 and not os.path.exists(mark):
                 open(mark, "w").close()
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)
 
         ArrayDestination.write = write
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 import xarray
 from support.arrays import assert_same
-from support.programs import on_linux, run_program, without_sanitizers
+from support.programs import on_linux, renames_open_files, run_program, without_sanitizers
 
 import fastchunk
 from fastchunk._storage.linked import library_behind
@@ -363,6 +363,7 @@ def write_virtual(folder, file_name, name):
 @pytest.mark.parametrize(
     "first_key", [np.s_[...], np.s_[3], NOISE == 2], ids=["all", "row", "mask"]
 )
+@renames_open_files
 def test_slices_and_masks_give_one_version_of_a_replaced_part(tmp_path, first_key):
     written(tmp_path / "part.h5", chunks=True, compression=1)
     with h5py.File(write_virtual(tmp_path, "part.h5", "d")) as file:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.arrays import assert_same, destinations, grids, orthogonal, sample, selections
-from support.programs import run_program
+from support.programs import renames_open_files, run_program
 
 import fastchunk
 from fastchunk._storage.linked import library_behind
@@ -163,6 +163,7 @@ def test_a_file_that_is_open_twice(path):
         assert_same(fastchunk.read(reader["d"], 3, strict=True), np.full(30, -1, "i4"))
 
 
+@renames_open_files
 def test_a_file_that_was_renamed(path, either_way):
     with h5py.File(path, "w") as file:
         file.create_dataset("d", data=VALUES, chunks=(5, 7), compression="gzip")

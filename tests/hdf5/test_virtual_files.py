@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from support.arrays import assert_same, orthogonal, sample
+from support.links import make_link
 from support.programs import run_program
 
 import fastchunk
@@ -71,7 +72,7 @@ def test_h5py_can_open_the_parts_after_us_and_before_us(tmp_path, dtype, options
 
 def test_a_link_followed_by_two_dots_resolves_as_in_hdf5(tmp_path, monkeypatch):
     (tmp_path / "real" / "inner").mkdir(parents=True)
-    (tmp_path / "link").symlink_to(tmp_path / "real" / "inner")
+    make_link(tmp_path / "link", tmp_path / "real" / "inner")
     write_virtual(tmp_path, 2, first=100, compression=1)
     write_virtual(tmp_path / "real", 2, compression=1)
     monkeypatch.chdir(tmp_path)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import xarray
 from support.many_files import concatenated
+from support.netcdf_files import netcdf_has_zstd
 from support.programs import on_linux, run_program
 from xarray.testing import assert_equal, assert_identical
 
@@ -70,7 +71,9 @@ def write_random(folder, random):
             xarray.Dataset(variables, labels),
             [int(random.integers(1, n + 1)) for n in shape],
         )
-        kind = pick(random, "zlib", "zstd", "contiguous", "netcdf3", "zarr")
+        kind = pick(
+            random, "zlib", "zstd" if netcdf_has_zstd() else "zlib", "contiguous", "netcdf3", "zarr"
+        )
         paths.append(folder / f"{name}.{'zarr' if kind == 'zarr' else 'nc'}")
         if kind == "zarr":
             dataset.to_zarr(paths[-1], encoding={"v": {"chunks": chunks}})

@@ -13,7 +13,7 @@ import pytest
 import zarr
 from support.arrays import assert_same, sample
 from support.pipeline import piped
-from support.programs import on_linux, run_program, without_sanitizers
+from support.programs import on_linux, renames_open_files, run_program, without_sanitizers
 from support.sources import stored
 
 import fastchunk
@@ -133,6 +133,7 @@ def test_pickling_leaves_the_cache_behind(tmp_path, kind):
         assert_same(shallow_copy(array)[...], VALUES)
 
 
+@renames_open_files
 def test_a_file_that_cannot_be_opened_again_does_not_pickle(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         array = fastchunk.open(file.create_dataset("d", data=VALUES))

@@ -1,7 +1,6 @@
 """Arguments, errors, memory, interrupts and clusters."""
 
 import os
-import signal
 
 import h5py
 import numpy as np
@@ -125,7 +124,7 @@ def test_ctrl_c_stops_it(tmp_path):
         import signal, zarr
         array = zarr.create_array("a", shape=(10**9, 10**4), chunks=(100, 10**4), dtype="f4")
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.3, press_ctrl_c).start()
         try:
             fastchunk.reduce(array, "mean", progress=True)
         except KeyboardInterrupt:
@@ -144,7 +143,7 @@ def test_a_cluster_that_loses_a_worker(tmp_path, array):
             calls.append(None)
             if len(calls) == 3 and not os.path.exists(mark):
                 open(mark, "w").close()
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)
             return usual(*arguments)
 
         running.filled_tile = filled

@@ -7,6 +7,7 @@ import time
 import numcodecs
 import numpy as np
 import pytest
+from support.links import make_link
 from support.programs import on_linux, run_program, without_sanitizers
 
 from fastchunk import DecodeError, decode_into
@@ -14,7 +15,7 @@ from fastchunk import DecodeError, decode_into
 
 def test_paths_that_are_not_regular_files(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    (tmp_path / "loop").symlink_to("loop")
+    make_link(tmp_path / "loop", "loop")
     for path in (tmp_path, tmp_path / "pipe", tmp_path / "loop"):
         with pytest.raises(OSError, match="chunk 0") as raised:
             decode_into([path], np.empty(4, "u1"), codec="raw")
@@ -39,9 +40,9 @@ def test_an_unreadable_file(tmp_path):
 def test_a_file_that_shrinks_while_it_is_read(tmp_path):
     program = """
         import signal
+        signal.signal(signal.SIGALRM, lambda *_: os.truncate("chunk", 100))
         with open("chunk", "wb") as file:
             file.truncate(2**40)  # sparse, and so long that the read is sure to be under way
-        signal.signal(signal.SIGALRM, lambda *_: os.truncate("chunk", 100))
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
             out, sparse = np.empty(2**24, "u1"), np.s_[:: 2**16]

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import struct
 import zlib
 
@@ -25,8 +26,12 @@ def against_a_guard_page(size, side):
     inner = -(-size // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), "u1")
     for guard in (memory[:page], memory[-page:]):
-        address = ctypes.c_void_p(guard.ctypes.data)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+        place = ctypes.c_void_p(guard.ctypes.data), ctypes.c_size_t(page)
+        if os.name == "nt":
+            no_access, before = 1, ctypes.byref(ctypes.c_ulong())
+            assert ctypes.windll.kernel32.VirtualProtect(*place, no_access, before)
+        else:
+            assert ctypes.CDLL(None).mprotect(*place, 0) == 0
     return memory[page + (inner - size) * (side == "end") :][:size]
 
 

@@ -136,7 +136,7 @@ def interrupt():
     while not sys._current_frames()[main].f_code.co_name.startswith("_decode_"):
         time.sleep(0.01)
     time.sleep(0.2)
-    os.kill(os.getpid(), signal.SIGINT)
+    press_ctrl_c()
 threading.Thread(target=interrupt).start()
 try:
     endless(threads={threads})
@@ -171,7 +171,7 @@ class Stalled(zarr.storage.WrapperStore):
     async def get(self, key, prototype, byte_range=None):
         if key.startswith("c/"):
             await asyncio.sleep(0.2)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            press_ctrl_c()
             await asyncio.Event().wait()
         return await super().get(key, prototype, byte_range)
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,8 +9,8 @@ import xarray
 import zarr
 from support.arrays import assert_same
 from support.pipeline import readers
-from support.programs import run_program, without_sanitizers
-from support.writers import PRELUDE
+from support.programs import without_sanitizers
+from support.writers import run_writers
 
 import fastchunk
 
@@ -54,17 +54,14 @@ def test_a_chunk_that_becomes_empty(bucket, client, compressors):
 @without_sanitizers
 def test_processes_that_share_a_chunk_lose_nothing(tmp_path, bucket):
     program = """
-        if __name__ == "__main__":
+        if hasattr(os, "fork"):
             multiprocessing.set_start_method("forkserver")
             multiprocessing.set_forkserver_preload(["zarr", "s3fs", "fastchunk"])
-            for nth, layout in enumerate(["shard", "left to zarr"]):
-                routes = ["fsspec", "obstore", "pipeline"]
-                print(lost_rows(f"{sys.argv[1]}/{nth}", layout, routes, 45))
+        for nth, layout in enumerate(["shard", "left to zarr"]):
+            routes = ["fsspec", "obstore", "pipeline"]
+            print(lost_rows(f"{sys.argv[1]}/{nth}", layout, routes, 45))
     """
-    assert run_program(program, tmp_path, bucket, prelude=PRELUDE, silent=False).split() == [
-        "0",
-        "0",
-    ]
+    assert run_writers(program, tmp_path, bucket, silent=False).split() == ["0", "0"]
 
 
 def test_an_hdf5_file_that_is_replaced(tmp_path, bucket):

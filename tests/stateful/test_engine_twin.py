@@ -13,6 +13,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from support.meanwhile import side_by_side
+from support.programs import renames_open_files
 
 FILES, KEPT_OPEN = 5, 3
 numbers = st.integers(0, FILES - 1)
@@ -84,5 +85,5 @@ class Twins(RuleBasedStateMachine):
             assert any(found.equals(version[key]) for version in versions)
 
 
-TestTwins = Twins.TestCase
+TestTwins = renames_open_files(Twins.TestCase)
 TestTwins.settings = settings(max_examples=settings().max_examples // 15, stateful_step_count=40)

@@ -2,14 +2,16 @@
 
 import os
 import signal
+import threading
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from hypothesis import strategies as st
 
 # A sanitizer's allocator stays locked in a child that is forked while another thread is in it.
-MAY_FORK = "ASAN_OPTIONS" not in os.environ
+MAY_FORK = hasattr(os, "fork") and "ASAN_OPTIONS" not in os.environ
 delays = st.floats(1e-5, 4e-3)
 
 
@@ -49,13 +51,17 @@ def interrupted(delay, function):
         if frame.f_globals["__name__"].startswith("fastchunk."):
             raise KeyboardInterrupt
 
-    usual = signal.signal(signal.SIGALRM, press)
+    usual = signal.signal(signal.SIGINT, press)
+    # On Windows, os.kill would end the process. Elsewhere, only it wakes the main thread.
+    send = signal.raise_signal if os.name == "nt" else partial(os.kill, os.getpid())
+    timer = threading.Timer(delay, send, [signal.SIGINT])
     try:
-        signal.setitimer(signal.ITIMER_REAL, delay)
+        timer.start()
         function()
     except KeyboardInterrupt:
         return True
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, usual)
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGINT, usual)
     return False

@@ -131,3 +131,9 @@ def _contents(group):
         ],
         "groups": [(name, _contents(child)) for name, child in group.groups.items()],
     }
+
+
+def netcdf_has_zstd():
+    """The plugin in netCDF4's wheel for Windows does not load under Wine."""
+    with netCDF4.Dataset("probe", "w", diskless=True) as file:
+        return file.has_zstd_filter()

@@ -14,6 +14,9 @@ without_sanitizers = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="un
 on_linux = pytest.mark.skipif(
     sys.platform != "linux" or "QEMU_LD_PREFIX" in os.environ, reason="needs a real Linux process"
 )
+renames_open_files = pytest.mark.skipif(
+    sys.platform == "win32", reason="Windows cannot rename or remove a file that HDF5 has open"
+)
 
 PRELUDE = """
 import os, sys, threading, time
@@ -22,6 +25,13 @@ import numcodecs, numpy as np, fastchunk
 def status(field):
     lines = open("/proc/self/status").read().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
+
+def press_ctrl_c():
+    import signal
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 def workload(count=16):
     values = np.arange(count * 2**16, dtype="i4").reshape(count, -1)
@@ -36,7 +46,7 @@ def decodes_right(chunks, values, **options):
 def run_program(code, folder, *arguments, prelude=PRELUDE, silent=True):
     """Returns what it prints. It must exit normally and, if `silent`, complain of nothing."""
     script = folder / "program.py"
-    script.write_text(prelude + textwrap.dedent(code))
+    script.write_text(prelude + textwrap.dedent(code), "utf-8")
     done = subprocess.run(
         [sys.executable, "-W", "ignore::DeprecationWarning", script, *map(str, arguments)],
         capture_output=True,

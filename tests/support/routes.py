@@ -1,10 +1,10 @@
 """The many ways of opening one Zarr array in a folder."""
 
-import os
-
 import obstore
 import zarr
 from zarr.storage import FsspecStore, LocalStore, ObjectStore, WrapperStore
+
+from support.links import make_link
 
 ROUTES = ["plain", "link", "wrapped", "wrapped parent", "wrapped link", "fsspec", "obstore"]
 
@@ -14,7 +14,7 @@ def opened_by(route, folder):
     if "link" in route:
         root = folder.parent.parent / "link"
         if not root.exists():
-            os.symlink(folder, root)
+            make_link(root, folder)
     if route == "fsspec":
         store = FsspecStore.from_url(f"file://{root}", storage_options={"auto_mkdir": True})
     elif route == "obstore":

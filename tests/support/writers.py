@@ -1,5 +1,9 @@
 """A program in which processes or threads write different rows of one chunk or shard."""
 
+import textwrap
+
+from support.programs import run_program
+
 PRELUDE = """
 import multiprocessing, os, signal, sys, threading, time, warnings
 import numcodecs, numpy as np, obstore, zarr, fastchunk
@@ -21,6 +25,20 @@ class Subclass(LocalStore):
 class OwnIndexing(zarr.Array):
     def __setitem__(self, key, values):
         super().__setitem__(key, values)
+
+class Dying(LocalStore):
+    has_child = False
+
+    async def set(self, key, value):
+        if self.has_child and os.fork() == 0:
+            while not os.path.exists("ended"):
+                time.sleep(0.05)
+            os._exit(0)
+        os.kill(os.getpid(), 9)
+
+def die_in_a_write(has_child):
+    Dying.has_child = has_child
+    fastchunk.write(zarr.open_array(Dying("a")), 2, 0)
 
 def opened(route, place):
     store = {
@@ -58,3 +76,9 @@ def lost_rows(place, layout, routes, rows=96, worker=multiprocessing.Process):
         writer.join()
     return int((array[:rows, -1] != np.arange(1, rows + 1)).sum())
 """
+
+
+def run_writers(code, folder, *arguments, **options):
+    """A writer that is spawned imports the program, and must not run it."""
+    guarded = 'if __name__ == "__main__":\n' + textwrap.indent(textwrap.dedent(code), "    ")
+    return run_program(guarded, folder, *arguments, prelude=PRELUDE, **options)

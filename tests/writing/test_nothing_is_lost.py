@@ -12,31 +12,34 @@ from zarr.storage import LocalStore, MemoryStore, WrapperStore
 import fastchunk
 
 
-def test_a_writer_that_is_killed_200_times(tmp_path):
+def test_a_writer_that_is_killed_again_and_again(tmp_path):
     program = """
-        import random, signal, zarr
-        random.seed(0)
+        import multiprocessing, random, zarr
         noise = np.random.default_rng(0).integers(0, 1000, (4, 20_000))
-        arrays = [
-            zarr.create_array(name, data=noise, chunks=(1, 10_000), shards=shards)
-            for name, shards in (("chunks", None), ("shards", (1, 20_000)))
-        ]
-        mixed = 0
-        for kill in range(200):
-            array = arrays[kill % 2]
-            ready, tell = os.pipe()
-            if (child := os.fork()) == 0:
-                for version in range(1000 * kill + 1, 2**40):
-                    fastchunk.write(array, noise + version, strict=True)
-                    os.write(tell, b".")
-            os.read(ready, 1)
-            time.sleep(random.random() * 0.004)
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0), os.close(ready), os.close(tell)
-            versions = (array[...] - noise).reshape(4 if array.shards else 8, -1)
-            assert (versions == versions[:, :1]).all()
-            mixed += len(np.unique(versions)) > 1
-        print(mixed > 0)
+
+        def write_for_ever(array, first, tell):
+            for version in range(first, 2**40):
+                fastchunk.write(array, noise + version, strict=True)
+                tell.send(None)
+
+        if __name__ == "__main__":
+            random.seed(0)
+            arrays = [
+                zarr.create_array(name, data=noise, chunks=(1, 10_000), shards=shards)
+                for name, shards in (("chunks", None), ("shards", (1, 20_000)))
+            ]
+            start, kills = ("fork", 200) if hasattr(os, "fork") else ("spawn", 16)
+            context, mixed = multiprocessing.get_context(start), 0
+            for kill in range(kills):
+                array, (ready, tell) = arrays[kill % 2], context.Pipe()
+                child = context.Process(target=write_for_ever, args=(array, 1000 * kill + 1, tell))
+                child.start(), ready.recv()
+                time.sleep(random.random() * 0.004)
+                child.kill(), child.join()
+                versions = (array[...] - noise).reshape(4 if array.shards else 8, -1)
+                assert (versions == versions[:, :1]).all()
+                mixed += len(np.unique(versions)) > 1
+            print(mixed > 0)
     """
     assert run_program(program, tmp_path) == "True"
 

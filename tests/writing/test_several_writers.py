@@ -1,11 +1,12 @@
 """Processes and threads that write parts of one local chunk or shard lose nothing."""
 
+import os
 from pathlib import Path
 
 import pytest
 from support.preload import needs_preloading, preload
 from support.programs import run_program, without_sanitizers
-from support.writers import PRELUDE
+from support.writers import run_writers
 
 pytestmark = without_sanitizers
 LAYOUTS = ["chunk", "shard", "left to zarr", "shard left to zarr"]
@@ -33,12 +34,12 @@ def test_processes_by_every_route(tmp_path, layout):
 routes = ["plain", "pipeline", "wrapped", "subclass", "fsspec"]
 print(lost_rows(os.path.abspath("a"), {layout!r}, routes))
 {LEFT_OVER}"""
-    assert run_program(program, tmp_path, prelude=PRELUDE).split() == ["0", "[]"]
+    assert run_writers(program, tmp_path).split() == ["0", "[]"]
 
 
 def test_processes_whose_arrays_have_their_own_indexing(tmp_path):
     program = 'print(lost_rows("a", "chunk", ["own indexing"] * 2))'
-    assert run_program(program, tmp_path, prelude=PRELUDE) == "0"
+    assert run_writers(program, tmp_path) == "0"
 
 
 def test_threads_whose_writes_fall_back_to_zarr(tmp_path):
@@ -48,7 +49,7 @@ def test_threads_whose_writes_fall_back_to_zarr(tmp_path):
                 routes = ["plain", "pipeline", route]
                 print(lost_rows(place, layout, routes, worker=threading.Thread))
     """
-    assert run_program(program, tmp_path, prelude=PRELUDE).split() == ["0"] * 4
+    assert run_writers(program, tmp_path).split() == ["0"] * 4
 
 
 @on_a_simulated_disk
@@ -59,30 +60,23 @@ def test_processes_on_a_file_system_without_locks(tmp_path, monkeypatch):
 for layout in LAYOUTS:
     print(lost_rows("a", layout, ["plain", "plain", "pipeline"]))
 {LEFT_OVER}"""
-    assert run_program(program, tmp_path, prelude=PRELUDE).split() == [*"0000", "[]"]
+    assert run_writers(program, tmp_path).split() == [*"0000", "[]"]
 
 
-@pytest.mark.parametrize("has_child", [False, True])
+@pytest.mark.parametrize("has_child", [False, True][: 1 + hasattr(os, "fork")])
 def test_a_writer_that_is_killed_in_its_turn_blocks_nobody(tmp_path, has_child):
     program = f"""
-class Dying(LocalStore):
-    async def set(self, key, value):
-        if {has_child} and os.fork() == 0:
-            os.read(ended, 1)
-            os._exit(0)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-signal.alarm(60)
-ended, end = os.pipe()
 array = zarr.create_array("a", data=np.ones(4, "i4"))
-if (child := os.fork()) == 0:
-    os.close(end)
-    fastchunk.write(zarr.open_array(Dying("a")), 2, 0)
-os.waitpid(child, 0)
-fastchunk.write(array, 3, 1)
+(writer := multiprocessing.Process(target=die_in_a_write, args=[{has_child}])).start()
+writer.join()
+assert abs(writer.exitcode) == 9
+try:
+    fastchunk.write(array, 3, 1)
+finally:
+    open("ended", "w").close()
 print(array[:])
 {LEFT_OVER}"""
-    assert run_program(program, tmp_path, prelude=PRELUDE) == "[1 3 1 1]\n[]"
+    assert run_writers(program, tmp_path) == "[1 3 1 1]\n[]"
 
 
 @on_a_simulated_disk
@@ -94,7 +88,7 @@ def test_a_new_file_is_on_disk_before_it_replaces_an_old_one(tmp_path, monkeypat
             for route in "plain", "pipeline", "wrapped", "fsspec":
                 lost_rows(os.path.abspath(f"{layout}{route}".replace(" ", "")), layout, [route], 3)
     """
-    run_program(program, tmp_path, prelude=PRELUDE)
+    run_writers(program, tmp_path)
     synced, stored, replaced = set(), set(), 0
     for action, path, target in map(str.split, journal.read_text().splitlines()):
         if action == "sync":

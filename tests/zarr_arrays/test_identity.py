@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import zarr
+from support.links import make_link
 from support.pipeline import piped
 from support.routes import ROUTES, opened_by
 from zarr.storage import LocalStore, MemoryStore, WrapperStore
@@ -69,11 +70,11 @@ def test_a_write_to_one_array_keeps_the_cache_of_another(bucket, write, in_one_s
 
 def test_a_link_that_comes_to_lead_to_another_array(tmp_path):
     first, second = (zarr.create_array(tmp_path / name, data=VALUES) for name in "ab")
-    (link := tmp_path / "link").symlink_to("a")
+    make_link(link := tmp_path / "link", "a")
     cached = fastchunk.open(zarr.open_array(WrapperStore(LocalStore(link))), cache=2**20)
     assert (cached[...] == first[...]).all()
     link.unlink()
-    link.symlink_to("b")
+    make_link(link, "b")
     fastchunk.write(second, -1)
     assert (cached[...] == second[...]).all()
 
@@ -81,7 +82,7 @@ def test_a_link_that_comes_to_lead_to_another_array(tmp_path):
 def test_a_path_that_goes_up_from_a_link(tmp_path):
     zarr.create_array(tmp_path / "far/array", data=VALUES)
     (tmp_path / "far/folder").mkdir()
-    (tmp_path / "link").symlink_to("far/folder")
+    make_link(tmp_path / "link", "far/folder")
     path = f"{tmp_path}/link/../array"
     assert fastchunk.read(path).tolist() == zarr.open_array(path)[...].tolist()
 

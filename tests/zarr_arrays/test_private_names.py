@@ -63,10 +63,10 @@ PROGRAM = """
 def test_a_renamed_name_costs_speed_but_not_function(tmp_path, name):
     package, count = Path(zarr.__file__).parent, 0
     for path in package.rglob("*.py"):
-        text, found = re.subn(rf"\b{name}\b", f"{name}_renamed", path.read_text())
+        text, found = re.subn(rf"\b{name}\b", f"{name}_renamed", path.read_text("utf-8"))
         copy = tmp_path / path.relative_to(package.parent)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_text(text)
+        copy.write_text(text, "utf-8")
         count += found
     if not count:
         pytest.skip("this version of zarr does not have the name")

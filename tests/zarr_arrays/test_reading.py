@@ -1,6 +1,7 @@
 """Particular layouts, fallbacks and damage, through both read and the pipeline."""
 
 import asyncio
+import os
 import struct
 
 import numcodecs
@@ -94,7 +95,8 @@ def test_a_null_fill_value_and_a_folder_in_place_of_a_chunk(tmp_path, store, rea
     array = zarr.create_array(
         store, shape=(4,), chunks=(2,), dtype="i4", zarr_format=2, fill_value=None
     )
-    (tmp_path / "1").mkdir()
+    if os.name != "nt":  # There, zarr's own store raises an error for such a folder.
+        (tmp_path / "1").mkdir()
     assert_same(read(array), np.zeros(4, "i4"))
 
 
@@ -114,7 +116,7 @@ def test_a_large_sparse_array(store, fill_value, chunks):
 
 def test_paths_and_urls(tmp_path):
     create(tmp_path)
-    for source in (tmp_path, str(tmp_path), f"file://{tmp_path}"):
+    for source in (tmp_path, str(tmp_path), f"file://{tmp_path}", tmp_path.as_uri()):
         assert_same(fastchunk.read(source, strict=True), VALUES)
     with pytest.raises(TypeError, match="ndarray"):
         fastchunk.read(VALUES)

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import numcodecs
 import numpy as np
@@ -46,7 +47,8 @@ def test_a_shard_that_is_replaced_during_reads(tmp_path, read):
         while not done.is_set():
             for data in stored:
                 (tmp_path / "next").write_bytes(data)
-                os.replace(tmp_path / "next", tmp_path / "c/0/0")
+                with suppress(PermissionError):  # Windows refuses while a read has the file open.
+                    os.replace(tmp_path / "next", tmp_path / "c/0/0")
 
     (writer := threading.Thread(target=replace)).start()
     try:

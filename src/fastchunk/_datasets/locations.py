@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any
 
+from fastchunk._storage.file_urls import without_file_scheme
 from fastchunk._storage.forks import imported
 
 
@@ -14,7 +15,7 @@ def is_url(location: str) -> bool:
 
 def location_of(given: "str | os.PathLike[str]") -> str:
     """Returns the absolute path of a local file or a `file://` URL. Other URLs stay as they are."""
-    text = re.sub("^(file|local)://", "", os.fspath(given))
+    text = without_file_scheme(os.fspath(given))
     return text if is_url(text) else os.path.join(os.getcwd(), os.path.expanduser(text))
 
 
@@ -56,7 +57,7 @@ def _matches(given: "str | os.PathLike[str]", options: dict[str, Any] | None) ->
         paths = system.glob(pattern.rstrip("/"))
         found = [system.unstrip_protocol(path.rstrip("/")) + outer for path in paths]
     else:
-        pattern = os.path.expanduser(re.sub("^(file|local)://", "", os.fspath(given)))
+        pattern = os.path.expanduser(without_file_scheme(os.fspath(given)))
         found = [location_of(match) for match in glob.glob(pattern, recursive=True)]
     if not found:
         raise FileNotFoundError(f"no file matches {given}")

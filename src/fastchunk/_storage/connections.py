@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from fastchunk._storage.forks import at_fork
+from fastchunk._storage.loops import outcome_of
 from fastchunk._storage.threads import settle
 
 _MOST_IDLE = 8
@@ -28,7 +29,7 @@ class SharedLoop:
         return asyncio.run_coroutine_threadsafe(coroutine, self.fs.loop)
 
     def result(self, started: Any) -> Any:
-        return started.result()
+        return outcome_of(started)
 
 
 class _OnCallingThread(ThreadPoolExecutor):

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from fastchunk._storage.threads import hand_over
@@ -46,16 +47,30 @@ class _OnLoop(Generic[Result]):
         return self._task.result()
 
 
+def _next_of(queue: SimpleQueue[Item]) -> Item:
+    """Waits in short steps, because Windows acts on Ctrl-C only once a wait has ended."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.05)
+
+
+def outcome_of(future: Future[Result]) -> Result:
+    """Returns the future's result, with a wait that Ctrl-C can end on every system."""
+    ended: SimpleQueue[Future[Result]] = SimpleQueue()
+    future.add_done_callback(ended.put)
+    return _next_of(ended).result()
+
+
 def wait_for(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Result]) -> Result:
     """Runs a coroutine on the loop. Ctrl-C cancels it, and is raised once it has ended."""
     ended: SimpleQueue[object] = SimpleQueue()
     task = _OnLoop(coroutine, ended.put)
     try:
         loop.call_soon_threadsafe(task.start)
-        ended.get()
+        _next_of(ended)
     except BaseException:
         loop.call_soon_threadsafe(task.cancel)
-        ended.get()
+        _next_of(ended)
         raise
     return task.result()
 
@@ -83,7 +98,7 @@ def serving(
     task = _OnLoop(start(partial(hand_over, work.put)), lambda _: work.put(None))
     try:
         loop.call_soon_threadsafe(task.start)
-        while (call := work.get()) is not None:
+        while (call := _next_of(work)) is not None:
             call()
     except BaseException:
         loop.call_soon_threadsafe(task.cancel)

@@ -10,11 +10,13 @@ import zarr
 from zarr.storage import LocalStore, StorePath
 
 from fastchunk._plan.errors import NoArrayError
+from fastchunk._storage.file_urls import without_file_scheme
 from fastchunk._storage.forks import imported, may_be_forked
 from fastchunk._storage.tagged_gets import UrlStore
 
 
 def open_array(location: str) -> "zarr.Array[Any]":
+    location = without_file_scheme(location)
     # Read a local folder's metadata directly, because zarr's round trips through its event loop
     # take longer than reading many chunks.
     for name in ("zarr.json", ".zarray"):
