@@ -50,6 +50,9 @@ void define_storage(py::module_& module) {
       .def_property_readonly("fills", [](Cache& self) { return self.counts().fills; });
   module.def("rename_atomically", rename_path, py::arg("old"), py::arg("new"),
              py::arg("exchanges"));
+  module.def("copy_access_list", [](const std::string& from, const std::string& to) {
+    with_os_errors([&] { copy_access_list(from, to); });
+  });
   module.def("sync_path", sync_without_gil);
   module.def("version_of", [](int descriptor) { return as_tuple(version_of(descriptor)); });
   module.def("version_at",

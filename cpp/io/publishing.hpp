@@ -14,6 +14,9 @@ enum class Renaming : uint8_t {
 // Renames in one atomic step. Returns false, having changed nothing, if the system cannot do that.
 bool rename_atomically(const std::string& from, const std::string& to, Renaming how);
 
+// Gives `to` the list of who may use `from`, on a system where a file's mode does not say that.
+void copy_access_list(const std::string& from, const std::string& to);
+
 // Returns once the file, or the folder's list of names, is on the disk.
 void sync_path(const std::string& path);
 

@@ -249,6 +249,7 @@ def test_the_budget_that_an_error_asks_for_is_enough(tmp_path, days):
 
 
 @pytest.mark.parametrize("name", ["a.zarr", "a.nc"])
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes of files")
 def test_a_private_target_stays_private(tmp_path, days, name):
     fastchunk.convert(paths := days(), target := tmp_path / name)
     target.chmod(0o700)

@@ -100,7 +100,7 @@ def test_each_operation_on_a_disk_fails_in_turn(
             allowed = [repr(OLD), repr(NEW)]
         faults.left = None
         if not target.exists():
-            assert (lasts, can_exchange) == (True, False)
+            assert (lasts, can_exchange and os.name != "nt") == (True, False)
             with pytest.raises(FileExistsError):  # The next conversion puts the old one back.
                 fastchunk.convert(sources[1], target)
         assert values_at(target) in allowed
@@ -129,7 +129,9 @@ def test_everything_is_on_the_disk_before_the_swap_and_the_old_goes_last(
     (swap,) = (nth for nth, (call, _) in enumerate(steps) if call == "rename_atomically")
     synced = {path.replace(steps[swap][1], str(target)) for _, path in steps[:swap]}
     assert synced == set(map(str, [target, *(target.rglob("*") if target.is_dir() else ())]))
-    assert [steps[swap + 1], steps[swap + 2][0]] == [("sync_path", str(tmp_path)), "remove"]
+    assert steps[swap + 1] == ("sync_path", str(tmp_path))
+    if name == "a.zarr" or os.name != "nt":  # Windows renames a file over the old one.
+        assert steps[swap + 2][0] == "remove"
 
 
 @pytest.mark.parametrize(("name", "lasts"), [("a.zarr", True), ("a.nc", True), ("a.zarr", False)])

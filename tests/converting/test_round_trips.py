@@ -138,6 +138,15 @@ def test_float16_and_booleans_in_plain_hdf5(tmp_path, is_netcdf):
         fastchunk.convert(tmp_path / "a.zarr", tmp_path / "a.nc")
 
 
+def test_a_folder_whose_name_is_not_ascii(tmp_path):
+    (folder := tmp_path / "José").mkdir()
+    dataset = xarray.Dataset({"v": ("x", np.arange(5))})
+    fastchunk.convert(dataset, folder / "a.nc")
+    fastchunk.convert(folder / "a.nc", folder / "b.nc")
+    assert_identical(xarray.load_dataset(folder / "b.nc", engine="h5netcdf"), dataset)
+    assert_identical(xarray.load_dataset(folder / "b.nc", engine="fastchunk"), dataset)
+
+
 def test_text_behind_a_filter_that_netcdf_lacks(tmp_path):
     words = np.array([b"one", b"three"] * 500)
     with h5py.File(tmp_path / "a.h5", "w") as file:

@@ -1,6 +1,7 @@
 """The pool among forks, other threads, signals and exit."""
 
 import multiprocessing
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -53,6 +54,7 @@ def test_the_default_follows_the_affinity(tmp_path, monkeypatch):
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1"}, None),
     ],
 )
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no cgroups")
 def test_cgroup_quotas(tmp_path, groups, files, cpus):
     files = {"cpu/cpu.cfs_period_us": "100000", "../../../proc/self/cgroup": groups, **files}
     for name, text in files.items():
@@ -165,6 +167,8 @@ print(set(answers), (out == values).all())
     "call", ["fastchunk.read(array)", "array[...]", "asyncio.run(array.async_array.getitem(...))"]
 )
 def test_ctrl_c_and_exit_while_a_store_stalls(tmp_path, call):
+    if os.name == "nt" and call == "array[...]":
+        pytest.skip("Windows cannot interrupt zarr's own wait")
     program = f"""
 import asyncio, signal, zarr
 class Stalled(zarr.storage.WrapperStore):

@@ -1,6 +1,7 @@
 """Runs code in a new interpreter, for what changes or measures a whole process."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -45,6 +46,8 @@ def decodes_right(chunks, values, **options):
 
 def run_program(code, folder, *arguments, prelude=PRELUDE, silent=True):
     """Returns what it prints. It must exit normally and, if `silent`, complain of nothing."""
+    if sys.platform == "win32" and (lacked := re.search(r"os\.fork\b|setitimer|resource\b", code)):
+        pytest.skip(f"Windows has no {lacked[0]}")  # Its other threads might never end.
     script = folder / "program.py"
     script.write_text(prelude + textwrap.dedent(code), "utf-8")
     done = subprocess.run(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray
 from support.arrays import assert_same
-from support.programs import run_program
+from support.programs import renames_open_files, run_program
 
 import fastchunk
 from fastchunk._datasets import xarray_internals as _internals
@@ -192,6 +192,7 @@ def test_urls_and_file_objects(tmp_path, server, only_natively):
             assert_same(xarray.load_dataset(f"{server.url}/{name}", **options).t.values, RAW)
 
 
+@renames_open_files
 def test_a_file_that_is_replaced_after_opening_is_still_the_one_that_is_read(tmp_path):
     for name, values in (("a.nc", RAW), ("b.nc", -RAW)):
         xarray.Dataset({"t": (DIMS, values)}).to_netcdf(tmp_path / name)

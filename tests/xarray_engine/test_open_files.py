@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xarray
 from support.arrays import assert_same
-from support.programs import run_program
+from support.programs import renames_open_files, run_program
 from xarray.backends.file_manager import FILE_CACHE
 
 COUNTS = np.arange(300 * 500).reshape(300, 500) % 1000
@@ -47,6 +47,7 @@ def test_more_files_than_xarray_keeps_open_on_many_threads(tmp_path):
     assert run_program(program, tmp_path) == "True {b'ab'}"
 
 
+@renames_open_files
 def test_a_replaced_file_that_is_opened_again_gives_one_version(tmp_path):
     old = write_packed(path := tmp_path / "a.nc", 2.0)
     with xarray.open_dataset(path, engine="fastchunk") as first:
@@ -57,6 +58,7 @@ def test_a_replaced_file_that_is_opened_again_gives_one_version(tmp_path):
         assert_same(first.t.values, old)
 
 
+@renames_open_files
 def test_as_many_files_stay_open_as_with_netcdf4(tmp_path):
     paths = [tmp_path / f"{n}.nc" for n in range(8)]
     old = [write_packed(path, 2.0) for path in paths]

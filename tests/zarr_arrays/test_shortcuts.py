@@ -259,5 +259,5 @@ def test_a_fallback_is_logged_once_for_each_array_and_reason(tmp_path, caplog):
                 piped(array)[row]
     assert [(r.name, r.levelname) for r in caplog.records] == [("fastchunk", "INFO")] * 2
     for name, message in zip("ab", caplog.messages, strict=True):
-        assert f"{tmp_path}/{name} " in message
+        assert f"{tmp_path.as_posix()}/{name} " in message
         assert "'bz2'" in message

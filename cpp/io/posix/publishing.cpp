@@ -34,6 +34,8 @@ bool rename_atomically(const std::string& from, const std::string& to, Renaming 
   return result == 0;
 }
 
+void copy_access_list(const std::string&, const std::string&) {}
+
 void sync_path(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) refused_by_system(errno);

@@ -1,5 +1,7 @@
 #include "io/publishing.hpp"
 
+#include <aclapi.h>
+
 #include <cerrno>
 
 #include "io/file.hpp"
@@ -16,6 +18,31 @@ bool rename_atomically(const std::string& from, const std::string& to, Renaming 
   };
   if (!win32::patiently(win32::kPatienceToReplace, rename)) refused_by_system(errno);
   return true;
+}
+
+// A file system without such lists has none to copy.
+void copy_access_list(const std::string& from, const std::string& to) {
+  PACL list = nullptr;
+  PSECURITY_DESCRIPTOR descriptor = nullptr;
+  if (GetNamedSecurityInfoW(win32::native_path(from.c_str()).c_str(), SE_FILE_OBJECT,
+                            DACL_SECURITY_INFORMATION, nullptr, nullptr, &list, nullptr,
+                            &descriptor) != ERROR_SUCCESS) {
+    return;
+  }
+  SECURITY_DESCRIPTOR_CONTROL control = 0;
+  DWORD revision = 0;
+  GetSecurityDescriptorControl(descriptor, &control, &revision);
+  const DWORD inheritance = (control & SE_DACL_PROTECTED) != 0
+                                ? PROTECTED_DACL_SECURITY_INFORMATION
+                                : UNPROTECTED_DACL_SECURITY_INFORMATION;
+  const DWORD error =
+      list == nullptr ? ERROR_SUCCESS
+                      : SetNamedSecurityInfoW(win32::native_path(to.c_str()).data(), SE_FILE_OBJECT,
+                                              DACL_SECURITY_INFORMATION | inheritance, nullptr,
+                                              nullptr, list, nullptr);
+  LocalFree(descriptor);
+  SetLastError(error);
+  if (error != ERROR_SUCCESS && !win32::failed() && errno != EINVAL) refused_by_system(errno);
 }
 
 // Only NTFS can flush a folder, and only for a user who may write to it.

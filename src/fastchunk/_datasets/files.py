@@ -24,6 +24,9 @@ from fastchunk._storage.remote_streams import RemoteStream, open_uncached
 _SECONDS_TO_SETTLE = 0.025
 _REMOTE_BLOCK = 2**19
 
+# On Windows, netCDF takes a path in the system's code page, though netCDF4 would give it UTF-8.
+PATH_ENCODING = "mbcs" if os.name == "nt" else None
+
 
 class File:
     """This is an address that only netCDF can open, as with OPeNDAP. It has no version."""
@@ -41,7 +44,7 @@ class File:
     def in_netcdf(self) -> Iterator[Any]:
         """Holds xarray's lock, because netCDF is not thread-safe."""
         path, netcdf = self.path_for_netcdf(), imported("netCDF4", "xarray")
-        with NETCDF_LOCK, closing(netcdf.Dataset(path)) as root:
+        with NETCDF_LOCK, closing(netcdf.Dataset(path, encoding=PATH_ENCODING)) as root:
             yield root
 
     @contextmanager

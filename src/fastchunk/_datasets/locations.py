@@ -60,5 +60,6 @@ def _matches(given: "str | os.PathLike[str]", options: dict[str, Any] | None) ->
         pattern = os.path.expanduser(without_file_scheme(os.fspath(given)))
         found = [location_of(match) for match in glob.glob(pattern, recursive=True)]
     if not found:
-        raise FileNotFoundError(f"no file matches {given}")
+        hint = "; in a pattern, a literal [ is written as [[]" if "[" in os.fspath(given) else ""
+        raise FileNotFoundError(f"no file matches {given}{hint}")
     return sorted(found, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

@@ -24,19 +24,24 @@ def wrapped_range(coordinate: Variable | None, ends: Ends) -> tuple[Axis, NDArra
     if coordinate is None or not re.fullmatch("degrees?_?(east|e)", units.strip().lower()):
         return None
     try:
-        low, high = sorted(map(float, ends))
+        first, last = map(float, ends)
     except (TypeError, ValueError):  # An end is open, or is no number.
         return None
     labels = index_of(coordinate, values_of(coordinate.values))
     degrees = labels.to_numpy("f8")
+    low, high = sorted((first, last))
+    if 180 < first - last < 360 and labels.is_monotonic_increasing:  # As in 350..10 or 170..-170.
+        low, high = (first - 360, last) if first > 180 else (first, last + 360)
     is_taken, shifts = are_within(labels, low, high), np.zeros(len(labels))
     for shift in -360, 360:
         # A grid may have both 0 and 360, which are one meridian.
         is_new = are_within(labels, low - shift, high - shift) & ~is_taken
         is_new &= ~np.isin(degrees + shift, (degrees + shifts)[is_taken])
         is_taken, shifts = is_taken | is_new, shifts + shift * is_new
-    if not shifts.any():
+    if not shifts.any() and {low, high} == {first, last}:
         return None
+    if not is_taken.any():
+        raise ValueError(f"no longitude lies between {low:g} and {high:g}")
     indices = np.flatnonzero(is_taken)[np.argsort((degrees + shifts)[is_taken])]
     return as_range_if_even(indices[:: -1 if degrees[0] > degrees[-1] else 1]), shifts
 

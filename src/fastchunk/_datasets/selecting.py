@@ -74,7 +74,8 @@ def _ends_in(value: Any) -> Ends:
 def _indices_of(dataset: Description, path: str, ends: Ends) -> Axis:
     """A dimension without a coordinate is labelled by its indices."""
     coordinate, length = dataset.coordinates().get(path), dataset.dimensions[path].length
-    text = f"{name_of(path)}={'..'.join('' if end is None else str(end) for end in ends)}"
+    typed = dict.fromkeys("" if end is None else str(end) for end in ends)
+    text = f"{name_of(path)}={'..'.join(typed)}"
     for low, high in [ends] if None in ends else [ends, ends[::-1]]:
         try:
             if coordinate is None:
@@ -88,7 +89,8 @@ def _indices_of(dataset: Description, path: str, ends: Ends) -> Axis:
                 indices = as_range_if_even(np.concatenate([np.zeros(0, int), *found]))
         except (ValueError, TypeError, KeyError) as error:
             raise ValueError(
-                f"{text} is not understood ({error}); {_span_of(coordinate, length)}"
+                f"{text} is not understood ({error}); a range is written as first..last, "
+                f"and {_span_of(coordinate, length)}"
             ) from error
         if len(indices):
             return indices

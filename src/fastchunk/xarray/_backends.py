@@ -30,7 +30,7 @@ def open_with_backend(method: str, source: Any, options: dict[str, Any]) -> Any:
         options.pop("storage_options", None)  # They mean nothing for a local file.
     if os.path.isdir(path) and (reason := _why_no_group(path)):
         raise ValueError(f"{path} cannot be opened as a dataset: {reason}")
-    if os.path.isfile(path) and _would_crash_netcdf(path):
+    if os.path.isfile(path) and _is_beyond_netcdf(path):
         return _open("h5netcdf", method, source, {"phony_dims": "sort"} | options)
     fitting = (name for name in _guesses(source, path) if _takes(name, options))
     return _open(next(fitting, None) or next(_guesses(source, path)), method, source, options)
@@ -45,9 +45,11 @@ def _why_no_group(folder: str) -> str | None:
     return advice
 
 
-def _would_crash_netcdf(path: str) -> bool:
+def _is_beyond_netcdf(path: str) -> bool:
     if find_spec("h5py") is None:
         return False
+    if os.name == "nt" and not os.path.abspath(path).isascii():  # netcdf4 would not find it.
+        return bool(imported("h5py").is_hdf5(path))
     return bool(imported("fastchunk._datasets.hdf5_survey").has_odd_floats(path))
 
 

@@ -55,6 +55,7 @@ class LocalPublisher(Publisher):
             new = _identity(place)
             if old is not None:  # What was private stays so, and is never anything else.
                 os.chmod(place, os.stat(self.location).st_mode | 0o600)
+                _core.copy_access_list(os.fsencode(self.location), os.fsencode(place))
             yield place
             _sync_tree(place)
             if _identity(place) != new:
