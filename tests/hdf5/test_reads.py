@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.arrays import assert_same, destinations, grids, orthogonal, sample, selections
 from support.programs import renames_open_files, run_program
+from support.watching import calls_of
 
 import fastchunk
 from fastchunk._storage.linked import library_behind
@@ -161,6 +162,17 @@ def test_a_file_that_is_open_twice(path):
         dataset = writer.create_dataset("d", data=VALUES, chunks=(5, 7), compression="gzip")
         dataset[3] = -1
         assert_same(fastchunk.read(reader["d"], 3, strict=True), np.full(30, -1, "i4"))
+
+
+@pytest.mark.parametrize("compression", ["gzip", "lzf", hdf5plugin.Blosc()])
+def test_compressed_hdf5_is_native(path, compression):
+    """It would fall back in silence on a system where HDF5's own functions are not found."""
+    with h5py.File(path, "w") as file:
+        file.create_dataset("d", data=VALUES, chunks=(5, 7), compression=compression)
+    with h5py.File(path) as file, calls_of(h5py.Dataset.__getitem__) as calls:
+        assert fastchunk.explain(file["d"]).native
+        assert_same(fastchunk.read(file["d"]), VALUES)
+    assert not calls
 
 
 @renames_open_files
