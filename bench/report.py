@@ -16,7 +16,7 @@ JOBS = {
     "writing": "Writing",
     "converting": "Converting",
     "reducing": "Reducing",
-    "whole_jobs": "Whole jobs",
+    "whole_jobs": "From files to an answer",
     "storage": "Slow storage (simulated)",
 }
 HABITS = {
