@@ -5,7 +5,7 @@ source "$(dirname "$0")/windows-wheel.sh"
 packages=$windows/python/Lib/site-packages
 install=(python -m pip install --quiet --no-compile --platform win_amd64 --only-binary=:all: --target "$packages")
 # pip works out for Linux what each package needs, so the last two must be named.
-[ -d "$packages/moto" ] || "${install[@]}" --group test tqdm colorama tzdata
+[ -d "$packages/moto" ] || "${install[@]}" --group test pip tqdm colorama tzdata
 
 export WINEPREFIX=$windows/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml="
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 version=$(python -c "import sys; print('%d.%d' % sys.version_info[:2])")
 windows=$PWD/build/windows-$version
 [ -d "$windows/python" ] || micromamba create --yes --quiet --override-channels --channel conda-forge \
-  --platform win-64 --prefix "$windows/python" "python=$version" pip
+  --platform win-64 --prefix "$windows/python" "python=$version"
 
 MAKEFLAGS= _PYTHON_HOST_PLATFORM=win-amd64 python -m pip wheel --quiet --no-deps --no-build-isolation \
   --wheel-dir dist . "$ARCHIVES" -Cbuild-dir="$windows/core" -Cinstall.strip=false \
