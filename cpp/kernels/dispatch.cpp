@@ -5,16 +5,35 @@
 
 #include "kernels/kernels.hpp"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace fastchunk {
 namespace {
+
+#if defined(__x86_64__)
+// These are the bits of XCR0 by which the operating system says that it saves the registers.
+constexpr unsigned kAvxRegisters = 0x06;
+constexpr unsigned kAvx512Registers = 0xe6;
+
+// This asks the CPU itself. __builtin_cpu_supports relies on the compiler's runtime, and Zig's,
+// which Windows builds use, can report no features at all.
+bool can_run(unsigned features, unsigned registers) {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (__get_cpuid(1, &eax, &ebx, &ecx, &edx) == 0 || (ecx & bit_OSXSAVE) == 0) return false;
+  __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+  if ((eax & registers) != registers) return false;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ebx & features) == features;
+}
+#endif
 
 std::vector<const Kernels*> detect() {
   std::vector<const Kernels*> tables{&kPortableKernels};
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+  if (can_run(bit_AVX2 | bit_BMI | bit_BMI2, kAvxRegisters)) {
     tables.push_back(&kAvx2Kernels);
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+    if (can_run(bit_AVX512F | bit_AVX512BW | bit_AVX512VL, kAvx512Registers)) {
       tables.push_back(&kAvx512Kernels);
     }
   }

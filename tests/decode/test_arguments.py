@@ -3,10 +3,12 @@
 import array
 import mmap
 import pickle
+import sys
 
 import numcodecs
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__
 from numpy.lib.stride_tricks import as_strided
 from support.arrays import STRINGS, Canaried, assert_same
 from support.encoders import ENCODERS, encode_grid
@@ -181,6 +183,13 @@ def test_a_wrong_environment_variable_is_named(monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     with pytest.raises(ValueError, match=f"{variable} is '{value}'"):
         decode_into(CHUNKS, VALUES.copy(), chunk_shape=(2, 3))
+
+
+@pytest.mark.parametrize(("kernels", "feature"), [("avx2", "AVX2"), ("avx512", "AVX512BW")])
+def test_the_kernels_are_those_that_numpy_says_the_cpu_can_run(kernels, feature):
+    if kernels == "avx512" and sys.platform == "darwin":
+        pytest.skip("macOS announces the registers of AVX-512 only once a thread has used them")
+    assert (kernels in fastchunk.info().isas) == __cpu_features__.get(feature, False)
 
 
 def test_the_thread_count_follows_the_environment(monkeypatch):
