@@ -10,7 +10,7 @@ install=(python -m pip install --quiet --no-compile --platform win_amd64 --only-
 export WINEPREFIX=$windows/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml="
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10
 # NumPy needs Microsoft's C runtime, and this module calls a function that Wine lacks.
-WINEDLLOVERRIDES+=";ucrtbase=n"
+WINEDLLOVERRIDES+=";ucrtbase=n,b"
 rm -f "$windows/python/DLLs/_wmi.pyd"
 # dask's clock for Windows waits for ever for the coarse ticks that Wine does not have.
 sed -i 's/^if WINDOWS/if False/' "$packages/distributed/metrics.py"
