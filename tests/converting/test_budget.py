@@ -1,10 +1,13 @@
 """Memory keeps to the budget, and time follows what is stored."""
 
+import os
+
 import netCDF4
 import numpy as np
 import pytest
 import xarray
 import zarr
+from support.links import make_link
 from support.programs import on_linux, run_program, without_sanitizers
 
 import fastchunk
@@ -89,6 +92,32 @@ def test_time_follows_what_is_stored(tmp_path, length):
         fastchunk.convert(tmp_path / source, tmp_path / target)
     with netCDF4.Dataset(tmp_path / "c.nc") as file:
         assert file["v"][777_777, -4:].tolist() == [None, *file["v"][0, :3]] == [None, 1, 2, 3]
+
+
+@pytest.fixture
+def sparse_chunks(tmp_path):
+    """The folder of the only stored chunk of a huge array in a.zarr."""
+    group = zarr.create_group(tmp_path / "a.zarr")
+    layout = {"shape": (47_000, 47_000), "chunks": (500, 500), "dimension_names": ["y", "x"]}
+    group.create_array("v", dtype="f4", fill_value=np.nan, **layout)[0, :3] = [1, 2, 3]
+    return tmp_path / "a.zarr/v/c/0"
+
+
+def test_sparse_chunks_behind_a_link_are_converted(tmp_path, sparse_chunks):
+    make_link(sparse_chunks, sparse_chunks.rename(tmp_path / "elsewhere"))
+    fastchunk.convert(tmp_path / "a.zarr", tmp_path / "b.zarr")
+    assert zarr.open(tmp_path / "b.zarr/v")[0, :3].tolist() == [1, 2, 3]
+
+
+def test_sparse_chunks_that_cannot_be_listed_are_not_left_out(tmp_path, sparse_chunks, monkeypatch):
+    def scandir(path, usual=os.scandir):
+        if path == str(sparse_chunks):
+            raise PermissionError(path)
+        return usual(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    fastchunk.convert(tmp_path / "a.zarr", tmp_path / "b.zarr")
+    assert zarr.open(tmp_path / "b.zarr/v")[0, :3].tolist() == [1, 2, 3]
 
 
 def test_a_huge_empty_variable_that_would_have_to_be_stored_is_refused(tmp_path):

@@ -76,7 +76,7 @@ def get_blobs(store: Store, keys: list[str]) -> list[Bytes | None]:
 def keys_under(store: Any, prefix: str) -> Iterable[str]:
     """Lists the keys that start with a prefix, which is left out of them."""
     if is_local(store):
-        return files_under(os.path.join(store.root, prefix))
+        return files_under(str(store.root / prefix))
 
     async def listed() -> list[str]:
         return [key.removeprefix(prefix) async for key in store.list_prefix(prefix)]
