@@ -261,7 +261,7 @@ def test_names_that_a_disk_cannot_tell_apart(tmp_path, monkeypatch):
     """This simulates a disk that ignores letter case."""
     xarray.Dataset({"T": ("x", [1, 2]), "t": ("x", [3, 4])}).to_netcdf(tmp_path / "a.nc")
     mkdir = os.mkdir
-    monkeypatch.setattr(os, "mkdir", lambda path, *mode: mkdir(re.sub("/T$", "/t", path), *mode))
+    monkeypatch.setattr(os, "mkdir", lambda path, *mode: mkdir(re.sub(r"\bT$", "t", path), *mode))
     with pytest.raises(ValueError, match="cannot tell t from another name"):
         fastchunk.convert(tmp_path / "a.nc", tmp_path / "a.zarr")
     assert os.listdir(tmp_path) == ["a.nc"]

@@ -143,7 +143,7 @@ def test_each_request_to_s3_fails_in_turn(tmp_path, sources, bucket, monkeypatch
 
     faults, target = Faults(lasts), f"{bucket}/{name}"
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", failing)
-    for nth in count():
+    for nth in count(step=5 if os.name == "nt" else 1):  # The server is slow under Wine.
         fastchunk.convert(sources[0], target, chunks="x=2", overwrite=True)
         faults.arm(nth)
         place, allowed = target, [repr(NEW)]

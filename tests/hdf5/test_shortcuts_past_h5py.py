@@ -1,7 +1,6 @@
 """A shortcut past h5py gives what h5py would."""
 
 import threading
-import time
 from contextlib import suppress
 
 import h5py
@@ -37,10 +36,11 @@ def test_a_file_that_is_closed_during_a_read_is_not_taken_for_the_next(tmp_path)
             )
 
     found = []
-    for attempt in range(12):
+    # The last wait lets the read finish, however slow the machine is.
+    for seconds in *(0.001 * 1.5**attempt for attempt in range(12)), None:
         first = h5py.File(tmp_path / "1.h5")
         (reader := threading.Thread(target=read, args=[first["d"]])).start()
-        time.sleep(0.001 * 1.5**attempt)
+        reader.join(seconds)
         first.close()
         with h5py.File(tmp_path / "2.h5"):
             reader.join()

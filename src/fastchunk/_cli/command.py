@@ -1,6 +1,7 @@
 """The `fastchunk` command."""
 
 import argparse
+import io
 import signal
 import sys
 import time
@@ -14,8 +15,8 @@ from fastchunk._progress import progress_bar
 from fastchunk._storage.forks import imported
 
 _EXAMPLES = """examples:
-  fastchunk convert 'era5/*.nc' era5.zarr --chunks time=-1,lat=16,lon=16 --memory 2GB
-  fastchunk convert 'era5/*.nc' europe.zarr --select time=2020-01..2020-06,lat=30..60
+  fastchunk convert "era5/*.nc" era5.zarr --chunks time=-1,lat=16,lon=16 --memory 2GB
+  fastchunk convert "era5/*.nc" europe.zarr --select time=2020-01..2020-06,lat=30..60
   fastchunk convert 2026-12.nc era5.zarr --append"""
 
 
@@ -29,6 +30,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may lie outside the output's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if sys.argv[1:2] == ["convert"]:
             _convert(**vars(_parser_of_convert().parse_intermixed_args(sys.argv[2:])))

@@ -30,7 +30,7 @@ from fastchunk._datasets.description import (
     scopes_of,
 )
 from fastchunk._datasets.file_parts import dataset_in
-from fastchunk._datasets.files import PATH_ENCODING, File
+from fastchunk._datasets.files import File, netcdf_root
 from fastchunk._datasets.forms import in_netcdf_forms
 from fastchunk._datasets.from_hdf5 import CLASSIC_MARK
 from fastchunk._datasets.from_netcdf import default_fill_of, describe_netcdf
@@ -120,7 +120,7 @@ class NetcdfTarget(NewTarget):
     def _defined(self, path: str, *, diskless: bool = False) -> Iterator[dict[str, Any]]:
         """Yields the variables. The lock is free meanwhile, because a source may need it."""
         with NETCDF_LOCK:
-            root = netCDF4.Dataset(path, "w", diskless=diskless, encoding=PATH_ENCODING)
+            root = netcdf_root(netCDF4, path, "w", diskless=diskless)
         try:
             with NETCDF_LOCK:
                 variables = self._define(root)

@@ -1,6 +1,7 @@
 """A new Zarr store. Its metadata is written last, so until then it cannot be opened."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -25,11 +26,16 @@ from fastchunk._datasets.quiet import quietly
 from fastchunk._plan.conversion import DType
 
 USUAL_COMPRESSION = "blosc-zstd:1"
+# Windows forbids these characters, drops a last dot or space, and takes these names for devices.
+_NO_FOLDER_ON_WINDOWS = re.compile(
+    r'[<>:"|?*]|[. ]$|/(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)', re.IGNORECASE
+)
 
 
 def fitted_to_zarr(dataset: Description) -> Description:
     for path in dataset.variables.keys() | dataset.groups.keys():
-        if path.endswith("/zarr.json") or "\\" in path:  # zarr reads a backslash as a slash.
+        # zarr reads a backslash as a slash.
+        if path.lower().endswith("/zarr.json") or "\\" in path:
             raise ValueError(f"nothing in a Zarr store can be named as {path[1:]} is")
     # Zarr's records have no padding.
     records = {
@@ -131,10 +137,15 @@ def xarray_reads_fill_of(dtype: DType) -> bool:
 
 
 def _make_folders(place: str, dataset: Description) -> None:
-    """Makes a folder for each group and variable, and refuses two that would share one."""
+    """Makes a folder for each group and variable, and refuses names that cannot have their own."""
     for path in sorted({*dataset.variables, *dataset.groups} - {"/"}):
+        if os.name == "nt" and _NO_FOLDER_ON_WINDOWS.search(path):
+            raise ValueError(
+                f"Windows cannot have a folder named {path[1:]}; leave it out with `variables`, "
+                "or convert to netCDF"
+            )
         try:
-            os.mkdir(place + path)
+            os.mkdir(os.path.join(place, *path[1:].split("/")))
         except FileExistsError:
             raise ValueError(
                 f"this disk ignores letter case, so it cannot tell {path[1:]} from another name in "

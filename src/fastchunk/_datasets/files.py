@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from types import ModuleType
 from typing import Any, BinaryIO, cast
 
 import h5py
@@ -24,8 +25,17 @@ from fastchunk._storage.remote_streams import RemoteStream, open_uncached
 _SECONDS_TO_SETTLE = 0.025
 _REMOTE_BLOCK = 2**19
 
-# On Windows, netCDF takes a path in the system's code page, though netCDF4 would give it UTF-8.
-PATH_ENCODING = "mbcs" if os.name == "nt" else None
+
+def netcdf_root(netcdf4: ModuleType, path: str, mode: str = "r", *, diskless: bool = False) -> Any:
+    """Opens a file with netCDF4. The caller must hold xarray's lock."""
+    # On Windows, netCDF takes a path in the system's code page, though netCDF4 would give it UTF-8.
+    encoding = "mbcs" if os.name == "nt" else None
+    try:
+        return netcdf4.Dataset(path, mode, diskless=diskless, encoding=encoding)
+    except UnicodeEncodeError as error:
+        raise OSError(
+            f"netCDF cannot open {path}, which has a character outside the system's encoding"
+        ) from error
 
 
 class File:
@@ -43,8 +53,8 @@ class File:
     @contextmanager
     def in_netcdf(self) -> Iterator[Any]:
         """Holds xarray's lock, because netCDF is not thread-safe."""
-        path, netcdf = self.path_for_netcdf(), imported("netCDF4", "xarray")
-        with NETCDF_LOCK, closing(netcdf.Dataset(path, encoding=PATH_ENCODING)) as root:
+        path, netcdf4 = self.path_for_netcdf(), imported("netCDF4", "xarray")
+        with NETCDF_LOCK, closing(netcdf_root(netcdf4, path)) as root:
             yield root
 
     @contextmanager

@@ -11,6 +11,7 @@ Where folders cannot be exchanged, as on NFS, the old one is first renamed to a 
 kill leaves it there, the next conversion to that target puts it back.
 """
 
+import logging
 import os
 import shutil
 import time
@@ -24,7 +25,7 @@ from zarr.storage import LocalStore
 
 from fastchunk import _core
 from fastchunk._convert.publishing.publisher import ROOTS, Publisher, hidden_beside
-from fastchunk._storage.folders import files_under, remove_folder
+from fastchunk._storage.folders import files_under, remove_file, remove_folder
 
 # The disk can then store many files with one flush.
 _SYNCS_AT_ONCE = 32
@@ -72,7 +73,7 @@ class LocalPublisher(Publisher):
             _sync_tree(location, changed_after=self._synced_at)
             self._synced_at = time.time()
         for key, document in documents.items():
-            path = os.path.join(location, key)
+            path = os.path.join(location, *key.split("/"))
             with open(first := f"{path}.partial" if is_live else path, "wb") as file:
                 file.write(document)
             if is_live:
@@ -88,9 +89,14 @@ class LocalPublisher(Publisher):
             shutil.copymode(self.location, place)
         names = os.fsencode(place), os.fsencode(self.location)
         if not _core.rename_atomically(*names, exchanges=old is not None):
-            if old is not None and self.is_zarr:
-                os.rename(self.location, self._set_aside)
-            os.replace(place, self.location)
+            try:
+                if old is not None and self.is_zarr:
+                    os.rename(self.location, self._set_aside)
+                os.replace(place, self.location)
+            except PermissionError as error:
+                raise PermissionError(
+                    f"{self.location} cannot be replaced; it may be open in another program"
+                ) from error
         elif _identity(place) != old:
             _core.rename_atomically(*names, exchanges=True)
             raise FileExistsError(f"{self.location} has been replaced by another program")
@@ -144,10 +150,14 @@ def _identity(path: str) -> tuple[int, int] | None:
 
 
 def _remove(path: str) -> None:
-    for file in [os.path.join(path, name) for name in ROOTS] if os.path.isdir(path) else [path]:
-        with suppress(FileNotFoundError):
-            os.remove(file)
-    remove_folder(path)
+    """A store whose metadata must stay also keeps its chunks, which would read as fill values."""
+    with suppress(PermissionError):
+        for file in [os.path.join(path, name) for name in ROOTS] if os.path.isdir(path) else [path]:
+            with suppress(FileNotFoundError):
+                remove_file(file)
+        remove_folder(path)
+    if os.path.lexists(path):
+        logging.getLogger("fastchunk").warning("%s is not needed, but could not be removed", path)
 
 
 def _sync(path: str) -> None:

@@ -15,9 +15,11 @@ from fastchunk._datasets.hdf5_survey import is_hdf5
 from fastchunk._datasets.locations import file_system_at, is_url
 
 ROOTS = ("zarr.json", ".zmetadata", ".zgroup", ".zarray")
-# The last name in the key of a chunk, of metadata, or of what a killed writer or a Mac has left.
+# The last name in the key of a chunk, of metadata, or of what a killed writer or a file browser
+# has left.
 _OF_ZARR = re.compile(
-    r"c|(c\.)?\d+(\.\d+)*|zarr\.json|\.z(group|array|attrs|metadata)|.*\.(partial|claim)|\.DS_Store"
+    r"c|(c\.)?\d+(\.\d+)*|zarr\.json|\.z(group|array|attrs|metadata)|.*\.(partial|claim)"
+    r"|\.DS_Store|Thumbs\.db|desktop\.ini"
 )
 
 
@@ -110,10 +112,10 @@ class Publisher(ABC):
 
 
 def hidden_beside(location: str, suffix: str, *, is_unique: bool = True) -> str:
-    folder, name = os.path.split(location)
+    name = os.path.basename(location)
     short = os.fsencode(name)[:200].decode(errors="ignore")
     token = f".{uuid.uuid4().hex[:8]}" if is_unique else ""
-    return f"{folder.rstrip('/')}/.{short}{token}.{suffix}"
+    return f"{location.removesuffix(name)}.{short}{token}.{suffix}"
 
 
 def canonical_name(location: str) -> str:

@@ -45,7 +45,7 @@ def local_path_of(array: Any) -> bytes | None:
 
 def _local_path(place: Any, name: str) -> bytes | None:
     is_local = stores.is_local(place.store)
-    return os.fsencode(os.path.join(place.store.root, place.path, name)) if is_local else None
+    return os.fsencode(place.store.root / place.path / name) if is_local else None
 
 
 def _fetch(place: Any, name: str) -> tuple[bytes | None, tuple[int, ...] | None]:
