@@ -12,6 +12,9 @@ export WINEPREFIX=$windows/prefix WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;msht
 # NumPy needs Microsoft's C runtime, and this module calls a function that Wine lacks.
 WINEDLLOVERRIDES+=";ucrtbase=n,b"
 rm -f "$windows/python/DLLs/_wmi.pyd"
+# These plugins of netCDF need libraries that its wheel lacks. Each try to load them leaks under Wine,
+# until the process dies.
+rm -f "$packages"/netCDF4/plugins/__nc{h5blosc,h5szip,h5zstd,zhdf5filters,zstdfilters}.dll
 # dask's clock for Windows waits for ever for the coarse ticks that Wine does not have.
 sed -i 's/^if WINDOWS/if False/' "$packages/distributed/metrics.py"
 cp .ci/packaging/wine_wake_ups.py "$packages/sitecustomize.py"

@@ -94,7 +94,8 @@ def test_nan_in_attributes_leaves_json_that_others_read(tmp_path):
             (variable := file.createVariable(name, "f8", ("x",)))[:] = [0, 1, np.nan]
             variable.setncatts({"missing_value": missing, "valid_max": np.inf})
     store = there_and_back(source)
-    opened = tensorstore.open({"driver": "zarr3", "kvstore": f"file://{store}/v/"}).result()
+    folder = {"driver": "file", "path": f"{store.as_posix()}/v/"}
+    opened = tensorstore.open({"driver": "zarr3", "kvstore": folder}).result()
     np.testing.assert_array_equal(opened.read().result(), [0, 1, np.nan])
     np.testing.assert_array_equal(xarray.load_dataset(store).w, [0, np.nan, np.nan])
 

@@ -109,7 +109,8 @@ def test_random_writes(tmp_path, isa, data, grid, dtype, tuning):
                 write_strictly(array, values, selection)
         assert_same(np.asarray(array[...], dtype), model)
     if layout["compressors"] not in ONLY_ZARR_READS:
-        spec = {"driver": "zarr" if "order" in layout else "zarr3", "kvstore": f"file://{folder}/"}
+        files = {"driver": "file", "path": f"{Path(folder).as_posix()}/"}
+        spec = {"driver": "zarr" if "order" in layout else "zarr3", "kvstore": files}
         assert_same(tensorstore.open(spec).result().read().result(), model)
 
 
