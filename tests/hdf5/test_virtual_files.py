@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.arrays import assert_same, orthogonal, sample
 from support.links import make_link
-from support.programs import run_program
+from support.programs import run_program, without_sanitizers
 
 import fastchunk
 from fastchunk import _core
@@ -45,6 +45,7 @@ def test_more_files_than_descriptors(tmp_path, options):
     assert run_program(program, tmp_path) == str(expected)
 
 
+@without_sanitizers
 def test_running_out_of_descriptors_is_an_error(tmp_path):
     write_virtual(tmp_path, 3, compression=1)
     program = """
