@@ -54,7 +54,7 @@ def run_program(code, folder, *arguments, prelude=PRELUDE, silent=True):
         [sys.executable, "-W", "ignore::DeprecationWarning", script, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=360 if sys.platform == "win32" else 120,  # Processes start slowly under Wine.
         cwd=folder,
         env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
     )
