@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray
 import zarr
-from support.netcdf_files import netcdf_has_zstd
+from support.netcdf_files import netcdf_has
 from support.programs import run_program
 from xarray.testing import assert_identical
 
@@ -88,7 +88,7 @@ def write_everything(path):
 
 @pytest.mark.parametrize("compression", [None, "None", "blosc-lz4", "ZSTD : 3", "deflate:1"])
 def test_there_and_back(tmp_path, compression):
-    if compression == "ZSTD : 3" and not netcdf_has_zstd():
+    if compression == "ZSTD : 3" and not netcdf_has("zstd"):
         pytest.skip("this netCDF has no zstd")
     write_everything(source := tmp_path / "a.nc")
     expected = tree_at(source)

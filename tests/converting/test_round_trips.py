@@ -15,7 +15,7 @@ import pytest
 import tensorstore
 import xarray
 import zarr
-from support.netcdf_files import contents_of, write_random
+from support.netcdf_files import contents_of, netcdf_has, write_random
 from support.programs import run_program
 from xarray.testing import assert_identical
 
@@ -102,6 +102,8 @@ def test_nan_in_attributes_leaves_json_that_others_read(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"zlib": True}, {"compression": "bzip2"}])
 def test_what_was_never_written_nor_filled_is_zeros(tmp_path, options):
+    if "compression" in options and not netcdf_has("bzip2"):
+        pytest.skip("this netCDF has no bzip2")
     with netCDF4.Dataset(source := tmp_path / "a.nc", "w") as file:
         file.createDimension("x", 9999)
         for name, dtype in {"v": "f8", "c": "S1"}.items():

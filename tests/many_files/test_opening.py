@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray
 from support.many_files import concatenated
-from support.netcdf_files import netcdf_has_zstd
+from support.netcdf_files import netcdf_has
 from support.programs import on_linux, run_program
 from xarray.testing import assert_equal, assert_identical
 
@@ -72,7 +72,12 @@ def write_random(folder, random):
             [int(random.integers(1, n + 1)) for n in shape],
         )
         kind = pick(
-            random, "zlib", "zstd" if netcdf_has_zstd() else "zlib", "contiguous", "netcdf3", "zarr"
+            random,
+            "zlib",
+            "zstd" if netcdf_has("zstd") else "zlib",
+            "contiguous",
+            "netcdf3",
+            "zarr",
         )
         paths.append(folder / f"{name}.{'zarr' if kind == 'zarr' else 'nc'}")
         if kind == "zarr":

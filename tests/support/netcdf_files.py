@@ -133,7 +133,7 @@ def _contents(group):
     }
 
 
-def netcdf_has_zstd():
-    """The plugin in netCDF4's wheel for Windows does not load under Wine."""
+def netcdf_has(plugin):
+    """The plugins in netCDF4's wheel for Windows do not load under Wine."""
     with netCDF4.Dataset("probe", "w", diskless=True) as file:
-        return file.has_zstd_filter()
+        return getattr(file, f"has_{plugin}_filter")()
