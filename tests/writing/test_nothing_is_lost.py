@@ -28,17 +28,19 @@ def test_a_writer_that_is_killed_again_and_again(tmp_path):
                 zarr.create_array(name, data=noise, chunks=(1, 10_000), shards=shards)
                 for name, shards in (("chunks", None), ("shards", (1, 20_000)))
             ]
-            start, kills = ("fork", 200) if hasattr(os, "fork") else ("spawn", 16)
+            start, least = ("fork", 200) if hasattr(os, "fork") else ("spawn", 8)
             context, mixed = multiprocessing.get_context(start), 0
-            for kill in range(kills):
+            for kill in range(200):
                 array, (ready, tell) = arrays[kill % 2], context.Pipe()
                 child = context.Process(target=write_for_ever, args=(array, 1000 * kill + 1, tell))
                 child.start(), ready.recv()
-                time.sleep(random.random() * 0.004)
+                time.sleep(random.random() * (0.004 if start == "fork" else 0.1))
                 child.kill(), child.join()
                 versions = (array[...] - noise).reshape(4 if array.shards else 8, -1)
                 assert (versions == versions[:, :1]).all()
                 mixed += len(np.unique(versions)) > 1
+                if mixed and kill >= least:
+                    break
             print(mixed > 0)
     """
     assert run_program(program, tmp_path) == "True"
