@@ -109,6 +109,18 @@ def test_sparse_chunks_behind_a_link_are_converted(tmp_path, sparse_chunks):
     assert zarr.open(tmp_path / "b.zarr/v")[0, :3].tolist() == [1, 2, 3]
 
 
+def test_a_chunk_that_goes_from_behind_a_link_is_noticed(tmp_path, sparse_chunks, monkeypatch):
+    def mkdir(path, *mode, usual=os.mkdir):  # The target is begun after the source has been opened.
+        (sparse_chunks / "0").unlink(missing_ok=True)
+        usual(path, *mode)
+
+    make_link(sparse_chunks, sparse_chunks.rename(tmp_path / "elsewhere"))
+    os.utime(sparse_chunks, (0, 0))
+    monkeypatch.setattr(os, "mkdir", mkdir)
+    with pytest.raises(OSError, match="has been changed"):
+        fastchunk.convert(tmp_path / "a.zarr", tmp_path / "b.zarr")
+
+
 def test_sparse_chunks_that_cannot_be_listed_are_not_left_out(tmp_path, sparse_chunks, monkeypatch):
     def scandir(path, usual=os.scandir):
         if path == str(sparse_chunks):

@@ -64,7 +64,8 @@ def size_at(location: str) -> int | None:
             return int(system.du(path) if system.isdir(path) else system.size(path))
         except (OSError, TypeError):  # A web server need not list a folder, or state a size.
             return None
-    files = (os.path.join(folder, name) for folder, _, names in os.walk(location) for name in names)
+    folders = os.walk(location, followlinks=True)
+    files = (os.path.join(folder, name) for folder, _, names in folders for name in names)
     return sum(map(os.path.getsize, files if os.path.isdir(location) else [location]))
 
 

@@ -14,7 +14,7 @@ def state_of(location: str) -> object:
     if is_url(location):
         return {path: getattr(node, "shape", None) for path, node in nodes_at(location).items()}
     digest = hashlib.sha256(repr(_core.version_at(os.fsencode(location))).encode())
-    for folder, _, names in os.walk(location):
+    for folder, _, names in os.walk(location, followlinks=True):
         for path in folder, *(os.path.join(folder, name) for name in ROOTS if name in names):
             digest.update(repr(_core.version_at(os.fsencode(path))).encode())
     return digest.digest()
