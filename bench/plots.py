@@ -20,8 +20,9 @@ def draw_jobs(groups, path):
             peer = fastest_peer(contenders)
             ratio = contenders["fastchunk"].speed / contenders[peer].speed
             labels[row := next(rows)] = job
-            bars = axes.barh(row, ratio, 0.75, color=OURS if ratio >= 1 else LOSS)
-            axes.bar_label(bars, [f"{ratio:.1f}x {peer}"], padding=3, fontsize=8)
+            axes.barh(row, ratio, 0.75, color=OURS if ratio >= 1 else LOSS)
+            # A loss is labelled beyond the line at 1x, which would otherwise cross the text.
+            axes.text(max(ratio, 1), row, f" {ratio:.1f}x {peer}", va="center", fontsize=8)
     axes.set_yticks(list(labels), list(labels.values()), fontsize=8)
     for label in axes.get_yticklabels():
         label.set_fontweight("bold" if label.get_text() in groups else "normal")
