@@ -68,6 +68,16 @@ def test_decode_into(isa, dtype, filters, data, tuning):
         assert_same(fastchunk.decode_into([stored], out, codec=chain, **options), part)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"])
+def test_sums_of_deltas_wrap_around_at_every_length(isa, dtype):
+    chain = [Delta(dtype), numcodecs.Blosc(blocksize=1000)]
+    random = np.random.default_rng(0)
+    for length in [*range(1, 50), 300_001]:
+        deltas = np.frombuffer(random.bytes(length * np.dtype(dtype).itemsize), dtype)
+        out = fastchunk.decode_into([chain[1].encode(deltas)], np.empty_like(deltas), codec=chain)
+        assert_same(out, chain[0].decode(deltas))
+
+
 @readers
 @filtered
 @pytest.mark.parametrize("order", ["C", "F"])

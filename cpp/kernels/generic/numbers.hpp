@@ -4,6 +4,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/generic/running_sum.hpp"
 #include "kernels/generic/vector.hpp"
 #include "kernels/kernels.hpp"
 
@@ -150,10 +151,7 @@ void cast_from(const Arithmetic& step, const uint8_t* from, size_t count, uint8_
 
 template <class Value>
 void accumulate(const uint8_t* from, size_t count, uint8_t* to, uint64_t& total) {
-  auto sum = operand<Value>(total);
-  for (size_t i = 0; i < count * sizeof(Value); i += sizeof(Value)) {
-    store(to + i, sum = static_cast<Value>(sum + load<Value>(from + i)));
-  }
+  const Value sum = store_running_sums(from, count, to, operand<Value>(total));
   store(reinterpret_cast<uint8_t*>(&total), sum);
 }
 
